@@ -1,0 +1,193 @@
+//! A database's folder and files, with every I/O error given its path and offset.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+use super::{Access, Env, File, Lock};
+use crate::error::{Error, ErrorKind, Result};
+
+const COPY_BUFFER_BYTES: u64 = 1 << 20;
+
+/// The files that a database consists of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum FileName {
+    Lock,
+    Manifest,
+    NewManifest,
+    Log(u64),
+    Table(u64),
+}
+
+impl FileName {
+    /// `None` for a name that nopedb never gives a file.
+    pub(crate) fn parse(name: &str) -> Option<Self> {
+        let number = name.split('.').next()?.parse().unwrap_or(0);
+        [Self::Lock, Self::Manifest, Self::NewManifest, Self::Log(number), Self::Table(number)]
+            .into_iter()
+            .find(|known| known.to_string() == name)
+    }
+}
+
+impl fmt::Display for FileName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Lock => f.write_str("LOCK"),
+            Self::Manifest => f.write_str("MANIFEST"),
+            Self::NewManifest => f.write_str("MANIFEST.new"),
+            Self::Log(number) => write!(f, "{number:06}.log"),
+            Self::Table(number) => write!(f, "{number:06}.sst"),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Folder {
+    pub(crate) env: Arc<dyn Env>,
+    pub(crate) path: PathBuf,
+}
+
+impl Folder {
+    /// The path is made absolute: files are opened long after the working directory may change.
+    pub(crate) fn new(env: Arc<dyn Env>, path: &Path) -> Result<Self> {
+        let path = std::path::absolute(path).map_err(|cause| Error::io("resolve the path", path, None, cause))?;
+        Ok(Self { env, path })
+    }
+
+    pub(crate) fn path_of(&self, name: FileName) -> PathBuf {
+        self.path.join(name.to_string())
+    }
+
+    /// The names in the folder, or `None` if it does not exist.
+    pub(crate) fn list(&self) -> Result<Option<Vec<String>>> {
+        unless_missing(self.env.list(&self.path)).map_err(|cause| Error::io("list the folder", &self.path, None, cause))
+    }
+
+    /// The folder's files that bear one of nopedb's names, in order.
+    pub(crate) fn files(&self) -> Result<Vec<FileName>> {
+        let mut files: Vec<_> = self.list()?.iter().flatten().filter_map(|name| FileName::parse(name)).collect();
+        files.sort_unstable();
+        Ok(files)
+    }
+
+    /// Makes the folder and its missing parents exist durably.
+    pub(crate) fn create(&self) -> Result<()> {
+        let Some(parent) = self.path.parent() else { return Ok(()) };
+        let parent = Self { env: self.env.clone(), path: parent.into() };
+        let created = match self.env.create_dir(&self.path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                parent.create()?;
+                self.env.create_dir(&self.path)
+            }
+            other => other,
+        };
+        match created {
+            Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => {
+                Err(Error::io("create the folder", &self.path, None, cause))
+            }
+            _ => parent.sync(),
+        }
+    }
+
+    pub(crate) fn sync(&self) -> Result<()> {
+        self.env.sync_dir(&self.path).map_err(|cause| Error::io("sync the folder", &self.path, None, cause))
+    }
+
+    pub(crate) fn open(&self, name: FileName, access: Access) -> Result<NamedFile> {
+        let path = self.path_of(name);
+        match self.env.open(&path, access) {
+            Ok(file) => Ok(NamedFile { file, path }),
+            Err(cause) if access == Access::Create => Err(Error::io("create", &path, None, cause)),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Err(self.missing(name)),
+            Err(cause) => Err(Error::io("open", &path, None, cause)),
+        }
+    }
+
+    pub(crate) fn missing(&self, name: FileName) -> Error {
+        Error::about(ErrorKind::Corrupt, &self.path_of(name), "this file of the database is missing")
+    }
+
+    pub(crate) fn rename(&self, from: FileName, to: FileName) -> Result<()> {
+        let from = self.path_of(from);
+        self.env.rename(&from, &self.path_of(to)).map_err(|cause| Error::io("rename", &from, None, cause))
+    }
+
+    /// Succeeds if the file is already gone.
+    pub(crate) fn remove(&self, name: FileName) -> Result<()> {
+        let path = self.path_of(name);
+        unless_missing(self.env.remove(&path)).map(drop).map_err(|cause| Error::io("remove", &path, None, cause))
+    }
+
+    /// Gives `target` the immutable file `name`: a hard link where possible, else a synced copy.
+    pub(crate) fn share(&self, name: FileName, target: &Folder) -> Result<()> {
+        if self.env.hard_link(&self.path_of(name), &target.path_of(name)).is_ok() {
+            return Ok(());
+        }
+        let (original, copy) = (self.open(name, Access::Read)?, target.open(name, Access::Create)?);
+        let size = original.size()?;
+        for offset in (0..size).step_by(COPY_BUFFER_BYTES as usize) {
+            copy.write_at(&original.read_vec(offset, COPY_BUFFER_BYTES.min(size - offset))?, offset)?;
+        }
+        copy.sync()
+    }
+
+    /// A reader gets `None` where there is no lock file, since it may not create one.
+    pub(crate) fn lock(&self, exclusive: bool) -> Result<Option<Lock>> {
+        let path = self.path_of(FileName::Lock);
+        match self.env.lock(&path, exclusive) {
+            Ok(lock) => Ok(Some(lock)),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !exclusive => Ok(None),
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Err(Error::about(
+                ErrorKind::Locked,
+                &self.path,
+                "the database is in use: another process or handle holds its lock",
+            )),
+            Err(cause) => Err(Error::io("lock", &path, None, cause)),
+        }
+    }
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// An open file that knows its path.
+pub(crate) struct NamedFile {
+    pub(crate) file: Box<dyn File>,
+    pub(crate) path: PathBuf,
+}
+
+impl NamedFile {
+    pub(crate) fn size(&self) -> Result<u64> {
+        self.file.size().map_err(|cause| Error::io("read the size", &self.path, None, cause))
+    }
+
+    pub(crate) fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        self.file.read_at(buffer, offset).map_err(|cause| match cause.kind() {
+            io::ErrorKind::UnexpectedEof => Error::corrupt(&self.path, offset, "the file is cut short"),
+            _ => Error::io("read", &self.path, Some(offset), cause),
+        })
+    }
+
+    /// The caller has checked `len` against the file's size.
+    pub(crate) fn read_vec(&self, offset: u64, len: u64) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; len as usize];
+        self.read_at(&mut bytes, offset)?;
+        Ok(bytes)
+    }
+
+    pub(crate) fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        self.file.write_at(bytes, offset).map_err(|cause| Error::io("write", &self.path, Some(offset), cause))
+    }
+
+    pub(crate) fn set_size(&self, size: u64) -> Result<()> {
+        self.file.set_size(size).map_err(|cause| Error::io("resize", &self.path, Some(size), cause))
+    }
+
+    pub(crate) fn sync(&self) -> Result<()> {
+        self.file.sync().map_err(|cause| Error::io("sync", &self.path, None, cause))
+    }
+}

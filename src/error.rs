@@ -1,0 +1,119 @@
+//! The one error type.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+/// The result of any nopedb call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What sort of thing went wrong, for callers that act on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The operating system refused or failed an operation.
+    Io,
+    /// Stored bytes are damaged, or a file of the database is missing.
+    Corrupt,
+    /// An argument is past a limit or makes no sense. Nothing was changed.
+    InvalidInput,
+    /// The folder holds no nopedb database.
+    NotADatabase,
+    /// The data was written in a format newer than this release reads.
+    NewerFormat,
+    /// The database is open elsewhere.
+    Locked,
+    /// A write was asked of a database opened read-only.
+    ReadOnly,
+    /// An earlier failure stopped all writing. Reads go on; reopen to write again.
+    WritesStopped,
+    /// The database has been closed.
+    Closed,
+}
+
+/// A failure, with its cause and, where there is one, the file and the offset.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    path: Option<PathBuf>,
+    offset: Option<u64>,
+    message: String,
+    io: Option<io::Error>,
+}
+
+impl Error {
+    /// What sort of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file or folder concerned.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// The offset in [`path`](Self::path) of the bytes concerned.
+    pub fn offset(&self) -> Option<u64> {
+        self.0.offset
+    }
+
+    /// The operating system's own error, whose text this error's message includes.
+    pub fn io_error(&self) -> Option<&io::Error> {
+        self.0.io.as_ref()
+    }
+
+    #[cold]
+    fn build(
+        kind: ErrorKind,
+        path: Option<&Path>,
+        offset: Option<u64>,
+        message: String,
+        io: Option<io::Error>,
+    ) -> Self {
+        let path = path.map(Path::to_path_buf);
+        Self(Arc::new(Details { kind, path, offset, message, io }))
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::build(kind, None, None, message.into(), None)
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn about(kind: ErrorKind, path: &Path, message: impl Into<String>) -> Self {
+        Self::build(kind, Some(path), None, message.into(), None)
+    }
+
+    pub(crate) fn corrupt(path: &Path, offset: u64, cause: impl fmt::Display) -> Self {
+        Self::build(ErrorKind::Corrupt, Some(path), Some(offset), format!("damaged: {cause}"), None)
+    }
+
+    /// `action` completes "cannot ...".
+    pub(crate) fn io(action: &str, path: &Path, offset: Option<u64>, cause: io::Error) -> Self {
+        Self::build(ErrorKind::Io, Some(path), offset, format!("cannot {action}: {cause}"), Some(cause))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.path(), self.offset()) {
+            (Some(path), Some(offset)) => write!(f, "{} at offset {offset}: ", path.display())?,
+            (Some(path), None) => write!(f, "{}: ", path.display())?,
+            (None, _) => {}
+        }
+        f.write_str(&self.0.message)
+    }
+}
+
+// `main` and `unwrap` print this form, so it reads like the message.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,29 @@
+//! Raw memory behind safe interfaces: huge pages, an append-only arena, prefetching.
+#![allow(unsafe_code)]
+
+mod arena;
+mod pages;
+
+pub(crate) use arena::Arena;
+pub(crate) use pages::{AtomicWords, HUGE_PAGE_BYTES, Pages};
+
+pub(crate) const CACHE_LINE_BYTES: usize = 64;
+
+/// Starts loading the cache line that holds `value`, so that several misses overlap.
+#[inline(always)]
+pub(crate) fn prefetch<T>(value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch neither faults nor changes memory.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = value;
+}
+
+/// Prefetches every cache line of `bytes`.
+#[inline(always)]
+pub(crate) fn prefetch_all(bytes: &[u8]) {
+    bytes.iter().step_by(CACHE_LINE_BYTES).chain(bytes.last()).for_each(prefetch);
+}

@@ -1,0 +1,95 @@
+//! Zeroed, cache-line-aligned memory that sits on huge pages when it is large.
+//!
+//! Filters, memtables and the block cache are probed at random, and on ordinary pages each probe
+//! also misses the TLB.
+//!
+//! Safety argument: `start..start + len` lies inside the allocation that `_owner` keeps alive and
+//! that never moves. Nothing reaches it except through `start`, and the slices handed out borrow
+//! `self`, so the usual rules for `Box<[u8]>` apply.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicU32;
+
+use memmap2::MmapMut;
+
+use super::CACHE_LINE_BYTES;
+use crate::error::{Error, Result};
+
+pub(crate) const HUGE_PAGE_BYTES: usize = 2 << 20;
+
+/// A fixed-size buffer. Large ones take physical memory only as they are touched.
+pub(crate) struct Pages {
+    start: *mut u8,
+    len: usize,
+    _owner: Box<dyn Send + Sync>,
+}
+
+// SAFETY: the buffer is owned exclusively, like a `Box<[u8]>`.
+unsafe impl Send for Pages {}
+// SAFETY: as above; a shared reference only reads.
+unsafe impl Sync for Pages {}
+impl std::panic::UnwindSafe for Pages {}
+impl std::panic::RefUnwindSafe for Pages {}
+
+impl Pages {
+    /// Fails if the system will not give that much memory.
+    pub(crate) fn zeroed(len: usize) -> Result<Self> {
+        if len < HUGE_PAGE_BYTES / 2 {
+            let mut heap = vec![0u8; len + CACHE_LINE_BYTES];
+            let base = heap.as_mut_ptr();
+            let start = base.wrapping_add(base.addr().wrapping_neg() % CACHE_LINE_BYTES);
+            return Ok(Self { start, len, _owner: Box::new(heap) });
+        }
+        let mut map = MmapMut::map_anon(len.saturating_add(HUGE_PAGE_BYTES))
+            .map_err(|cause| Error::invalid(format!("cannot allocate {len} bytes: {cause}")))?;
+        let padding = map.as_ptr().addr().wrapping_neg() % HUGE_PAGE_BYTES;
+        // Only a hint. The last partial huge page stays on small pages, so nothing is wasted.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise_range(memmap2::Advice::HugePage, padding, len);
+        let start = map.as_mut_ptr().wrapping_add(padding);
+        Ok(Self { start, len, _owner: Box::new(map) })
+    }
+
+    pub(super) fn raw_parts(&self) -> (*mut u8, usize) {
+        (self.start, self.len)
+    }
+}
+
+impl Deref for Pages {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: see the module's argument; the bytes were zeroed, so they are initialized.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
+    }
+}
+
+impl DerefMut for Pages {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `deref`, and `&mut self` makes the borrow exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.start, self.len) }
+    }
+}
+
+/// Zeroed atomic words on [`Pages`].
+pub(crate) struct AtomicWords(Pages);
+
+impl AtomicWords {
+    pub(crate) fn zeroed(count: usize) -> Result<Self> {
+        Pages::zeroed(count.saturating_mul(size_of::<AtomicU32>())).map(Self)
+    }
+}
+
+impl Deref for AtomicWords {
+    type Target = [AtomicU32];
+
+    #[inline(always)]
+    fn deref(&self) -> &[AtomicU32] {
+        let (start, len) = self.0.raw_parts();
+        // SAFETY: the buffer is aligned to a cache line, any bits are a valid `AtomicU32`, and
+        // this type never views it as anything else.
+        unsafe { std::slice::from_raw_parts(start.cast(), len / size_of::<AtomicU32>()) }
+    }
+}

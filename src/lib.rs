@@ -2,6 +2,8 @@
 
 mod env;
 mod error;
+pub mod filter;
 mod memory;
 
 pub use error::{Error, ErrorKind, Result};
+pub use filter::Filter;

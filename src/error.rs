@@ -84,6 +84,19 @@ impl Error {
         Self::new(ErrorKind::InvalidInput, message)
     }
 
+    pub(crate) fn closed() -> Self {
+        Self::new(ErrorKind::Closed, "the database is closed")
+    }
+
+    /// What later writes are told once this error has stopped all writing.
+    #[cold]
+    pub(crate) fn stopped_writes(&self) -> Self {
+        let message = format!("{}; writing has stopped until the database is reopened", self.0.message);
+        let io =
+            self.io_error().map(|cause| cause.raw_os_error().map_or(cause.kind().into(), io::Error::from_raw_os_error));
+        Self::build(ErrorKind::WritesStopped, self.path(), self.offset(), message, io)
+    }
+
     pub(crate) fn about(kind: ErrorKind, path: &Path, message: impl Into<String>) -> Self {
         Self::build(kind, Some(path), None, message.into(), None)
     }

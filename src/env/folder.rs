@@ -7,6 +7,7 @@ use std::{fmt, io};
 use super::{Access, Env, File, Lock};
 use crate::error::{Error, ErrorKind, Result};
 
+const MAX_FILE_NUMBER: u64 = 1 << 43;
 const COPY_BUFFER_BYTES: u64 = 1 << 20;
 
 /// The files that a database consists of.
@@ -20,9 +21,16 @@ pub(crate) enum FileName {
 }
 
 impl FileName {
+    pub(crate) fn number(self) -> Option<u64> {
+        match self {
+            Self::Log(number) | Self::Table(number) => Some(number),
+            _ => None,
+        }
+    }
+
     /// `None` for a name that nopedb never gives a file.
     pub(crate) fn parse(name: &str) -> Option<Self> {
-        let number = name.split('.').next()?.parse().unwrap_or(0);
+        let number = name.split('.').next()?.parse().ok().filter(|&number| number < MAX_FILE_NUMBER).unwrap_or(0);
         [Self::Lock, Self::Manifest, Self::NewManifest, Self::Log(number), Self::Table(number)]
             .into_iter()
             .find(|known| known.to_string() == name)
@@ -87,6 +95,23 @@ impl Folder {
             }
             _ => parent.sync(),
         }
+    }
+
+    /// Makes a folder that must not exist yet and has `fill` fill it. A failure removes it again.
+    pub(crate) fn create_new<T>(&self, fill: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.list()?.is_some() {
+            return Err(Error::about(ErrorKind::InvalidInput, &self.path, "the target already exists"));
+        }
+        let parent = Self { env: self.env.clone(), path: self.path.parent().unwrap_or(&self.path).into() };
+        if parent.list()?.is_none() {
+            parent.create()?;
+        }
+        self.env.create_dir(&self.path).map_err(|cause| Error::io("create the folder", &self.path, None, cause))?;
+        parent.sync().and_then(|()| fill()).inspect_err(|_| {
+            // The first error is the one to report.
+            self.files().unwrap_or_default().into_iter().for_each(|name| drop(self.remove(name)));
+            let _ = self.env.remove_dir(&self.path);
+        })
     }
 
     pub(crate) fn sync(&self) -> Result<()> {

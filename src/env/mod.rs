@@ -61,6 +61,4 @@ pub(crate) trait File: Send + Sync {
     fn read_or_announce(&self, _buffer: &mut [u8], _offset: u64) -> bool {
         false
     }
-    /// A hint to start sending written bytes to the device, so that a later sync is short.
-    fn start_writeback(&self, _offset: u64, _len: u64) {}
 }

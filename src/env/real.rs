@@ -121,12 +121,6 @@ impl File for fs::File {
         }
         read == Ok(len)
     }
-
-    #[cfg(target_os = "linux")]
-    fn start_writeback(&self, offset: u64, len: u64) {
-        // On dirty pages this advice starts their writeback and leaves them cached.
-        let _ = rustix::fs::fadvise(self, offset, std::num::NonZero::new(len), rustix::fs::Advice::DontNeed);
-    }
 }
 
 #[cfg(windows)]

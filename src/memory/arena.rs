@@ -33,8 +33,9 @@ impl Arena {
     }
 
     /// Forgets the contents and keeps the memory.
-    pub(crate) fn clear(&mut self) {
+    pub(crate) fn cleared(mut self) -> Self {
         *self.len.get_mut() = 0;
+        self
     }
 
     pub(crate) fn appender(&self) -> Appender<'_> {

@@ -1,0 +1,205 @@
+//! One write, in the form that batches, logs, memtables and table blocks all share.
+//!
+//! ```text
+//! kind (u8) | key length (varint) | body length (varint) | key | body
+//! ```
+
+use super::{Reader, put_varint};
+use crate::error::{Error, Result};
+
+const MAX_KEY_BYTES: usize = 65_535;
+const MAX_VALUE_BYTES: usize = 256 << 20;
+const MAX_BATCH_BYTES: usize = 1 << 30;
+/// Covers the largest key and value with all that is stored around them.
+pub(crate) const MAX_ENTRY_BYTES: usize = MAX_VALUE_BYTES + 2 * MAX_KEY_BYTES;
+const DEADLINE_BYTES: usize = 8;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// The body is the value.
+    #[default]
+    Put = 1,
+    /// The body is empty.
+    Delete = 2,
+    /// The body is a deadline (u64, milliseconds since the Unix epoch), then the value.
+    Expiring = 3,
+    /// The key starts the range, and the body is its excluded end. Never in a table.
+    DeleteRange = 4,
+}
+
+/// Where the parts of one entry lie in a buffer, so that a cursor can own both.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Layout {
+    pub(crate) kind: Kind,
+    start: usize,
+    key: usize,
+    body: usize,
+    pub(crate) end: usize,
+}
+
+impl Layout {
+    /// `None` unless a well-formed entry begins at `start`.
+    #[inline(always)]
+    pub(crate) fn parse(buffer: &[u8], start: usize) -> Option<Self> {
+        let rest = buffer.get(start..)?;
+        let &[tag, key_len, body_len] = rest.first_chunk()?;
+        let (key, key_len, body_len) = if key_len | body_len < 0x80 {
+            (start + 3, key_len.into(), body_len.into())
+        } else {
+            let mut reader = Reader(&rest[1..]);
+            let (key_len, body_len) = (reader.length()?, reader.length()?);
+            (buffer.len() - reader.0.len(), key_len, body_len)
+        };
+        let kind = match tag {
+            1 => Kind::Put,
+            2 => Kind::Delete,
+            3 if body_len >= DEADLINE_BYTES => Kind::Expiring,
+            4 => Kind::DeleteRange,
+            _ => return None,
+        };
+        let body = key.checked_add(key_len)?;
+        let end = body.checked_add(body_len)?;
+        (end <= buffer.len()).then_some(Self { kind, start, key, body, end })
+    }
+
+    #[inline(always)]
+    pub(crate) fn key<'a>(&self, buffer: &'a [u8]) -> &'a [u8] {
+        &buffer[self.key..self.body]
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry<'a>(&self, buffer: &'a [u8]) -> Entry<'a> {
+        Entry {
+            kind: self.kind,
+            key: self.key(buffer),
+            body: &buffer[self.body..self.end],
+            encoded: &buffer[self.start..self.end],
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Entry<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) key: &'a [u8],
+    pub(crate) body: &'a [u8],
+    pub(crate) encoded: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    #[inline(always)]
+    pub(crate) fn parse(buffer: &'a [u8], start: usize) -> Option<Self> {
+        Layout::parse(buffer, start).map(|layout| layout.entry(buffer))
+    }
+
+    #[inline(always)]
+    pub(crate) fn deadline_ms(&self) -> Option<u64> {
+        if self.kind == Kind::Expiring { Reader(self.body).u64() } else { None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn value(&self) -> &'a [u8] {
+        if self.kind == Kind::Expiring { &self.body[DEADLINE_BYTES..] } else { self.body }
+    }
+
+    /// Whether the entry holds a value. The clock is read only for one that can expire.
+    #[inline(always)]
+    pub(crate) fn is_live(&self, now_ms: impl FnOnce() -> u64) -> bool {
+        self.kind == Kind::Put || self.deadline_ms().is_some_and(|deadline| now_ms() < deadline)
+    }
+}
+
+/// The entries that lie back to back in `bytes`, up to the first malformed one.
+pub(crate) fn each_entry(mut bytes: &[u8]) -> impl Iterator<Item = Entry<'_>> + Clone {
+    std::iter::from_fn(move || {
+        let entry = Entry::parse(bytes, 0)?;
+        bytes = &bytes[entry.encoded.len()..];
+        Some(entry)
+    })
+}
+
+#[inline]
+pub(crate) fn check_key(key: &[u8]) -> Result<()> {
+    check_size("key", key.len(), MAX_KEY_BYTES)
+}
+
+#[inline]
+fn check_size(what: &str, bytes: usize, limit: usize) -> Result<()> {
+    if bytes > limit {
+        return Err(Error::invalid(format!("a {what} of {bytes} bytes is over the limit of {limit} bytes")));
+    }
+    Ok(())
+}
+
+/// Entries back to back: the bytes of a batch. A refused call adds nothing.
+#[derive(Clone, Default)]
+pub(crate) struct Entries {
+    bytes: Vec<u8>,
+    count: usize,
+}
+
+impl Entries {
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.count
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.bytes.clear();
+        self.count = 0;
+    }
+
+    /// `space` is the keyspace's prefix, here and below.
+    #[inline]
+    pub(crate) fn put(&mut self, space: &[u8], key: &[u8], value: &[u8], deadline_ms: Option<u64>) -> Result<()> {
+        check_key(key)?;
+        check_size("value", value.len(), MAX_VALUE_BYTES)?;
+        match deadline_ms {
+            None => self.push(Kind::Put, [space, key], [&[], value]),
+            Some(deadline) => self.push(Kind::Expiring, [space, key], [&deadline.to_le_bytes(), value]),
+        }
+    }
+
+    pub(crate) fn delete(&mut self, space: &[u8], key: &[u8]) -> Result<()> {
+        check_key(key)?;
+        self.push(Kind::Delete, [space, key], [&[], &[]])
+    }
+
+    /// Adds an entry whose key and body are each given in two pieces.
+    #[inline(always)]
+    pub(crate) fn push(&mut self, kind: Kind, key: [&[u8]; 2], body: [&[u8]; 2]) -> Result<()> {
+        let (key_len, body_len) = (key[0].len() + key[1].len(), body[0].len() + body[1].len());
+        let varint_len = |number: usize| (number | 1).ilog2() as usize / 7 + 1;
+        let len = 1 + varint_len(key_len) + varint_len(body_len) + key_len + body_len;
+        check_size("batch", self.bytes.len() + len, MAX_BATCH_BYTES)?;
+        self.bytes.reserve(len);
+        self.bytes.push(kind as u8);
+        put_varint(&mut self.bytes, key_len as u64);
+        put_varint(&mut self.bytes, body_len as u64);
+        for piece in [key[0], key[1], body[0], body[1]] {
+            self.bytes.extend_from_slice(piece);
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    pub(crate) fn push_entry(&mut self, entry: Entry<'_>) {
+        self.bytes.extend_from_slice(entry.encoded);
+        self.count += 1;
+    }
+
+    /// Moves every deadline later by `delay_ms`.
+    pub(crate) fn postpone_deadlines(&mut self, delay_ms: u64) {
+        let mut start = 0;
+        while let Some(layout) = Layout::parse(&self.bytes, start) {
+            if let Some(deadline) = layout.entry(&self.bytes).deadline_ms() {
+                self.bytes[layout.body..][..DEADLINE_BYTES]
+                    .copy_from_slice(&deadline.saturating_add(delay_ms).to_le_bytes());
+            }
+            start = layout.end;
+        }
+    }
+}

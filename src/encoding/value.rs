@@ -1,0 +1,103 @@
+//! Owned bytes that are cheap to clone.
+
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+
+const INLINE_BYTES: usize = 22;
+
+/// A value or key read from the store. It derefs to `[u8]`, is cheap to clone, and holds no file
+/// or cache memory alive.
+#[derive(Clone)]
+pub struct Value(Storage);
+
+#[derive(Clone)]
+enum Storage {
+    Inline { len: u8, bytes: [u8; INLINE_BYTES] },
+    Shared(Arc<[u8]>),
+}
+
+impl Default for Value {
+    fn default() -> Self {
+        Self(Storage::Inline { len: 0, bytes: [0; INLINE_BYTES] })
+    }
+}
+
+impl From<&[u8]> for Value {
+    #[inline]
+    fn from(source: &[u8]) -> Self {
+        if source.len() > INLINE_BYTES {
+            return Self(Storage::Shared(source.into()));
+        }
+        let mut bytes = [0; INLINE_BYTES];
+        bytes[..source.len()].copy_from_slice(source);
+        Self(Storage::Inline { len: source.len() as u8, bytes })
+    }
+}
+
+impl From<Value> for Vec<u8> {
+    fn from(value: Value) -> Self {
+        value.to_vec()
+    }
+}
+
+impl Deref for Value {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Storage::Inline { len, bytes } => &bytes[..usize::from(*len)],
+            Storage::Shared(bytes) => bytes,
+        }
+    }
+}
+
+impl AsRef<[u8]> for Value {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Borrow<[u8]> for Value {
+    fn borrow(&self) -> &[u8] {
+        self
+    }
+}
+
+/// Compares with anything that is bytes: `value == "text"`, `value == b"bytes"`.
+impl<T: AsRef<[u8]> + ?Sized> PartialEq<T> for Value {
+    fn eq(&self, other: &T) -> bool {
+        **self == *other.as_ref()
+    }
+}
+
+impl Eq for Value {}
+
+impl PartialOrd for Value {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Value {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (**self).cmp(other)
+    }
+}
+
+impl Hash for Value {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "b\"{}\"", self.escape_ascii())
+    }
+}

@@ -1,0 +1,84 @@
+//! Stored keys: their keyspace prefix, hash, order, ranges and search index.
+
+mod index;
+mod range;
+mod space;
+
+use std::cmp::Ordering;
+
+pub(crate) use index::KeyIndex;
+pub(crate) use range::{Deletions, Direction, KeyRange, successor};
+pub use space::Prefix;
+pub(crate) use space::Space;
+
+/// A stored key with its hash, which serves every memtable, filter and block of one lookup.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct HashedKey<'a> {
+    pub(crate) hash: u64,
+    pub(crate) bytes: &'a [u8],
+}
+
+impl std::hash::Hash for HashedKey<'_> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
+}
+
+/// The database's random hash seed, which keeps false positives from being worked out in advance.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Seed(pub(crate) u64);
+
+impl Seed {
+    #[inline(always)]
+    pub(crate) fn hash(self, bytes: &[u8]) -> HashedKey<'_> {
+        HashedKey { bytes, hash: xxhash_rust::xxh3::xxh3_64_with_seed(bytes, self.0) }
+    }
+}
+
+/// The eight bytes of `key` from `skip` on, zero-padded, as a number that sorts as they do.
+#[inline(always)]
+pub(crate) fn head(key: &[u8], skip: usize) -> u64 {
+    let rest = key.get(skip..).unwrap_or_default();
+    match (rest.first_chunk(), key.last_chunk()) {
+        (Some(word), _) => u64::from_be_bytes(*word),
+        (None, Some(word)) => u64::from_be_bytes(*word).unbounded_shl(8 * (8 - rest.len() as u32)),
+        (None, None) => {
+            rest.iter().zip((0..8).rev()).fold(0, |word, (&byte, place)| word | u64::from(byte) << (8 * place))
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn common_prefix_len(a: &[u8], b: &[u8]) -> usize {
+    let whole_words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0).take_while(|(a, b)| a == b).count() * 8;
+    let differing = head(a, whole_words) ^ head(b, whole_words);
+    (whole_words + differing.leading_zeros() as usize / 8).min(a.len()).min(b.len())
+}
+
+/// Bytewise order. Most keys differ in their first word, which spares the call to `memcmp`.
+#[inline(always)]
+pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    head(a, 0).cmp(&head(b, 0)).then_with(|| a.cmp(b))
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    /// Keys that often share long prefixes, end in zeros, or are prefixes of one another.
+    pub(crate) fn awkward_key(rng: &mut fastrand::Rng) -> Vec<u8> {
+        let mut key = b"shared/prefix/of/some/length/"[..[0, 7, 16, 29][rng.usize(..4)]].to_vec();
+        key.extend((0..rng.usize(..12)).map(|_| [0, 0, 1, 0xff][rng.usize(..4)]));
+        key
+    }
+
+    #[test]
+    fn word_wise_comparisons_agree_with_byte_wise_ones() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..50_000 {
+            let (a, b) = (awkward_key(&mut rng), awkward_key(&mut rng));
+            assert_eq!(compare(&a, &b), a.cmp(&b));
+            assert_eq!(common_prefix_len(&a, &b), a.iter().zip(&b).take_while(|(a, b)| a == b).count());
+        }
+    }
+}

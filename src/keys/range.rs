@@ -1,0 +1,214 @@
+//! Half-open key ranges, and sets of deleted ones.
+
+use std::cmp::Ordering;
+
+use super::compare;
+use crate::encoding::{Entries, Entry, Kind, Value};
+use crate::error::Result;
+
+/// The first key after `key`.
+pub(crate) fn successor(key: &[u8]) -> Value {
+    [key, &[0]].concat()[..].into()
+}
+
+/// The way that a cursor walks. A forward seek finds the first key at or after its target, and a
+/// backward seek the last key before it, so both suit half-open ranges.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Forward,
+    Backward,
+}
+
+impl Direction {
+    /// Turns key order into walking order.
+    #[inline(always)]
+    pub(crate) fn orient(self, order: Ordering) -> Ordering {
+        if self == Self::Forward { order } else { order.reverse() }
+    }
+
+    /// The index after `index`. Past the front it wraps, and so is out of bounds as past the back.
+    #[inline(always)]
+    pub(crate) fn step(self, index: usize) -> usize {
+        if self == Self::Forward { index + 1 } else { index.wrapping_sub(1) }
+    }
+
+    /// Where a seek lands among items of which `before_target` come before its target.
+    pub(crate) fn landing(self, before_target: usize) -> usize {
+        if self == Self::Forward { before_target } else { before_target.wrapping_sub(1) }
+    }
+}
+
+/// The keys from `start` up to, and without, `end`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct KeyRange {
+    pub(crate) start: Value,
+    pub(crate) end: Value,
+}
+
+impl KeyRange {
+    /// The keys from `first` to `last`, both included.
+    pub(crate) fn spanning(first: &[u8], last: &[u8]) -> Self {
+        Self { start: first.into(), end: successor(last) }
+    }
+
+    /// The range that a range delete covers.
+    pub(crate) fn deleted_by(entry: Entry<'_>) -> Self {
+        Self { start: entry.key.into(), end: entry.body.into() }
+    }
+
+    /// Adds the range's deletion to `entries`, unless it is empty.
+    pub(crate) fn delete(&self, entries: &mut Entries) -> Result<()> {
+        if self.is_empty() { Ok(()) } else { entries.push(Kind::DeleteRange, [&self.start, &[]], [&self.end, &[]]) }
+    }
+
+    /// Every stored key: none starts with this many bytes of an unfinished varint.
+    pub(crate) fn everything() -> Self {
+        Self { start: Value::default(), end: [0xff; 11][..].into() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.start >= self.end
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.start < other.end && other.start < self.end
+    }
+
+    /// The seek target that enters the range.
+    pub(crate) fn near_edge(&self, direction: Direction) -> &Value {
+        if direction == Direction::Forward { &self.start } else { &self.end }
+    }
+
+    /// The seek target that passes over the range.
+    pub(crate) fn far_edge(&self, direction: Direction) -> &Value {
+        if direction == Direction::Forward { &self.end } else { &self.start }
+    }
+
+    /// Whether a walk that has reached `key` has left the range behind.
+    #[inline(always)]
+    pub(crate) fn is_behind(&self, key: &[u8], direction: Direction) -> bool {
+        match direction {
+            Direction::Forward => compare(key, &self.end).is_ge(),
+            Direction::Backward => compare(key, &self.start).is_lt(),
+        }
+    }
+}
+
+/// A deleted range. In a memtable it hides the entries before position `stamp`; in a run the stamp
+/// is 0, as it hides only older runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Deletion {
+    pub(crate) range: KeyRange,
+    pub(crate) stamp: u32,
+}
+
+/// Deleted ranges, in order and apart.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Deletions(Vec<Deletion>);
+
+impl Deletions {
+    pub(crate) fn single(range: KeyRange, stamp: u32) -> Self {
+        let mut set = Self::default();
+        set.push(range, stamp);
+        set
+    }
+
+    /// All keys in any of `ranges`, with stamp 0.
+    pub(crate) fn union<'a>(ranges: impl IntoIterator<Item = &'a KeyRange>) -> Self {
+        let mut ranges: Vec<_> = ranges.into_iter().collect();
+        ranges.sort_by(|a, b| a.start.cmp(&b.start));
+        let mut set = Self::default();
+        ranges.into_iter().for_each(|range| set.push(range.clone(), 0));
+        set
+    }
+
+    /// Adds what `range` has past the end of the set.
+    fn push(&mut self, mut range: KeyRange, stamp: u32) {
+        if let Some(last) = self.0.last_mut().filter(|last| range.start <= last.range.end) {
+            if last.stamp == stamp && last.range.end < range.end {
+                last.range.end = range.end;
+                return;
+            }
+            range.start = last.range.end.clone();
+        }
+        if !range.is_empty() {
+            self.0.push(Deletion { range, stamp });
+        }
+    }
+
+    /// Both sets in one; where they overlap, this one's stamp stands.
+    pub(crate) fn over(&self, older: &Self) -> Self {
+        let mut set = Self::default();
+        let mut newer = self.0.iter().peekable();
+        for old in &older.0 {
+            while let Some(new) = newer.next_if(|new| new.range.start < old.range.end) {
+                set.push(KeyRange { start: old.range.start.clone(), end: new.range.start.clone() }, old.stamp);
+                set.push(new.range.clone(), new.stamp);
+            }
+            set.push(old.range.clone(), old.stamp);
+        }
+        newer.for_each(|new| set.push(new.range.clone(), new.stamp));
+        set
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn ranges(&self) -> impl Iterator<Item = &KeyRange> {
+        self.0.iter().map(|deletion| &deletion.range)
+    }
+
+    fn ending_after(&self, key: &[u8]) -> &[Deletion] {
+        &self.0[self.0.partition_point(|deletion| compare(&deletion.range.end, key).is_le())..]
+    }
+
+    pub(crate) fn covering(&self, key: &[u8]) -> Option<&Deletion> {
+        self.ending_after(key).first().filter(|deletion| compare(&deletion.range.start, key).is_le())
+    }
+
+    /// Whether one deletion covers all of `range`.
+    pub(crate) fn covers(&self, range: &KeyRange) -> bool {
+        self.covering(&range.start).is_some_and(|deletion| range.end <= deletion.range.end)
+    }
+
+    pub(crate) fn overlapping<'a>(&'a self, range: &'a KeyRange) -> impl Iterator<Item = &'a KeyRange> {
+        self.ending_after(&range.start).iter().map(|deletion| &deletion.range).take_while(|found| found.overlaps(range))
+    }
+
+    pub(crate) fn overlaps(&self, range: &KeyRange) -> bool {
+        self.overlapping(range).next().is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn layered_deletions_keep_the_newest_stamp_of_each_key() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for _ in 0..2_000 {
+            let mut expected = [None; 24];
+            let mut halves = [Deletions::default(), Deletions::default()];
+            for stamp in 0..8 {
+                let (start, end) = (rng.u8(..24), rng.u8(..24));
+                (start..end).for_each(|key| expected[usize::from(key)] = Some(stamp));
+                let range = KeyRange { start: [start][..].into(), end: [end][..].into() };
+                let half = &mut halves[stamp as usize / 4];
+                *half = Deletions::single(range, stamp).over(half);
+            }
+            let layered = halves[1].over(&halves[0]);
+            let united = Deletions::union(halves.iter().flat_map(Deletions::ranges));
+            for (key, stamp) in (0..).zip(expected) {
+                assert_eq!(layered.covering(&[key]).map(|deletion| deletion.stamp), stamp);
+                assert_eq!(united.covering(&[key]).is_some(), stamp.is_some());
+            }
+        }
+    }
+}

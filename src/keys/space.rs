@@ -1,0 +1,129 @@
+//! Keyspaces are an id in front of the key; a prefix rule applies to what follows the id.
+
+use std::ops::{Bound, RangeBounds};
+
+use super::{KeyRange, successor};
+use crate::encoding::{Entries, Reader, Value, check_key, put_varint};
+use crate::error::Result;
+
+const STACK_KEY_BYTES: usize = 128;
+
+/// Which part of a key the prefix filters remember.
+///
+/// A [`prefix`](crate::Keyspace::prefix) scan whose prefix holds that whole part skips the tables
+/// that lack it. The rule affects speed only, never a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prefix {
+    /// The first `n` bytes.
+    Fixed(usize),
+    /// Everything up to and including the first occurrence of this byte.
+    Through(u8),
+}
+
+impl Prefix {
+    /// The part of a stored key under this rule, with its keyspace; `None` if it has no such part.
+    pub(crate) fn of(self, stored_key: &[u8]) -> Option<&[u8]> {
+        let (_, key) = Space::split(stored_key)?;
+        let len = match self {
+            Self::Fixed(len) => key.get(..len)?.len(),
+            Self::Through(delimiter) => key.iter().position(|&byte| byte == delimiter)? + 1,
+        };
+        Some(&stored_key[..stored_key.len() - key.len() + len])
+    }
+}
+
+/// A keyspace's id as it stands in front of each of its keys. Being a varint, no id is a prefix
+/// of another.
+#[derive(Clone)]
+pub(crate) struct Space(Value);
+
+impl Space {
+    /// Maps the names of the other keyspaces to their ids.
+    pub(crate) const CATALOG_ID: u64 = 0;
+    pub(crate) const DEFAULT_ID: u64 = 1;
+
+    pub(crate) fn new(id: u64) -> Self {
+        let mut bytes = Vec::new();
+        put_varint(&mut bytes, id);
+        Self(bytes[..].into())
+    }
+
+    /// The keyspace id and the user's key in a stored key.
+    pub(crate) fn split(stored_key: &[u8]) -> Option<(u64, &[u8])> {
+        let mut reader = Reader(stored_key);
+        Some((reader.count()?, reader.0))
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefix(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Appends the stored form of `key`.
+    #[inline(always)]
+    pub(crate) fn append_key(&self, key: &[u8], out: &mut Vec<u8>) {
+        self.prefix().iter().for_each(|&byte| out.push(byte));
+        out.extend_from_slice(key);
+    }
+
+    /// Adds to `entries` the deletion of the user's keys in `bounds`, unless there are none.
+    pub(crate) fn delete_range<K: AsRef<[u8]>>(
+        &self,
+        bounds: &impl RangeBounds<K>,
+        entries: &mut Entries,
+    ) -> Result<()> {
+        for bound in [bounds.start_bound(), bounds.end_bound()] {
+            if let Bound::Included(key) | Bound::Excluded(key) = bound {
+                check_key(key.as_ref())?;
+            }
+        }
+        self.range(bounds).delete(entries)
+    }
+
+    /// Calls `then` with the stored form of `key`, which is built on the stack if it is short.
+    #[inline(always)]
+    pub(crate) fn with_key<R>(&self, key: &[u8], then: impl FnOnce(&[u8]) -> R) -> R {
+        let mut stack = [0; STACK_KEY_BYTES];
+        let heap;
+        then(match *self.prefix() {
+            [id] if key.len() < STACK_KEY_BYTES => {
+                stack[0] = id;
+                stack[1..=key.len()].copy_from_slice(key);
+                &stack[..=key.len()]
+            }
+            _ => {
+                heap = [self.prefix(), key].concat();
+                &heap
+            }
+        })
+    }
+
+    /// The stored keys for the user's keys in `bounds`.
+    pub(crate) fn range<K: AsRef<[u8]>>(&self, bounds: &impl RangeBounds<K>) -> KeyRange {
+        let at = |key: &K| self.with_key(key.as_ref(), |key| key.into());
+        let after = |key: &K| self.with_key(key.as_ref(), successor);
+        KeyRange {
+            start: match bounds.start_bound() {
+                Bound::Included(key) => at(key),
+                Bound::Excluded(key) => after(key),
+                Bound::Unbounded => self.0.clone(),
+            },
+            end: match bounds.end_bound() {
+                Bound::Included(key) => after(key),
+                Bound::Excluded(key) => at(key),
+                Bound::Unbounded => self.starting_with(&[]).end,
+            },
+        }
+    }
+
+    /// The stored keys for the user's keys that start with `prefix`.
+    pub(crate) fn starting_with(&self, prefix: &[u8]) -> KeyRange {
+        self.with_key(prefix, |start| {
+            // The last byte of a varint is below 0x80, so there is always a byte to raise.
+            let last = start.iter().rposition(|&byte| byte != 0xff).unwrap_or(0);
+            let mut end = start[..=last].to_vec();
+            end[last] += 1;
+            KeyRange { start: start.into(), end: end[..].into() }
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! Walks one sorted chunk of a memtable as it was at a mark.
+
+use std::sync::Arc;
+
+use super::Memtable;
+use super::order::Chunk;
+use crate::encoding::Layout;
+use crate::keys::{Direction, compare};
+use crate::memory::prefetch_all;
+
+/// Neighbours in key order lie far apart in memory, so entries are fetched this many steps early.
+const PREFETCH_STEPS: usize = 6;
+const PREFETCH_BYTES: usize = 128;
+
+pub(crate) struct ChunkCursor {
+    memtable: Arc<Memtable>,
+    chunk: Arc<Chunk>,
+    mark_end: u32,
+    direction: Direction,
+    index: usize,
+    position: u32,
+}
+
+impl ChunkCursor {
+    pub(super) fn new(memtable: Arc<Memtable>, chunk: Arc<Chunk>, mark_end: u32, direction: Direction) -> Self {
+        Self { memtable, chunk, mark_end, direction, index: 0, position: 0 }
+    }
+
+    /// The buffer that this cursor's layouts refer to.
+    #[inline(always)]
+    pub(crate) fn buffer(&self) -> &[u8] {
+        self.memtable.arena.bytes()
+    }
+
+    /// The position of the current entry.
+    pub(crate) fn position(&self) -> u32 {
+        self.position
+    }
+
+    /// A position past every entry that this cursor can reach.
+    pub(crate) fn end(&self) -> u32 {
+        self.chunk.end
+    }
+
+    pub(crate) fn seek(&mut self, target: &[u8]) -> Option<Layout> {
+        let is_before = |&position: &u32| compare(self.memtable.entry(position).key, target).is_lt();
+        self.index = self.direction.landing(self.chunk.positions.partition_point(is_before));
+        self.settle()
+    }
+
+    #[inline]
+    pub(crate) fn step(&mut self) -> Option<Layout> {
+        self.index = self.direction.step(self.index);
+        let ahead = match self.direction {
+            Direction::Forward => self.index + PREFETCH_STEPS,
+            Direction::Backward => self.index.wrapping_sub(PREFETCH_STEPS),
+        };
+        if let Some(&position) = self.chunk.positions.get(ahead) {
+            let rest = &self.buffer()[position as usize..];
+            prefetch_all(&rest[..rest.len().min(PREFETCH_BYTES)]);
+        }
+        self.settle()
+    }
+
+    /// Moves on past keys that were first written after the mark.
+    #[inline]
+    fn settle(&mut self) -> Option<Layout> {
+        loop {
+            self.position = self.memtable.version_before(*self.chunk.positions.get(self.index)?, self.mark_end);
+            if self.position != 0 {
+                return Layout::parse(self.buffer(), self.position as usize);
+            }
+            self.index = self.direction.step(self.index);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Key ranges that a scan found to hold only dead entries, remembered so that the next one jumps.
+//!
+//! Without this, each pop from a queue would step over the tombstones of all pops before it. A gap
+//! speaks of the whole database. It is kept by the active memtable, which sees every put that
+//! could fill it.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use super::Memtable;
+use crate::encoding::{Kind, Value};
+use crate::keys::{KeyRange, successor};
+
+const MAX_GAPS: usize = 4096;
+/// A scan further behind than this records nothing: checking its gap would cost too much.
+const MAX_LAG_BYTES: u32 = 64 << 10;
+
+struct Gap {
+    end: Value,
+    /// It is empty at every mark from this one to `checked_to`.
+    since: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Gaps {
+    by_start: BTreeMap<Value, Gap>,
+    checked_to: u32,
+}
+
+impl Memtable {
+    /// A range around `key` that holds no live key at `mark_end`.
+    pub(crate) fn gap_around(&self, key: &[u8], mark_end: u32) -> Option<KeyRange> {
+        let mut gaps = self.gaps.lock();
+        gaps.check_to(self, mark_end);
+        let (start, gap) = gaps.last_starting_by(key).filter(|(_, gap)| *key < *gap.end && gap.since <= mark_end)?;
+        Some(KeyRange { start: start.clone(), end: gap.end.clone() })
+    }
+
+    /// Notes that `range` held no live key at `mark_end`.
+    pub(crate) fn record_gap(&self, mut range: KeyRange, mark_end: u32) {
+        let mut gaps = self.gaps.lock();
+        gaps.check_to(self, mark_end);
+        let checked_to = gaps.checked_to;
+        if checked_to - mark_end > MAX_LAG_BYTES {
+            return;
+        }
+        let mut since = mark_end;
+        while let Some((start, gap)) = gaps.last_starting_by(&range.end).filter(|(_, gap)| gap.end >= range.start) {
+            let start = start.clone();
+            since = since.max(gap.since);
+            range = KeyRange { start: range.start.min(start.clone()), end: range.end.max(gap.end.clone()) };
+            gaps.by_start.remove(&start);
+        }
+        gaps.by_start.insert(range.start, Gap { end: range.end, since });
+        gaps.split_at_puts(self, mark_end, checked_to);
+    }
+}
+
+impl Gaps {
+    fn last_starting_by(&self, key: &[u8]) -> Option<(&Value, &Gap)> {
+        self.by_start.range::<[u8], _>((Bound::Unbounded, Bound::Included(key))).next_back()
+    }
+
+    fn check_to(&mut self, memtable: &Memtable, end: u32) {
+        if self.checked_to < end {
+            self.split_at_puts(memtable, self.checked_to, end);
+            self.checked_to = end;
+        }
+    }
+
+    fn split_at_puts(&mut self, memtable: &Memtable, start: u32, end: u32) {
+        for (_, entry) in memtable.entries_between(start, end) {
+            if self.by_start.is_empty() {
+                break;
+            }
+            if matches!(entry.kind, Kind::Put | Kind::Expiring)
+                && let Some((start, gap)) = self.last_starting_by(entry.key).filter(|(_, gap)| *entry.key < *gap.end)
+            {
+                let (start, end, since) = (start.clone(), gap.end.clone(), gap.since);
+                self.by_start.remove(&start);
+                let halves = [(start, entry.key.into()), (successor(entry.key), end)];
+                self.by_start.extend(
+                    halves
+                        .into_iter()
+                        .filter(|(start, end)| start < end)
+                        .map(|(start, end)| (start, Gap { end, since })),
+                );
+            }
+        }
+        if self.by_start.len() > MAX_GAPS {
+            self.by_start.clear();
+        }
+    }
+}

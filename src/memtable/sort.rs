@@ -1,0 +1,72 @@
+//! Sorting keys that lie scattered in memory, eight bytes at a time.
+
+use crate::keys::{common_prefix_len, head};
+
+/// A position, and the part of its key that it is being sorted by.
+#[derive(Clone, Copy)]
+struct Item {
+    head: u64,
+    position: u32,
+    /// The key's length, capped just past the head: it orders keys that differ by trailing zeros.
+    len: u32,
+}
+
+/// The positions in the order of their keys, with only the highest position of each key.
+pub(super) fn newest_in_key_order<'a>(
+    positions: impl Iterator<Item = u32>,
+    key_at: impl Fn(u32) -> &'a [u8],
+) -> Vec<u32> {
+    let mut items: Vec<_> = positions.map(|position| Item { head: 0, position, len: 0 }).collect();
+    let mut sorted = Vec::with_capacity(items.len());
+    // Groups that agree in their first `depth` bytes, innermost last, each with its part still to do.
+    let mut groups = vec![(0..items.len(), sort_by_head(&mut items, 0, &key_at))];
+    while let Some((rest, depth)) = groups.last_mut() {
+        let Some(&first) = items[rest.clone()].first() else {
+            groups.pop();
+            continue;
+        };
+        let count =
+            items[rest.clone()].iter().take_while(|item| (item.head, item.len) == (first.head, first.len)).count();
+        let tied = rest.start..rest.start + count;
+        rest.start = tied.end;
+        if count == 1 || first.len as usize <= *depth {
+            sorted.extend(items[tied].iter().map(|item| item.position).max());
+        } else {
+            let depth = sort_by_head(&mut items[tied.clone()], *depth, &key_at);
+            groups.push((tied, depth));
+        }
+    }
+    sorted
+}
+
+/// Sorts by the first eight bytes past `depth` and past all that the keys share. Returns where
+/// those bytes end.
+fn sort_by_head<'a>(items: &mut [Item], depth: usize, key_at: &impl Fn(u32) -> &'a [u8]) -> usize {
+    let mut rests = items.iter().map(|item| &key_at(item.position)[depth..]);
+    let first = rests.next().unwrap_or_default();
+    let skip = depth + rests.fold(first, |shared, rest| &shared[..common_prefix_len(shared, rest)]).len();
+    for item in items.iter_mut() {
+        let key = key_at(item.position);
+        (item.head, item.len) = (head(key, skip), key.len().min(skip + 9) as u32);
+    }
+    items.sort_unstable_by_key(|item| u128::from(item.head) << 64 | u128::from(item.len));
+    skip + 8
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::keys::tests::awkward_key;
+
+    #[test]
+    fn keeps_the_last_of_each_key_in_order() {
+        let mut rng = fastrand::Rng::with_seed(4);
+        for count in [0, 1, 2, 50, 20_000] {
+            let keys: Vec<_> = (0..count).map(|_| awkward_key(&mut rng)).collect();
+            let expected: Vec<u32> = keys.iter().zip(0..).collect::<BTreeMap<_, _>>().into_values().collect();
+            assert_eq!(newest_in_key_order(0..count, |position| &keys[position as usize]), expected);
+        }
+    }
+}

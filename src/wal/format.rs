@@ -1,0 +1,107 @@
+//! The bytes of a log.
+//!
+//! ```text
+//! header: envelope("nopedb:L", salt (u64) | synced (u64) | reserved (u64))
+//! record: kind (u8) | check (u24) | length (u32) | CRC-32 of the payload (u32) | payload
+//! ```
+//!
+//! A payload is whole batches of entries. `check` ties the other fields to the record's offset and
+//! the log's salt, so a record can be recognized after a bad one and never inside a value.
+
+use std::path::Path;
+
+use crate::encoding::{ENVELOPE_BYTES, Magic, Reader, checksum, unwrap_envelope, wrap_in_envelope};
+use crate::error::Result;
+use crate::keys::Seed;
+
+const MAGIC: &Magic = b"nopedb:L";
+pub(super) const HEADER_BYTES: usize = ENVELOPE_BYTES + 24;
+pub(super) const FRAME_BYTES: usize = 12;
+/// A record's buffer is kept for the next one unless a large batch has grown it past this.
+const KEPT_BUFFER_BYTES: usize = 4 << 20;
+
+/// Rewritten in place as the log grows. It lies in one sector, so it cannot tear.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Header {
+    pub(super) salt: u64,
+    /// Everything before this offset has reached the device.
+    pub(super) synced: u64,
+    /// The file has durably been this long, so a shorter one was cut.
+    pub(super) reserved: u64,
+}
+
+impl Header {
+    pub(super) fn new(seed: Seed, log_number: u64) -> Self {
+        Self { salt: seed.hash(&log_number.to_le_bytes()).hash, synced: HEADER_BYTES as u64, reserved: 0 }
+    }
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        wrap_in_envelope(MAGIC, [self.salt, self.synced, self.reserved].map(u64::to_le_bytes).as_flattened())
+    }
+
+    pub(super) fn decode(log: &[u8], path: &Path) -> Result<Self> {
+        unwrap_envelope(MAGIC, &log[..HEADER_BYTES.min(log.len())], path, 0, |body| {
+            Some(Self { salt: body.u64()?, synced: body.u64()?, reserved: body.u64()? })
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum RecordKind {
+    Plain = 1,
+    /// Written when all before it, older logs included, had been synced.
+    AfterSync = 2,
+    /// Empty and last: the writes go on in the next log.
+    Seal = 3,
+}
+
+fn check(salt: u64, offset: u64, kind: RecordKind, len: u32, crc: u32) -> u32 {
+    let fields = [offset << 8 | kind as u64, u64::from(crc) << 32 | u64::from(len)].map(u64::to_le_bytes);
+    (Seed(salt).hash(fields.as_flattened()).hash as u32) << 8 | kind as u32
+}
+
+/// The kind and payload of the record at `offset`, if a whole and valid one is there.
+pub(super) fn parse_record(log: &[u8], offset: usize, salt: u64) -> Option<(RecordKind, &[u8])> {
+    let mut reader = Reader(log.get(offset..)?);
+    let kind = match reader.0.first()? {
+        1 => RecordKind::Plain,
+        2 => RecordKind::AfterSync,
+        3 => RecordKind::Seal,
+        _ => return None,
+    };
+    let (checked_kind, len, crc) = (reader.u32()?, reader.u32()?, reader.u32()?);
+    let payload = reader.take(len as usize)?;
+    (checked_kind == check(salt, offset as u64, kind, len, crc) && checksum(0, payload) == crc)
+        .then_some((kind, payload))
+}
+
+/// A record being put together, with room for its frame so that it takes one write.
+pub(crate) struct Record(Vec<u8>);
+
+impl Default for Record {
+    fn default() -> Self {
+        Self(vec![0; FRAME_BYTES])
+    }
+}
+
+impl Record {
+    pub(crate) fn extend(&mut self, entries: &[u8]) {
+        self.0.extend_from_slice(entries);
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    pub(super) fn framed(&mut self, kind: RecordKind, salt: u64, offset: u64) -> &[u8] {
+        let (frame, payload) = self.0.split_at_mut(FRAME_BYTES);
+        let (len, crc) = (payload.len() as u32, checksum(0, payload));
+        frame.copy_from_slice([check(salt, offset, kind, len, crc), len, crc].map(u32::to_le_bytes).as_flattened());
+        &self.0
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.0.truncate(FRAME_BYTES);
+        self.0.shrink_to(KEPT_BUFFER_BYTES);
+    }
+}

@@ -1,0 +1,9 @@
+//! The write-ahead log: one file for each memtable.
+
+mod format;
+mod reader;
+mod writer;
+
+pub(crate) use format::Record;
+pub(crate) use reader::LogContents;
+pub(crate) use writer::Log;

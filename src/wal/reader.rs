@@ -1,0 +1,136 @@
+//! Reading a log back, and telling damage from a write that a crash tore.
+//!
+//! Records count up to the first bad one. That one is damage if anything says that it had been
+//! synced: the header, a later record, or a later log. A later valid record alone proves nothing,
+//! as unsynced sectors land in any order.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use super::format::{FRAME_BYTES, HEADER_BYTES, Header, RecordKind, parse_record};
+use crate::encoding::each_entry;
+use crate::env::NamedFile;
+use crate::error::{Error, Result};
+use crate::keys::Seed;
+use crate::memory::Pages;
+
+/// A whole log in memory.
+pub(crate) struct LogContents {
+    path: PathBuf,
+    pub(super) bytes: Pages,
+    pub(super) header: Header,
+    /// Where the unbroken records end.
+    pub(super) end: usize,
+    /// Where the last record that followed a sync starts, even one past `end`; or 0.
+    last_after_sync: usize,
+    payloads: Vec<Range<u32>>,
+    /// Why the header could not be used, if so.
+    header_damage: Option<Error>,
+    /// Whether the writes go on in the next log.
+    pub(crate) sealed: bool,
+    pub(crate) entry_count: usize,
+}
+
+impl LogContents {
+    /// Reads the first `len` bytes of log `number`. Damage is left for [`check`](Self::check).
+    /// `seed` is `None` only where the manifest is lost.
+    pub(crate) fn read(file: &NamedFile, len: u64, number: u64, seed: Option<Seed>) -> Result<Self> {
+        if u32::try_from(len).is_err() {
+            return Err(Error::corrupt(&file.path, 0, "the file is larger than any log"));
+        }
+        let mut bytes = Pages::zeroed(len as usize)?;
+        file.read_at(&mut bytes, 0)?;
+        let expected = Header::new(seed.unwrap_or(Seed(0)), number);
+        let (header, header_damage) = match Header::decode(&bytes, &file.path) {
+            Ok(header) if seed.is_none() || header.salt == expected.salt => (header, None),
+            Ok(_) => (expected, Some(Error::corrupt(&file.path, 0, "another log has taken this one's place"))),
+            Err(damage) => (expected, Some(damage)),
+        };
+        let (path, payloads) = (file.path.clone(), Vec::new());
+        let mut log = Self {
+            path,
+            bytes,
+            header,
+            end: HEADER_BYTES,
+            last_after_sync: 0,
+            payloads,
+            header_damage,
+            sealed: false,
+            entry_count: 0,
+        };
+        log.parse();
+        Ok(log)
+    }
+
+    fn parse(&mut self) {
+        let mut offset = HEADER_BYTES;
+        while let Some(record) = self.next_record(offset) {
+            if record.kind == RecordKind::AfterSync {
+                self.last_after_sync = record.start;
+            }
+            offset = record.payload.end;
+            if record.start == self.end && !self.sealed {
+                self.end = offset;
+                self.sealed = record.kind == RecordKind::Seal;
+                self.entry_count += record.entry_count;
+                self.payloads.push(record.payload.start as u32..offset as u32);
+            }
+        }
+    }
+
+    /// The first valid record at or after `from`.
+    fn next_record(&self, from: usize) -> Option<Found> {
+        (from..self.bytes.len()).find_map(|start| {
+            let (kind, payload) = parse_record(&self.bytes, start, self.header.salt)?;
+            let (entry_count, parsed) =
+                each_entry(payload).fold((0, 0), |(count, len), entry| (count + 1, len + entry.encoded.len()));
+            let range = start + FRAME_BYTES..start + FRAME_BYTES + parsed;
+            (parsed == payload.len()).then_some(Found { kind, start, payload: range, entry_count })
+        })
+    }
+
+    /// The entries of each unbroken record.
+    pub(crate) fn batches(&self) -> impl Iterator<Item = &[u8]> {
+        self.payloads.iter().map(|payload| &self.bytes[payload.start as usize..payload.end as usize])
+    }
+
+    /// The entries of the valid records that lie past a bad one.
+    pub(crate) fn stranded_batches(&self) -> impl Iterator<Item = &[u8]> {
+        std::iter::successors(self.next_record(self.end), |record| self.next_record(record.payload.end))
+            .map(|record| &self.bytes[record.payload])
+    }
+
+    /// Whether this log was ever synced with records in it, and so all older logs were, in full.
+    pub(crate) fn vouches_for_older_logs(&self) -> bool {
+        self.header.synced > HEADER_BYTES as u64 || self.last_after_sync > 0
+    }
+
+    /// How much of the log is known to be on the device.
+    pub(super) fn synced(&self) -> usize {
+        (self.header.synced as usize).max(self.last_after_sync)
+    }
+
+    /// Fails if records that had been synced are missing. `vouched_for` is what later logs say.
+    pub(crate) fn check(&self, vouched_for: bool) -> Result<()> {
+        if let Some(damage) = &self.header_damage {
+            return Err(damage.clone());
+        }
+        let ends_in_zeros = self.bytes.get(self.end..self.end + FRAME_BYTES) == Some(&[0; FRAME_BYTES]);
+        let cut_short = (self.bytes.len() as u64) < self.header.reserved && !ends_in_zeros;
+        if cut_short || self.end < self.synced() || (vouched_for && !self.sealed) {
+            return Err(self.damage());
+        }
+        Ok(())
+    }
+
+    pub(super) fn damage(&self) -> Error {
+        Error::corrupt(&self.path, self.end as u64, "a synced log record is missing, cut short or fails its checksum")
+    }
+}
+
+struct Found {
+    kind: RecordKind,
+    start: usize,
+    payload: Range<usize>,
+    entry_count: usize,
+}

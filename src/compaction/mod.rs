@@ -1,0 +1,11 @@
+//! Making runs: deciding which to merge, and writing them from memtables or from other runs.
+
+mod pick;
+mod rewrite;
+mod run_writer;
+mod survey;
+
+pub(crate) use pick::{Pace, RunSummary, pick};
+pub(crate) use rewrite::Rewrite;
+pub(crate) use run_writer::RunWriter;
+pub(crate) use survey::{is_worth_reclaiming, survey};

@@ -1,0 +1,153 @@
+//! Writes one new run from a memtable or from neighbouring runs, leaving out what is dead.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::survey::deletions_of;
+use super::{RunWriter, is_worth_reclaiming};
+use crate::encoding::{Entries, Entry};
+use crate::error::{Error, Result};
+use crate::keys::{Deletions, Direction, KeyRange};
+use crate::memtable::Layer;
+use crate::options::Options;
+use crate::table::{Purpose, Table, TableSettings, TableStore};
+use crate::tree::{Merge, Run, bits_for_new_run};
+
+/// A table below this fraction of a write buffer is rewritten with its neighbours, so that small
+/// ones do not pile up.
+const SMALL_TABLE_DIVISOR: u64 = 16;
+
+/// The surroundings of the run to be written.
+pub(crate) struct Rewrite<'a> {
+    pub(crate) store: &'a Arc<TableStore>,
+    pub(crate) options: &'a Options,
+    /// The runs that will lie above the new one.
+    pub(crate) newer: &'a [Arc<Run>],
+    /// The runs that will lie below it.
+    pub(crate) older: &'a [Arc<Run>],
+    /// Whether more may come to lie below it than `older`, so that every tombstone is needed.
+    pub(crate) keeps_tombstones: bool,
+    /// Whether the new tables are about to be read, and so keep their filters and indexes loaded.
+    pub(crate) stays_loaded: bool,
+    /// Set to abandon the work.
+    pub(crate) cancelled: &'a AtomicBool,
+}
+
+impl Rewrite<'_> {
+    pub(crate) fn flush(&self, layer: &Layer) -> Result<Arc<Run>> {
+        let mut writer = self.writer(layer.memtable.key_count() as u64, self.store.take_number());
+        self.copy_memtable(layer, &mut writer)?;
+        self.finish(writer, &Deletions::union(layer.mark.deletions().flat_map(|set| set.ranges())))
+    }
+
+    pub(crate) fn copy_memtable(&self, layer: &Layer, writer: &mut RunWriter) -> Result<()> {
+        let mut merge = Merge::new(KeyRange::everything(), Direction::Forward);
+        merge.add_memtable(&layer.memtable, &layer.mark);
+        self.copy(merge, writer)
+    }
+
+    /// Merges `inputs`. Unless `rewrites_all`, a table that overlaps no other and holds nothing to
+    /// drop joins the new run as it is.
+    pub(crate) fn merge(&self, inputs: &[Arc<Run>], rewrites_all: bool) -> Result<Arc<Run>> {
+        let now_ms = self.store.now_ms();
+        let mut tables = Vec::new();
+        let mut survivors = Vec::new();
+        let mut hiding = deletions_of(self.newer);
+        for run in inputs {
+            let kept: Vec<_> =
+                run.tables.iter().filter(|table| !hiding.covers(&table.meta().range())).cloned().collect();
+            let hidden_by_inputs = deletions_of(&survivors);
+            tables.extend(kept.iter().map(|table| {
+                let is_clean =
+                    !rewrites_all && !hidden_by_inputs.overlaps(&table.meta().range()) && self.may_stay(table, now_ms);
+                (table.clone(), is_clean)
+            }));
+            survivors.push(Run::new(kept, (*run.deletions).clone()));
+            hiding = run.deletions.over(&hiding);
+        }
+        let recency = tables.iter().map(|(table, _)| table.meta().recency).max().unwrap_or(0);
+        let mut writer = self.writer(survivors.iter().map(|run| run.key_count()).sum(), recency);
+        for (range, alone) in overlapping_groups(tables) {
+            if let Some(table) = alone {
+                writer.adopt(table)?;
+                continue;
+            }
+            let mut merge = Merge::new(range.clone(), Direction::Forward);
+            self.newer.iter().for_each(|run| merge.add_run(run, 0..0, Purpose::Upkeep));
+            survivors.iter().for_each(|run| merge.add_run(run, run.overlapping(&range), Purpose::Upkeep));
+            self.copy(merge, &mut writer)?;
+        }
+        self.finish(writer, &deletions_of(inputs))
+    }
+
+    fn may_stay(&self, table: &Table, now_ms: u64) -> bool {
+        let is_small = table.file.size < self.options.write_buffer_size as u64 / SMALL_TABLE_DIVISOR;
+        let has_needless_tombstones = table.meta().tombstone_count > 0 && !self.overlaps_older(&table.meta().range());
+        !is_small && !has_needless_tombstones && !is_worth_reclaiming(table, now_ms)
+    }
+
+    fn overlaps_older(&self, range: &KeyRange) -> bool {
+        self.older.iter().any(|run| !run.overlapping(range).is_empty())
+    }
+
+    pub(crate) fn writer(&self, key_count: u64, recency: u64) -> RunWriter {
+        let settings = TableSettings {
+            filter: bits_for_new_run(self.options.filter, key_count, self.older),
+            prefix_rule: self.options.prefix_filter,
+            recency,
+            // Under a cap, a filter's size in memory is known only once its run is installed.
+            stays_loaded: self.stays_loaded && self.options.filter_memory.is_none(),
+        };
+        RunWriter::new(self.store, settings, self.options.write_buffer_size)
+    }
+
+    fn copy(&self, mut merge: Merge, writer: &mut RunWriter) -> Result<()> {
+        let now_ms = self.store.now_ms();
+        let mut tombstone = Entries::default();
+        merge.start(drop)?;
+        while let Some(entry) = merge.entry() {
+            if self.cancelled.load(Ordering::Relaxed) {
+                return Err(Error::closed());
+            }
+            if entry.is_live(|| now_ms) {
+                writer.add(entry)?;
+            } else if self.keeps_tombstones || self.older_may_hold(entry.key)? {
+                // An expired value must go on hiding the older ones, as a tombstone.
+                tombstone.clear();
+                tombstone.delete(entry.key, &[])?;
+                Entry::parse(tombstone.bytes(), 0).map_or(Ok(()), |tombstone| writer.add(tombstone))?;
+            }
+            merge.step()?;
+        }
+        Ok(())
+    }
+
+    /// The older runs' filters let most tombstones of short-lived keys go at their first flush.
+    fn older_may_hold(&self, key: &[u8]) -> Result<bool> {
+        for table in self.older.iter().filter_map(|run| run.table_for(key)) {
+            if table.key_filter()?.may_contain(self.store.seed.hash(key).hash) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn finish(&self, writer: RunWriter, deletions: &Deletions) -> Result<Arc<Run>> {
+        Ok(Run::new(writer.finish()?, Deletions::union(deletions.ranges().filter(|range| self.overlaps_older(range)))))
+    }
+}
+
+/// Splits tables into groups that overlap, in key order: each group's range, and its table if it
+/// has only one and that one is marked clean.
+fn overlapping_groups(mut tables: Vec<(Arc<Table>, bool)>) -> Vec<(KeyRange, Option<Arc<Table>>)> {
+    tables.sort_by(|(a, _), (b, _)| a.meta().first_key.cmp(&b.meta().first_key));
+    let mut groups: Vec<(KeyRange, Option<Arc<Table>>)> = Vec::new();
+    for (table, is_clean) in tables {
+        let range = table.meta().range();
+        match groups.last_mut().filter(|(group, _)| group.overlaps(&range)) {
+            Some((group, alone)) => (group.end, *alone) = (range.end.max(group.end.clone()), None),
+            None => groups.push((range, is_clean.then_some(table))),
+        }
+    }
+    groups
+}

@@ -1,0 +1,206 @@
+//! Data blocks.
+//!
+//! ```text
+//! stored: CRC-32 of the rest (u32) | codec (u8) | payload length (varint) | block length (varint) | payload
+//! block:  count (u16) | a hash tag (u8) for each entry | an offset (u16) for each entry | entries
+//! ```
+//!
+//! Offsets count from the first entry. A lookup reads the tags and then, as a rule, one entry.
+
+use crate::encoding::{Entry, Kind, Layout, MAX_ENTRY_BYTES, Reader, checksum, put_varint};
+use crate::keys::{HashedKey, compare};
+use crate::memory::prefetch_all;
+
+/// A block is no larger, unless it holds one entry only.
+pub(super) const BLOCK_BYTES: usize = 4096;
+const CRC_BYTES: usize = 4;
+pub(super) const MAX_FRAME_BYTES: usize = CRC_BYTES + 1 + 2 * 5;
+const COUNT_BYTES: usize = 2;
+const HEADER_BYTES_PER_ENTRY: usize = 3;
+/// How much of an entry is fetched at once, before its length is known.
+const ENTRY_PREFETCH_BYTES: usize = 128;
+const RAW: u8 = 0;
+const LZ4: u8 = 1;
+const LZ4_MAX_RATIO: usize = 255;
+
+/// What is wrong with a block.
+pub(super) type Damage = &'static str;
+pub(super) const MALFORMED: Damage = "a data block is malformed";
+
+pub(super) fn tag(hash: u64) -> u8 {
+    hash as u8
+}
+
+fn crc_salt(table_salt: u64, offset: u64) -> u32 {
+    (table_salt ^ offset) as u32
+}
+
+#[derive(Default)]
+pub(super) struct BlockBuilder {
+    tags: Vec<u8>,
+    offsets: Vec<[u8; 2]>,
+    entries: Vec<u8>,
+    block: Vec<u8>,
+    compressed: Vec<u8>,
+}
+
+impl BlockBuilder {
+    pub(super) fn is_empty(&self) -> bool {
+        self.tags.is_empty()
+    }
+
+    pub(super) fn has_room_for(&self, entry: &[u8]) -> bool {
+        self.is_empty()
+            || COUNT_BYTES + (self.tags.len() + 1) * HEADER_BYTES_PER_ENTRY + self.entries.len() + entry.len()
+                <= BLOCK_BYTES
+    }
+
+    pub(super) fn add(&mut self, entry: &[u8], hash: u64) {
+        self.tags.push(tag(hash));
+        self.offsets.push((self.entries.len() as u16).to_le_bytes());
+        self.entries.extend_from_slice(entry);
+    }
+
+    pub(super) fn last_key(&self) -> &[u8] {
+        let last =
+            self.offsets.last().and_then(|&offset| Entry::parse(&self.entries, u16::from_le_bytes(offset).into()));
+        last.map_or(&[], |entry| entry.key)
+    }
+
+    /// Appends the stored form, for `offset` in the file, to `out`, and starts an empty block.
+    pub(super) fn finish(&mut self, out: &mut Vec<u8>, table_salt: u64, offset: u64) {
+        self.block.clear();
+        for part in
+            [&(self.tags.len() as u16).to_le_bytes()[..], &self.tags, self.offsets.as_flattened(), &self.entries]
+        {
+            self.block.extend_from_slice(part);
+        }
+        self.tags.clear();
+        self.offsets.clear();
+        self.entries.clear();
+
+        let room = lz4_flex::block::get_maximum_output_size(self.block.len());
+        self.compressed.resize(room.max(self.compressed.len()), 0);
+        let (codec, payload) = match lz4_flex::block::compress_into(&self.block, &mut self.compressed) {
+            // Saving less than an eighth does not pay for decompressing on every read.
+            Ok(len) if len <= self.block.len() - self.block.len() / 8 => (LZ4, &self.compressed[..len]),
+            _ => (RAW, &self.block[..]),
+        };
+        let start = out.len();
+        out.extend([0, 0, 0, 0, codec]);
+        put_varint(out, payload.len() as u64);
+        put_varint(out, self.block.len() as u64);
+        out.extend_from_slice(payload);
+        let (crc, covered) = out[start..].split_at_mut(CRC_BYTES);
+        crc.copy_from_slice(&checksum(crc_salt(table_salt, offset), covered).to_le_bytes());
+    }
+}
+
+/// The length of the stored block that starts with `frame`, which no checksum has vouched for yet.
+pub(super) fn stored_len(frame: &[u8]) -> Option<u64> {
+    let mut reader = Reader(frame.get(CRC_BYTES + 1..)?);
+    let (payload_len, _) = (reader.count()?, reader.count()?);
+    Some((frame.len() - reader.0.len()) as u64 + payload_len)
+}
+
+/// Checks the block stored at `offset` and leaves its contents in `block`.
+pub(super) fn unpack(stored: &[u8], table_salt: u64, offset: u64, block: &mut Vec<u8>) -> Result<(), Damage> {
+    let mut reader = Reader(stored);
+    if reader.u32() != Some(checksum(crc_salt(table_salt, offset), reader.0)) {
+        return Err("a data block fails its checksum");
+    }
+    let frame = (reader.u8(), reader.length(), reader.length());
+    let payload = reader.0;
+    match frame {
+        (Some(RAW), Some(payload_len), Some(len)) if payload_len == payload.len() && len == payload_len => {
+            block.clear();
+            block.extend_from_slice(payload);
+        }
+        (Some(LZ4), Some(payload_len), Some(len))
+            if payload_len == payload.len()
+                && len <= MAX_ENTRY_BYTES.min(payload_len.saturating_mul(LZ4_MAX_RATIO)) =>
+        {
+            block.resize(len, 0);
+            if lz4_flex::block::decompress_into(payload, block).ok() != Some(len) {
+                return Err(MALFORMED);
+            }
+        }
+        _ => return Err(MALFORMED),
+    }
+    Ok(())
+}
+
+/// An unpacked block.
+#[derive(Clone, Copy)]
+pub(super) struct Block<'a> {
+    bytes: &'a [u8],
+    pub(super) count: usize,
+}
+
+impl<'a> Block<'a> {
+    #[inline(always)]
+    pub(super) fn new(bytes: &'a [u8]) -> Result<Self, Damage> {
+        let count = usize::from(u16::from_le_bytes(*bytes.first_chunk().ok_or(MALFORMED)?));
+        let block = Self { bytes, count };
+        if count > 0 && block.entries_start() < bytes.len() { Ok(block) } else { Err(MALFORMED) }
+    }
+
+    #[inline(always)]
+    fn entries_start(&self) -> usize {
+        COUNT_BYTES + self.count * HEADER_BYTES_PER_ENTRY
+    }
+
+    pub(super) fn tag(&self, index: usize) -> u8 {
+        self.bytes[COUNT_BYTES + index]
+    }
+
+    #[inline(always)]
+    fn entry_start(&self, index: usize) -> usize {
+        let at = COUNT_BYTES + self.count + 2 * index;
+        self.entries_start() + usize::from(u16::from_le_bytes([self.bytes[at], self.bytes[at + 1]]))
+    }
+
+    #[inline(always)]
+    pub(super) fn layout(&self, index: usize) -> Result<Layout, Damage> {
+        Layout::parse(self.bytes, self.entry_start(index))
+            .filter(|layout| layout.kind != Kind::DeleteRange)
+            .ok_or(MALFORMED)
+    }
+
+    #[inline(always)]
+    pub(super) fn find(&self, key: HashedKey<'_>) -> Result<Option<Entry<'a>>, Damage> {
+        const LOW_BITS: u64 = u64::from_le_bytes([1; 8]);
+        let wanted = LOW_BITS * u64::from(tag(key.hash));
+        // Eight tags at a time. A word may run on into the offsets, which are told apart by index.
+        for (first, word) in
+            (0..self.count).step_by(8).map(|first| (first, self.bytes[COUNT_BYTES + first..].first_chunk()))
+        {
+            let differences = word.map_or(0, |word| u64::from_le_bytes(*word) ^ wanted);
+            let mut candidates = differences.wrapping_sub(LOW_BITS) & !differences & LOW_BITS << 7;
+            while candidates != 0 {
+                let index = first + candidates.trailing_zeros() as usize / 8;
+                if index >= self.count {
+                    break;
+                }
+                let rest = self.bytes.get(self.entry_start(index)..).unwrap_or_default();
+                prefetch_all(&rest[..rest.len().min(ENTRY_PREFETCH_BYTES)]);
+                let entry = self.layout(index)?.entry(self.bytes);
+                if entry.key == key.bytes {
+                    return Ok(Some(entry));
+                }
+                candidates &= candidates - 1;
+            }
+        }
+        Ok(None)
+    }
+
+    /// How many entries come before `key`.
+    pub(super) fn count_before(&self, key: &[u8]) -> Result<usize, Damage> {
+        let (mut low, mut high) = (0, self.count);
+        while low < high {
+            let middle = (low + high) / 2;
+            if compare(self.layout(middle)?.key(self.bytes), key).is_lt() { low = middle + 1 } else { high = middle }
+        }
+        Ok(low)
+    }
+}

@@ -1,0 +1,155 @@
+//! Walks one table in either direction, reading ahead once it is plainly scanning.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::block::{Block, Damage};
+use super::cache::Segment;
+use super::file::TableFile;
+use super::index::Index;
+use super::{Count, Table};
+use crate::encoding::Layout;
+use crate::error::Result;
+use crate::keys::Direction;
+use crate::memory::prefetch_all;
+
+const MAX_READAHEAD_BYTES: u64 = 128 << 10;
+/// How much of a cached block is requested at once, ahead of the search or walk through it.
+const BLOCK_PREFETCH_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// A user's scan, which goes through the cache and is counted.
+    Scan,
+    /// Background work, which leaves the cache and the counters alone.
+    Upkeep,
+}
+
+pub(crate) struct TableCursor {
+    file: Arc<TableFile>,
+    direction: Direction,
+    purpose: Purpose,
+    /// The current block lies at `cached_at` in `segment`, or else in `unpacked`.
+    segment: Option<Arc<Segment>>,
+    cached_at: Range<usize>,
+    unpacked: Vec<u8>,
+    block: Option<usize>,
+    entry: usize,
+    /// Stored blocks as last read, and their numbers.
+    window: Vec<u8>,
+    window_blocks: Range<usize>,
+    /// What has been read since the last seek. The next read takes about as much again.
+    bytes_read: u64,
+}
+
+impl TableCursor {
+    pub(crate) fn new(table: &Table, direction: Direction, purpose: Purpose) -> Self {
+        Self {
+            file: table.file.clone(),
+            direction,
+            purpose,
+            segment: None,
+            cached_at: 0..0,
+            unpacked: Vec::new(),
+            block: None,
+            entry: 0,
+            window: Vec::new(),
+            window_blocks: 0..0,
+            bytes_read: 0,
+        }
+    }
+
+    /// The buffer that this cursor's layouts refer to.
+    #[inline(always)]
+    pub(crate) fn buffer(&self) -> &[u8] {
+        self.segment.as_ref().map_or(&self.unpacked, |segment| &segment.bytes()[self.cached_at.clone()])
+    }
+
+    pub(crate) fn seek(&mut self, target: &[u8]) -> Result<Option<Layout>> {
+        self.bytes_read = 0;
+        self.load(self.file.index()?.block_for(target))?;
+        self.entry = self.direction.landing(self.in_block(|block| block.count_before(target))?);
+        self.settle()
+    }
+
+    #[inline(always)]
+    pub(crate) fn step(&mut self) -> Result<Option<Layout>> {
+        self.entry = self.direction.step(self.entry);
+        self.settle()
+    }
+
+    #[inline(always)]
+    fn settle(&mut self) -> Result<Option<Layout>> {
+        match self.in_block(|block| (self.entry < block.count).then(|| block.layout(self.entry)).transpose())? {
+            None => self.enter_next_block(),
+            found => Ok(found),
+        }
+    }
+
+    #[inline(always)]
+    fn in_block<T>(&self, read: impl FnOnce(Block<'_>) -> Result<T, Damage>) -> Result<T> {
+        Block::new(self.buffer())
+            .and_then(read)
+            .map_err(|damage| self.file.damaged_block(self.block.unwrap_or(0), damage))
+    }
+
+    #[inline(never)]
+    fn enter_next_block(&mut self) -> Result<Option<Layout>> {
+        let block_count = self.file.index()?.block_count();
+        let Some(next) = self.block.map(|block| self.direction.step(block)).filter(|&next| next < block_count) else {
+            return Ok(None);
+        };
+        self.load(next)?;
+        self.entry = if self.direction == Direction::Forward { 0 } else { self.in_block(|block| Ok(block.count - 1))? };
+        self.in_block(|block| block.layout(self.entry)).map(Some)
+    }
+
+    fn load(&mut self, number: usize) -> Result<()> {
+        if self.block == Some(number) {
+            return Ok(());
+        }
+        let (file, index) = (&*self.file, self.file.index()?);
+        (self.block, self.segment) = (None, None);
+        if self.purpose == Purpose::Scan
+            && let Some(cached) = file.store.cache.get(&index.slots[number])
+        {
+            file.store.count(Count::CacheHits, 1);
+            prefetch_all(&cached.bytes()[..cached.bytes().len().min(BLOCK_PREFETCH_BYTES)]);
+            (self.segment, self.cached_at) = cached.into_owned();
+        } else {
+            if !self.window_blocks.contains(&number) {
+                let blocks =
+                    blocks_to_read(index, number, self.direction, (self.bytes_read / 2).min(MAX_READAHEAD_BYTES));
+                self.window_blocks = 0..0;
+                file.read_extent(index.extent(blocks.clone()), &mut self.window)?;
+                self.window_blocks = blocks;
+                self.bytes_read += self.window.len() as u64;
+            }
+            let (extent, base) = (index.extent(number..number + 1), index.extent(self.window_blocks.clone()).start);
+            file.unpack(
+                &self.window[(extent.start - base) as usize..(extent.end - base) as usize],
+                extent.start,
+                &mut self.unpacked,
+            )?;
+            if self.purpose == Purpose::Scan {
+                file.note_block_read(index, number, &self.unpacked);
+            }
+        }
+        self.block = Some(number);
+        Ok(())
+    }
+}
+
+/// Block `number`, and as many of those that the walk meets next as fit in `bytes`.
+fn blocks_to_read(index: &Index, number: usize, direction: Direction, bytes: u64) -> Range<usize> {
+    let wider = |blocks: &Range<usize>| match direction {
+        Direction::Forward => (blocks.end < index.block_count()).then(|| blocks.start..blocks.end + 1),
+        Direction::Backward => Some(blocks.start.checked_sub(1)?..blocks.end),
+    };
+    let fits = |blocks: &Range<usize>| index.extent(blocks.clone()).end - index.extent(blocks.clone()).start <= bytes;
+    let mut blocks = number..number + 1;
+    while let Some(more) = wider(&blocks).filter(fits) {
+        blocks = more;
+    }
+    blocks
+}

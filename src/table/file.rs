@@ -1,0 +1,157 @@
+//! A table's file: its descriptor, its index, and its life from creation to removal.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use super::block::{self, Damage};
+use super::index::Index;
+use super::meta::Section;
+use super::store::Descriptor;
+use super::{Count, TableMeta, TableStore};
+use crate::encoding::checksum;
+use crate::env::{FileName, NamedFile};
+use crate::error::{Error, Result};
+use crate::memory::Pages;
+use crate::threads::Mutex;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// In no manifest yet; removed when its last user lets go.
+    Draft,
+    /// A manifest names it, or may.
+    Live,
+    /// No longer in the manifest; removed when its last user lets go.
+    Replaced,
+}
+
+pub(crate) struct TableFile {
+    pub(super) index: OnceLock<Index>,
+    pub(super) store: Arc<TableStore>,
+    pub(crate) meta: TableMeta,
+    pub(crate) size: u64,
+    /// An estimate of how much of it newer range deletes hide.
+    pub(crate) hidden_bytes: AtomicU64,
+    descriptor: Arc<Descriptor>,
+    standing: Mutex<Standing>,
+    /// Keeps several threads from loading the same part at once.
+    loading: Mutex<()>,
+}
+
+impl TableFile {
+    pub(super) fn new(store: Arc<TableStore>, meta: TableMeta, standing: Standing) -> Self {
+        Self {
+            index: OnceLock::new(),
+            size: meta.footer_offset() + meta.footer().len() as u64,
+            store,
+            meta,
+            hidden_bytes: 0.into(),
+            descriptor: Arc::default(),
+            standing: Mutex::new(standing),
+            loading: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn name(&self) -> FileName {
+        FileName::Table(self.meta.number)
+    }
+
+    pub(crate) fn set_standing(&self, standing: Standing) {
+        if std::mem::replace(&mut *self.standing.lock(), standing) != standing && standing == Standing::Replaced {
+            self.store.pinned_bytes.fetch_add(self.size, Ordering::Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(super) fn with_descriptor<T>(&self, read: impl FnOnce(&NamedFile) -> Result<T>) -> Result<T> {
+        match &*self.descriptor.load() {
+            Some(file) => read(file),
+            None => read(&*self.store.open(self.meta.number, &self.descriptor)?),
+        }
+    }
+
+    /// The contents of `cell`, loaded now if this is their first use.
+    #[inline(always)]
+    pub(super) fn resident<'a, T>(&self, cell: &'a OnceLock<T>, load: impl FnOnce() -> Result<T>) -> Result<&'a T> {
+        #[cold]
+        fn first_use<'a, T>(
+            loading: &Mutex<()>,
+            cell: &'a OnceLock<T>,
+            load: impl FnOnce() -> Result<T>,
+        ) -> Result<&'a T> {
+            let _alone = loading.lock();
+            cell.get().map_or_else(|| load().map(|loaded| cell.get_or_init(|| loaded)), Ok)
+        }
+        cell.get().map_or_else(|| first_use(&self.loading, cell, load), Ok)
+    }
+
+    #[inline(always)]
+    pub(super) fn index(&self) -> Result<&Index> {
+        self.resident(&self.index, || self.read_index())
+    }
+
+    pub(super) fn read_index(&self) -> Result<Index> {
+        let [section, ..] = self.meta.sections();
+        Index::decode(&self.read_section(&section)?, self.meta.data_bytes)
+            .ok_or_else(|| self.damaged(section.offset, "the index is malformed"))
+    }
+
+    pub(crate) fn index_memory_bytes(&self) -> u64 {
+        self.index.get().map_or(0, |index| index.memory_bytes() as u64)
+    }
+
+    pub(super) fn read_section(&self, section: &Section) -> Result<Pages> {
+        self.with_descriptor(|file| {
+            // Before allocating: the length is to be trusted only as far as the file goes.
+            if file.size()? < section.offset + section.len {
+                return Err(self.damaged(section.offset, "the file is cut short"));
+            }
+            let mut bytes = Pages::zeroed(section.len as usize)?;
+            file.read_at(&mut bytes, section.offset)?;
+            if checksum(self.meta.salt as u32, &bytes) != section.checksum {
+                return Err(self.damaged(section.offset, &format!("the {} fails its checksum", section.name)));
+            }
+            Ok(bytes)
+        })
+    }
+
+    /// Reads `extent`, which comes from the index, into `buffer`.
+    pub(super) fn read_extent(&self, extent: Range<u64>, buffer: &mut Vec<u8>) -> Result<()> {
+        buffer.resize((extent.end - extent.start) as usize, 0);
+        self.with_descriptor(|file| file.read_at(buffer, extent.start))
+    }
+
+    pub(super) fn unpack(&self, stored: &[u8], offset: u64, block: &mut Vec<u8>) -> Result<()> {
+        block::unpack(stored, self.meta.salt, offset, block).map_err(|damage| self.damaged(offset, damage))
+    }
+
+    /// Counts block `number`, which a lookup or a scan has read, and offers it to the cache.
+    pub(super) fn note_block_read(&self, index: &Index, number: usize, block: &[u8]) {
+        self.store.count(Count::BlockReads, 1);
+        self.store.cache.offer(&index.slots[number], block, self.meta.salt.wrapping_add(number as u64));
+    }
+
+    #[cold]
+    pub(super) fn damaged(&self, offset: u64, cause: &str) -> Error {
+        Error::corrupt(&self.store.folder.path_of(self.name()), offset, cause)
+    }
+
+    #[cold]
+    pub(super) fn damaged_block(&self, number: usize, damage: Damage) -> Error {
+        self.damaged(self.index.get().map_or(0, |index| index.extent(number..number).start), damage)
+    }
+}
+
+impl Drop for TableFile {
+    fn drop(&mut self) {
+        let standing = *self.standing.lock();
+        if standing == Standing::Replaced {
+            self.store.pinned_bytes.fetch_sub(self.size, Ordering::Relaxed);
+        }
+        if standing != Standing::Live {
+            // Closed first, or this thread's close could be the one that frees the disk blocks.
+            self.descriptor.store(None);
+            self.store.discard(self.name());
+        }
+    }
+}

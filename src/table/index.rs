@@ -1,0 +1,64 @@
+//! A table's index: which block may hold a key, where that block is, and where it is cached.
+//!
+//! ```text
+//! for each block: stored length (varint) | separator length (varint) | separator
+//! ```
+//!
+//! A block's separator is at or before its first key and after all keys of earlier blocks.
+
+use std::ops::Range;
+
+use super::cache::Slot;
+use crate::encoding::{Reader, put_bytes, put_varint};
+use crate::keys::KeyIndex;
+
+pub(super) fn encode_block(out: &mut Vec<u8>, stored_len: u64, separator: &[u8]) {
+    put_varint(out, stored_len);
+    put_bytes(out, separator);
+}
+
+pub(super) struct Index {
+    /// Those of all blocks but the first.
+    separators: KeyIndex,
+    /// Where each block starts, and the last one ends.
+    offsets: Vec<u64>,
+    pub(super) slots: Box<[Slot]>,
+}
+
+impl Index {
+    pub(super) fn decode(bytes: &[u8], data_bytes: u64) -> Option<Self> {
+        let (mut reader, mut offsets, mut separators) = (Reader(bytes), vec![0], Vec::new());
+        while !reader.is_empty() {
+            let end = offsets[separators.len()] + reader.count()?;
+            offsets.push(Some(end).filter(|&end| end <= data_bytes)?);
+            separators.push(reader.bytes()?);
+        }
+        offsets.shrink_to_fit();
+        (offsets.last() == Some(&data_bytes) && separators.is_sorted()).then_some(())?;
+        let slots = separators.iter().map(|_| Slot::default()).collect();
+        Some(Self { separators: KeyIndex::new(separators.get(1..)?), offsets, slots })
+    }
+
+    pub(super) fn block_count(&self) -> usize {
+        self.slots.len()
+    }
+
+    #[inline(always)]
+    pub(super) fn block_for(&self, key: &[u8]) -> usize {
+        self.separators.rank(key)
+    }
+
+    /// Where `blocks` lie in the file.
+    pub(super) fn extent(&self, blocks: Range<usize>) -> Range<u64> {
+        self.offsets[blocks.start]..self.offsets[blocks.end]
+    }
+
+    /// What lies between `block` and the one before it; `None` at either end of the table.
+    pub(super) fn separator(&self, block: usize) -> Option<&[u8]> {
+        self.separators.key(block.checked_sub(1)?)
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.separators.memory_bytes() + size_of_val(&self.offsets[..]) + size_of_val(&*self.slots)
+    }
+}

@@ -1,0 +1,124 @@
+//! What is known of a table without reading it. The manifest holds it, and the table's footer
+//! repeats it so that a repair can do without the manifest.
+
+use crate::encoding::{Magic, Reader, Value, put_bytes, put_varint, unwrap_envelope, wrap_in_envelope};
+use crate::env::NamedFile;
+use crate::error::{Error, Result};
+use crate::filter::Shape;
+use crate::keys::{KeyRange, Prefix};
+
+const MAGIC: &Magic = b"nopedb:T";
+const FOOTER_LENGTH_BYTES: u64 = 4;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TableMeta {
+    pub(crate) number: u64,
+    /// Random; it enters the filters' hashing and every checksum.
+    pub(super) salt: u64,
+    /// Of two tables that hold a key, the one with the higher number here has the newer version.
+    pub(crate) recency: u64,
+    pub(crate) key_count: u64,
+    pub(crate) tombstone_count: u64,
+    /// When enough will have expired to be worth a rewrite; `u64::MAX` for never.
+    pub(crate) reclaim_at_ms: u64,
+    pub(crate) first_key: Value,
+    pub(crate) last_key: Value,
+    pub(crate) data_bytes: u64,
+    pub(super) index_bytes: u64,
+    /// Of the index, the key filter and the prefix filter.
+    pub(super) checksums: [u32; 3],
+    /// The key filter and the prefix filter, as stored.
+    pub(crate) shapes: [Shape; 2],
+    pub(crate) prefix_rule: Option<Prefix>,
+}
+
+/// A checksummed part of the file that is read whole.
+pub(super) struct Section {
+    pub(super) name: &'static str,
+    pub(super) offset: u64,
+    pub(super) len: u64,
+    pub(super) checksum: u32,
+}
+
+impl TableMeta {
+    pub(crate) fn range(&self) -> KeyRange {
+        KeyRange::spanning(&self.first_key, &self.last_key)
+    }
+
+    /// The index, the key filter and the prefix filter.
+    pub(super) fn sections(&self) -> [Section; 3] {
+        let lens = [self.index_bytes, self.shapes[0].memory_bytes(), self.shapes[1].memory_bytes()];
+        std::array::from_fn(|part| Section {
+            name: ["index", "key filter", "prefix filter"][part],
+            offset: self.data_bytes + lens[..part].iter().sum::<u64>(),
+            len: lens[part],
+            checksum: self.checksums[part],
+        })
+    }
+
+    pub(super) fn footer_offset(&self) -> u64 {
+        let [.., last] = self.sections();
+        last.offset + last.len
+    }
+
+    pub(super) fn footer(&self) -> Vec<u8> {
+        let mut body = Vec::new();
+        self.encode(&mut body);
+        let mut footer = wrap_in_envelope(MAGIC, &body);
+        footer.extend((footer.len() as u32).to_le_bytes());
+        footer
+    }
+
+    pub(crate) fn from_footer(file: &NamedFile) -> Result<Self> {
+        let length_offset = file.size()?.saturating_sub(FOOTER_LENGTH_BYTES);
+        let len = Reader(&file.read_vec(length_offset, FOOTER_LENGTH_BYTES)?).u32().map_or(0, u64::from);
+        let offset = length_offset
+            .checked_sub(len)
+            .ok_or_else(|| Error::corrupt(&file.path, length_offset, "the footer is missing"))?;
+        unwrap_envelope(MAGIC, &file.read_vec(offset, len)?, &file.path, offset, Self::decode)
+    }
+
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        for number in
+            [self.number, self.recency, self.key_count, self.tombstone_count, self.data_bytes, self.index_bytes]
+        {
+            put_varint(out, number);
+        }
+        out.extend([self.salt, self.reclaim_at_ms].map(u64::to_le_bytes).as_flattened());
+        out.extend(self.checksums.map(u32::to_le_bytes).as_flattened());
+        out.extend(self.shapes.map(Shape::to_bytes).as_flattened());
+        let (rule, argument) = match self.prefix_rule {
+            None => (0, 0),
+            Some(Prefix::Fixed(len)) => (1, len as u64),
+            Some(Prefix::Through(delimiter)) => (2, delimiter.into()),
+        };
+        out.push(rule);
+        put_varint(out, argument);
+        put_bytes(out, &self.first_key);
+        put_bytes(out, &self.last_key);
+    }
+
+    pub(crate) fn decode(reader: &mut Reader<'_>) -> Option<Self> {
+        let meta = Self {
+            number: reader.count()?,
+            recency: reader.count()?,
+            key_count: reader.count()?,
+            tombstone_count: reader.count()?,
+            data_bytes: reader.count()?,
+            index_bytes: reader.count()?,
+            salt: reader.u64()?,
+            reclaim_at_ms: reader.u64()?,
+            checksums: [reader.u32()?, reader.u32()?, reader.u32()?],
+            shapes: [Shape::from_bytes(&reader.array()?)?, Shape::from_bytes(&reader.array()?)?],
+            prefix_rule: match (reader.u8()?, reader.length()?) {
+                (0, 0) => None,
+                (1, len) => Some(Prefix::Fixed(len)),
+                (2, delimiter) => Some(Prefix::Through(delimiter.try_into().ok()?)),
+                _ => return None,
+            },
+            first_key: reader.bytes()?.into(),
+            last_key: reader.bytes()?.into(),
+        };
+        (meta.first_key <= meta.last_key && meta.key_count > 0).then_some(meta)
+    }
+}

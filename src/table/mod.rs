@@ -1,0 +1,23 @@
+//! SSTables: immutable sorted files, each with its filters and index.
+//!
+//! ```text
+//! data blocks | index | key filter | prefix filter | footer | footer length (u32)
+//! ```
+
+mod block;
+mod cache;
+mod cursor;
+mod file;
+mod index;
+mod meta;
+mod reader;
+mod salvage;
+mod store;
+mod writer;
+
+pub(crate) use cursor::{Purpose, TableCursor};
+pub(crate) use file::Standing;
+pub(crate) use meta::TableMeta;
+pub(crate) use reader::{Io, Search, Table};
+pub(crate) use store::{Count, TableStore};
+pub(crate) use writer::{TableSettings, TableWriter};

@@ -1,0 +1,175 @@
+//! Point reads in one table: filter, index, cache, file.
+
+use std::cell::Cell;
+use std::sync::{Arc, OnceLock};
+
+use super::block::Block;
+use super::file::{Standing, TableFile};
+use super::index::Index;
+use super::{Count, TableMeta, TableStore};
+use crate::encoding::Entry;
+use crate::error::Result;
+use crate::filter::{Shape, TableFilter};
+use crate::keys::{HashedKey, KeyRange};
+
+const KEY_FILTER: usize = 0;
+const PREFIX_FILTER: usize = 1;
+/// A thread's read buffers are kept unless a large value has grown them past this.
+const KEPT_BUFFER_BYTES: usize = 1 << 20;
+
+thread_local! {
+    /// A block as stored, and unpacked.
+    static BUFFERS: Cell<(Vec<u8>, Vec<u8>)> = const { Cell::new((Vec::new(), Vec::new())) };
+}
+
+/// How far a read may go for bytes that are not in memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Io {
+    /// Touch no file.
+    Never,
+    /// Take a block that the operating system holds; otherwise have it start fetching.
+    NoWait,
+    Wait,
+}
+
+/// The result of searching a block.
+pub(crate) enum Search<T> {
+    Found(T),
+    Missing,
+    NeedsIo,
+}
+
+/// A table with its filters at the size that the memory cap allows.
+pub(crate) struct Table {
+    pub(super) filters: [OnceLock<TableFilter>; 2],
+    pub(crate) file: Arc<TableFile>,
+    /// The key filter and the prefix filter, as they are in memory.
+    pub(crate) shapes: [Shape; 2],
+}
+
+impl Table {
+    /// Reads nothing: filters and index load at first use.
+    pub(crate) fn new(store: &Arc<TableStore>, meta: TableMeta, standing: Standing) -> Self {
+        Self {
+            filters: Default::default(),
+            shapes: meta.shapes,
+            file: Arc::new(TableFile::new(store.clone(), meta, standing)),
+        }
+    }
+
+    /// The same table with its filters at another size.
+    pub(crate) fn with_shapes(&self, shapes: [Shape; 2]) -> Self {
+        Self { filters: Default::default(), file: self.file.clone(), shapes }
+    }
+
+    #[inline(always)]
+    pub(crate) fn meta(&self) -> &TableMeta {
+        &self.file.meta
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_filter(&self) -> bool {
+        self.meta().shapes[KEY_FILTER] != Shape::NONE
+    }
+
+    /// The key filter, if it is in memory.
+    #[inline(always)]
+    pub(crate) fn loaded_filter(&self) -> Option<&TableFilter> {
+        self.filters[KEY_FILTER].get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn key_filter(&self) -> Result<&TableFilter> {
+        self.filter(KEY_FILTER)
+    }
+
+    #[inline(always)]
+    fn filter(&self, which: usize) -> Result<&TableFilter> {
+        self.file.resident(&self.filters[which], || self.read_filter(which, self.shapes[which]))
+    }
+
+    pub(super) fn read_filter(&self, which: usize, shape: Shape) -> Result<TableFilter> {
+        let meta = self.meta();
+        TableFilter::load(meta.shapes[which], self.file.read_section(&meta.sections()[1 + which])?, shape, meta.salt)
+    }
+
+    /// What the prefix filter says of keys that start with `prefix`; `None` if its rule takes
+    /// more of a key than `prefix` has.
+    pub(crate) fn may_hold_prefix(&self, prefix: &[u8]) -> Result<Option<bool>> {
+        let Some(part) = self.meta().prefix_rule.and_then(|rule| rule.of(prefix)) else { return Ok(None) };
+        Ok(Some(self.filter(PREFIX_FILTER)?.may_contain(self.file.store.seed.hash(part).hash)))
+    }
+
+    /// The block that would hold `key`; `None` if `io` forbids loading the index.
+    #[inline(always)]
+    pub(crate) fn block_for(&self, key: &[u8], io: Io) -> Result<Option<usize>> {
+        let index = if io == Io::Never { self.file.index.get() } else { Some(self.file.index()?) };
+        Ok(index.map(|index| index.block_for(key)))
+    }
+
+    /// Starts fetching a cached block's header.
+    pub(crate) fn prefetch_block(&self, number: usize) {
+        self.file.index.get().and_then(|index| self.file.store.cache.peek(&index.slots[number]));
+    }
+
+    /// Looks for `key` in block `number`, and gives its entry to `found`.
+    #[inline(always)]
+    pub(crate) fn search<T>(
+        &self,
+        number: usize,
+        key: HashedKey<'_>,
+        io: Io,
+        found: impl FnOnce(Entry<'_>) -> T,
+    ) -> Result<Search<T>> {
+        let (file, index) = (&*self.file, self.file.index()?);
+        let search = |block: &[u8]| match Block::new(block).and_then(|block| block.find(key)) {
+            Ok(entry) => Ok(entry.map_or(Search::Missing, |entry| Search::Found(found(entry)))),
+            Err(damage) => Err(file.damaged_block(number, damage)),
+        };
+        match file.store.cache.get(&index.slots[number]) {
+            Some(cached) => {
+                file.store.count(Count::CacheHits, 1);
+                search(cached.bytes())
+            }
+            None if io == Io::Never => Ok(Search::NeedsIo),
+            None => self.search_file(index, number, io, search),
+        }
+    }
+
+    #[inline(never)]
+    fn search_file<T>(
+        &self,
+        index: &Index,
+        number: usize,
+        io: Io,
+        search: impl FnOnce(&[u8]) -> Result<Search<T>>,
+    ) -> Result<Search<T>> {
+        let (mut stored, mut block) = BUFFERS.try_with(Cell::take).unwrap_or_default();
+        let extent = index.extent(number..number + 1);
+        let is_read = if io == Io::NoWait {
+            stored.resize((extent.end - extent.start) as usize, 0);
+            self.file.with_descriptor(|file| Ok(file.file.read_or_announce(&mut stored, extent.start)))?
+        } else {
+            self.file.read_extent(extent.clone(), &mut stored).map(|()| true)?
+        };
+        let mut result = Ok(Search::NeedsIo);
+        if is_read {
+            self.file.unpack(&stored, extent.start, &mut block)?;
+            self.file.note_block_read(index, number, &block);
+            result = search(&block);
+        }
+        if stored.capacity().max(block.capacity()) <= KEPT_BUFFER_BYTES {
+            let _ = BUFFERS.try_with(|buffers| buffers.set((stored, block)));
+        }
+        result
+    }
+
+    /// The size of the blocks that lie wholly inside `range`.
+    pub(crate) fn bytes_within(&self, range: &KeyRange) -> Result<u64> {
+        let (meta, index) = (self.meta(), self.file.index()?);
+        let first = if range.start <= meta.first_key { 0 } else { index.block_for(&range.start) + 1 };
+        let end = if range.end > meta.last_key { index.block_count() } else { index.block_for(&range.end) };
+        let extent = index.extent(first..end.max(first));
+        Ok(extent.end - extent.start)
+    }
+}

@@ -1,0 +1,196 @@
+//! Writes one table from entries in ascending order.
+
+use std::sync::Arc;
+
+use super::block::BlockBuilder;
+use super::index::{self, Index};
+use super::{Count, Standing, Table, TableMeta, TableStore};
+use crate::encoding::{Entry, Kind, Value, checksum};
+use crate::env::{Access, FileName, NamedFile};
+use crate::error::Result;
+use crate::filter::{Filter, TableFilter};
+use crate::keys::{Prefix, common_prefix_len};
+
+const WRITE_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub(crate) struct TableSettings {
+    pub(crate) filter: Filter,
+    pub(crate) prefix_rule: Option<Prefix>,
+    pub(crate) recency: u64,
+    /// Whether the new table keeps its filters and index in memory, sparing their first load.
+    pub(crate) stays_loaded: bool,
+}
+
+pub(crate) struct TableWriter {
+    settings: TableSettings,
+    file: NamedFile,
+    /// After `file`, so that the file is closed before it is discarded.
+    draft: Draft,
+    salt: u64,
+    block: BlockBuilder,
+    /// Bytes that follow the `written` ones in the file.
+    pending: Vec<u8>,
+    written: u64,
+    index: Vec<u8>,
+    separator: Vec<u8>,
+    first_key: Value,
+    /// Of the last finished block.
+    last_key: Vec<u8>,
+    key_hashes: Vec<u64>,
+    prefix_hashes: Vec<u64>,
+    tombstone_count: u64,
+    entry_bytes: u64,
+    /// The deadline and size of each entry that expires.
+    expiring: Vec<(u64, u64)>,
+}
+
+/// Discards a file that was never finished.
+struct Draft {
+    store: Arc<TableStore>,
+    number: u64,
+    is_finished: bool,
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            self.store.discard(FileName::Table(self.number));
+        }
+    }
+}
+
+impl TableWriter {
+    pub(crate) fn create(store: &Arc<TableStore>, settings: TableSettings) -> Result<Self> {
+        let number = store.take_number();
+        Ok(Self {
+            settings,
+            file: store.folder.open(FileName::Table(number), Access::Create)?,
+            draft: Draft { store: store.clone(), number, is_finished: false },
+            salt: store.folder.env.random(),
+            block: BlockBuilder::default(),
+            pending: Vec::new(),
+            written: 0,
+            index: Vec::new(),
+            separator: Vec::new(),
+            first_key: Value::default(),
+            last_key: Vec::new(),
+            key_hashes: Vec::new(),
+            prefix_hashes: Vec::new(),
+            tombstone_count: 0,
+            entry_bytes: 0,
+            expiring: Vec::new(),
+        })
+    }
+
+    /// The size of the finished blocks.
+    pub(crate) fn data_bytes(&self) -> u64 {
+        self.written + self.pending.len() as u64
+    }
+
+    pub(crate) fn key_count(&self) -> usize {
+        self.key_hashes.len()
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, entry: Entry<'_>) -> Result<()> {
+        if !self.block.has_room_for(entry.encoded) {
+            self.finish_block()?;
+            self.separator.clear();
+            self.separator.extend(entry.key.iter().take(common_prefix_len(&self.last_key, entry.key) + 1));
+        }
+        if self.key_hashes.is_empty() {
+            self.first_key = entry.key.into();
+        }
+        let seed = self.draft.store.seed;
+        let hash = seed.hash(entry.key).hash;
+        self.block.add(entry.encoded, hash);
+        self.key_hashes.push(hash);
+        if let Some(prefix) =
+            self.settings.prefix_rule.and_then(|rule| rule.of(entry.key)).map(|prefix| seed.hash(prefix).hash)
+            && self.prefix_hashes.last() != Some(&prefix)
+        {
+            self.prefix_hashes.push(prefix);
+        }
+        let len = entry.encoded.len() as u64;
+        self.entry_bytes += len;
+        self.tombstone_count += u64::from(entry.kind == Kind::Delete);
+        self.expiring.extend(entry.deadline_ms().map(|deadline| (deadline, len)));
+        Ok(())
+    }
+
+    fn finish_block(&mut self) -> Result<()> {
+        self.block.last_key().clone_into(&mut self.last_key);
+        let offset = self.data_bytes();
+        self.block.finish(&mut self.pending, self.salt, offset);
+        let stored_len = self.data_bytes() - offset;
+        index::encode_block(&mut self.index, stored_len, &self.separator);
+        if self.pending.len() >= WRITE_BYTES { self.write_pending() } else { Ok(()) }
+    }
+
+    fn write_pending(&mut self) -> Result<()> {
+        self.file.write_at(&self.pending, self.written)?;
+        self.draft.store.count(Count::BytesWritten, self.pending.len() as u64);
+        self.written = self.data_bytes();
+        self.pending.clear();
+        Ok(())
+    }
+
+    /// When a quarter of the table will have expired or, if less ever does, when the last entry
+    /// will. A table with under a thirty-second to gain is not worth rewriting.
+    fn reclaim_at_ms(&mut self) -> u64 {
+        self.expiring.sort_unstable();
+        let mut expired_bytes = 0;
+        for &(deadline, len) in &self.expiring {
+            expired_bytes += len;
+            if expired_bytes * 4 >= self.entry_bytes {
+                return deadline;
+            }
+        }
+        self.expiring
+            .last()
+            .filter(|_| expired_bytes * 32 >= self.entry_bytes)
+            .map_or(u64::MAX, |&(deadline, _)| deadline)
+    }
+
+    /// Completes and syncs a table of at least one entry.
+    pub(crate) fn finish(mut self) -> Result<Table> {
+        self.finish_block()?;
+        let TableSettings { filter, recency, stays_loaded, .. } = self.settings;
+        let prefix_rule = self.settings.prefix_rule.filter(|_| filter != Filter::None);
+        let filters = [
+            TableFilter::build(filter, &self.key_hashes, self.salt)?,
+            TableFilter::build(prefix_rule.map_or(Filter::None, |_| filter), &self.prefix_hashes, self.salt)?,
+        ];
+        let reclaim_at_ms = self.reclaim_at_ms();
+        let sections = [&self.index[..], filters[0].as_bytes(), filters[1].as_bytes()];
+        let meta = TableMeta {
+            number: self.draft.number,
+            salt: self.salt,
+            recency,
+            key_count: self.key_hashes.len() as u64,
+            tombstone_count: self.tombstone_count,
+            reclaim_at_ms,
+            first_key: self.first_key.clone(),
+            last_key: self.last_key[..].into(),
+            data_bytes: self.data_bytes(),
+            index_bytes: self.index.len() as u64,
+            checksums: sections.map(|section| checksum(self.salt as u32, section)),
+            shapes: filters.each_ref().map(TableFilter::shape),
+            prefix_rule,
+        };
+        sections.into_iter().chain([&meta.footer()[..]]).for_each(|part| self.pending.extend_from_slice(part));
+        self.write_pending()?;
+        self.file.sync()?;
+
+        self.draft.is_finished = true;
+        let mut table = Table::new(&self.draft.store, meta, Standing::Draft);
+        if stays_loaded {
+            table.filters = filters.map(Into::into);
+            if let Some(index) = Index::decode(&self.index, table.meta().data_bytes) {
+                table.file.index.get_or_init(|| index);
+            }
+        }
+        Ok(table)
+    }
+}

@@ -1,0 +1,111 @@
+//! The live rows of a cut within a key range, in one direction.
+
+use std::sync::Arc;
+
+use super::{Cut, Merge, Run};
+use crate::encoding::{Entry, Value};
+use crate::error::Result;
+use crate::keys::{Direction, KeyRange, successor};
+use crate::table::{Count, Purpose, TableStore};
+
+/// After this many dead entries in a row, a scan asks whether it can jump, and reports the gap.
+const DEAD_BEFORE_GAP: usize = 8;
+
+pub(crate) struct LiveCursor {
+    merge: Merge,
+    now_ms: u64,
+}
+
+impl LiveCursor {
+    /// Starts at the first live row. `prefix` is what all keys in `range` start with, if known.
+    pub(crate) fn open(
+        store: &TableStore,
+        cut: &Cut,
+        range: KeyRange,
+        prefix: Option<&[u8]>,
+        direction: Direction,
+        now_ms: u64,
+    ) -> Result<Self> {
+        let mut merge = Merge::new(range, direction);
+        if !merge.range.is_empty() {
+            cut.layers().for_each(|(memtable, mark)| merge.add_memtable(memtable, mark));
+            let mut promised = Vec::new();
+            for (layer, run) in (cut.layers().count()..).zip(&cut.view.runs) {
+                if add_run(&mut merge, store, run, prefix)? {
+                    promised.push(layer);
+                }
+            }
+            merge.start(|empty_layer| store.count(Count::FalsePositives, promised.contains(&empty_layer).into()))?;
+        }
+        let mut cursor = Self { merge, now_ms };
+        cursor.pass_dead(cut)?;
+        Ok(cursor)
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry(&self) -> Option<Entry<'_>> {
+        self.merge.entry()
+    }
+
+    #[inline(always)]
+    pub(crate) fn step(&mut self, cut: &Cut) -> Result<()> {
+        self.merge.step()?;
+        if self.is_at_dead() { self.pass_dead(cut) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn is_at_dead(&self) -> bool {
+        self.merge.entry().is_some_and(|entry| !entry.is_live(|| self.now_ms))
+    }
+
+    #[inline(never)]
+    fn pass_dead(&mut self, cut: &Cut) -> Result<()> {
+        let (memtable, mark_end) = (&cut.view.active, cut.mark.end);
+        let mut first_dead: Option<Value> = None;
+        let mut passed = 0;
+        while self.is_at_dead() {
+            passed += 1;
+            // A transaction's own writes are no part of what gaps speak of.
+            if passed % DEAD_BEFORE_GAP == 0
+                && cut.overlay.is_empty()
+                && let Some(entry) = self.merge.entry()
+            {
+                first_dead.get_or_insert_with(|| entry.key.into());
+                if let Some(gap) = memtable.gap_around(entry.key, mark_end) {
+                    self.merge.jump(&gap)?;
+                    continue;
+                }
+            }
+            self.merge.step()?;
+        }
+        if let Some(first_dead) = first_dead {
+            let (range, live) = (&self.merge.range, self.merge.entry().map(|entry| entry.key));
+            let gap = match self.merge.direction {
+                Direction::Forward => {
+                    KeyRange { start: first_dead, end: live.map_or_else(|| range.end.clone(), Value::from) }
+                }
+                Direction::Backward => {
+                    KeyRange { start: live.map_or_else(|| range.start.clone(), successor), end: successor(&first_dead) }
+                }
+            };
+            memtable.record_gap(gap, mark_end);
+        }
+        Ok(())
+    }
+}
+
+/// Adds the run's tables that may hold keys in range. Returns whether a prefix filter said "maybe".
+fn add_run(merge: &mut Merge, store: &TableStore, run: &Arc<Run>, prefix: Option<&[u8]>) -> Result<bool> {
+    let mut tables = run.overlapping(&merge.range);
+    // Where the range overlaps several tables, each has a first or last key with the prefix.
+    let verdict = match (prefix, &run.tables[tables.clone()]) {
+        (Some(prefix), [table]) => table.may_hold_prefix(prefix)?,
+        _ => None,
+    };
+    if let Some(may_hold) = verdict {
+        store.count(if may_hold { Count::FilterMaybes } else { Count::ReadsSkipped }, 1);
+        tables.end -= usize::from(!may_hold);
+    }
+    merge.add_run(run, tables, Purpose::Scan);
+    Ok(verdict == Some(true))
+}

@@ -1,0 +1,239 @@
+//! Point reads: the memtables, then each run's key range, filter and block, newest first.
+
+use std::fmt;
+
+use super::{Run, View};
+use crate::encoding::{Entry, Kind, Value};
+use crate::error::Result;
+use crate::keys::HashedKey;
+use crate::memtable::{Layer, Mark, Version};
+use crate::table::{Count, Io, Search, Table, TableStore};
+
+/// What one memtable or run had to say about a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// The memtable has no version of the key.
+    NotInMemtable,
+    /// The key lies outside the key range of every table of the run.
+    OutOfRange,
+    /// The table's filter answered "definitely not", so the table was not read.
+    FilterSaidNo,
+    /// The filter answered "maybe", and the table turned out to lack the key.
+    FalsePositive,
+    /// The table has no filter, and turned out to lack the key.
+    NotInTable,
+    /// The key's value is here.
+    Found,
+    /// The key was deleted here.
+    Deleted,
+    /// A range that holds the key was deleted here.
+    RangeDeleted,
+    /// The key's value is here, and has expired.
+    Expired,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::NotInMemtable => "not here",
+            Self::OutOfRange => "out of range",
+            Self::FilterSaidNo => "filter said no",
+            Self::FalsePositive => "false positive",
+            Self::NotInTable => "not here (no filter)",
+            Self::Found => "found",
+            Self::Deleted => "deleted",
+            Self::RangeDeleted => "deleted with a range",
+            Self::Expired => "expired",
+        })
+    }
+}
+
+/// Where a verdict was reached.
+pub(crate) enum Place<'a> {
+    /// Counted from the newest.
+    Memtable(usize),
+    Run(&'a Run, Option<&'a Table>),
+}
+
+pub(crate) enum Answer {
+    Absent,
+    Found(Value),
+    NeedsIo,
+}
+
+impl Answer {
+    /// For a lookup that was allowed to read.
+    #[inline(always)]
+    pub(crate) fn into_value(self) -> Option<Value> {
+        match self {
+            Self::Found(value) => Some(value),
+            Self::Absent => None,
+            Self::NeedsIo => unreachable!("a lookup that may wait always finds out"),
+        }
+    }
+}
+
+/// The state that point reads look at, and how they go about it.
+pub(crate) struct Lookup<'a, Trace> {
+    pub(crate) store: &'a TableStore,
+    pub(crate) view: &'a View,
+    pub(crate) mark: &'a Mark,
+    pub(crate) overlay: &'a [Layer],
+    /// If not, a found key's value is left empty.
+    pub(crate) wants_value: bool,
+    /// Hears each verdict.
+    pub(crate) trace: Trace,
+}
+
+/// What a run's filter leaves to do.
+enum Screening {
+    RuledOut,
+    Read { block: usize },
+    NeedsIo,
+}
+
+impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
+    #[inline(always)]
+    pub(crate) fn get(&self, key: HashedKey<'_>, io: Io) -> Result<Answer> {
+        if let Some(answer) = self.ask_memtables(key) {
+            return Ok(answer);
+        }
+        for run in &self.view.runs {
+            if let Some(table) = self.locate(run, key) {
+                match self.screen(run, table, key, io)? {
+                    Screening::RuledOut => {}
+                    Screening::NeedsIo => return Ok(Answer::NeedsIo),
+                    Screening::Read { block } => {
+                        if let Some(answer) = self.read(run, table, block, key, io)? {
+                            return Ok(answer);
+                        }
+                    }
+                }
+            }
+            if self.is_range_deleted(run, key) {
+                return Ok(Answer::Absent);
+            }
+        }
+        Ok(Answer::Absent)
+    }
+
+    /// The steps of [`get`](Self::get), each taken for all keys before the next, so that their
+    /// cache misses and device reads overlap. A key whose answer is left `None` is absent.
+    pub(crate) fn get_many(&self, keys: &[HashedKey<'_>], answers: &mut [Option<Answer>]) -> Result<()> {
+        for (memtable, _) in self.view.layers(self.mark, self.overlay).filter(|(_, mark)| mark.end > 0) {
+            keys.iter().for_each(|key| memtable.prefetch(key.hash));
+        }
+        for (answer, &key) in answers.iter_mut().zip(keys) {
+            *answer = self.ask_memtables(key);
+        }
+        let (mut candidates, mut reads) = (Vec::with_capacity(keys.len()), Vec::new());
+        for run in &self.view.runs {
+            for (index, &key) in keys.iter().enumerate().filter(|&(index, _)| answers[index].is_none()) {
+                if let Some(table) = self.locate(run, key) {
+                    table.loaded_filter().inspect(|filter| filter.prefetch(key.hash));
+                    candidates.push((index, table));
+                }
+            }
+            for (index, table) in candidates.drain(..) {
+                if let Screening::Read { block } = self.screen(run, table, keys[index], Io::Wait)? {
+                    reads.push((index, table, block));
+                }
+            }
+            reads.iter().for_each(|&(_, table, block)| table.prefetch_block(block));
+            for &(index, table, block) in &reads {
+                answers[index] = self.read(run, table, block, keys[index], Io::NoWait)?;
+            }
+            for (index, table, block) in reads.drain(..) {
+                if matches!(answers[index], Some(Answer::NeedsIo)) {
+                    answers[index] = self.read(run, table, block, keys[index], Io::Wait)?;
+                }
+            }
+            if !run.deletions.is_empty() {
+                for (answer, &key) in answers.iter_mut().zip(keys).filter(|(answer, _)| answer.is_none()) {
+                    *answer = self.is_range_deleted(run, key).then_some(Answer::Absent);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn ask_memtables(&self, key: HashedKey<'_>) -> Option<Answer> {
+        self.view.layers(self.mark, self.overlay).enumerate().find_map(|(index, (memtable, mark))| {
+            let (verdict, answer) = match (mark.end > 0).then(|| memtable.get(key, mark)).flatten() {
+                None => {
+                    (self.trace)(Place::Memtable(index), Verdict::NotInMemtable);
+                    return None;
+                }
+                Some(Version::RangeDeleted) => (Verdict::RangeDeleted, Answer::Absent),
+                Some(Version::Entry(entry)) => self.judge(entry),
+            };
+            (self.trace)(Place::Memtable(index), verdict);
+            Some(answer)
+        })
+    }
+
+    #[inline(always)]
+    fn locate<'r>(&self, run: &'r Run, key: HashedKey<'_>) -> Option<&'r Table> {
+        let table = run.table_for(key.bytes);
+        if table.is_none() {
+            self.store.count(Count::OutOfRange, 1);
+            (self.trace)(Place::Run(run, None), Verdict::OutOfRange);
+        }
+        table
+    }
+
+    #[inline(always)]
+    fn screen(&self, run: &Run, table: &Table, key: HashedKey<'_>, io: Io) -> Result<Screening> {
+        let may_hold = match table.loaded_filter() {
+            Some(filter) => filter.may_contain(key.hash),
+            None if !table.has_filter() => true,
+            None if io == Io::Never => return Ok(Screening::NeedsIo),
+            None => table.key_filter()?.may_contain(key.hash),
+        };
+        if !may_hold {
+            self.store.count(Count::ReadsSkipped, 1);
+            run.count(Count::ReadsSkipped);
+            (self.trace)(Place::Run(run, Some(table)), Verdict::FilterSaidNo);
+            return Ok(Screening::RuledOut);
+        }
+        self.store.count(Count::FilterMaybes, table.has_filter().into());
+        Ok(table.block_for(key.bytes, io)?.map_or(Screening::NeedsIo, |block| Screening::Read { block }))
+    }
+
+    /// `None` if the table lacks the key.
+    #[inline(always)]
+    fn read(&self, run: &Run, table: &Table, block: usize, key: HashedKey<'_>, io: Io) -> Result<Option<Answer>> {
+        let (verdict, answer) = match table.search(block, key, io, |entry| self.judge(entry))? {
+            Search::NeedsIo => return Ok(Some(Answer::NeedsIo)),
+            Search::Found((verdict, answer)) => (verdict, Some(answer)),
+            Search::Missing if table.has_filter() => {
+                self.store.count(Count::FalsePositives, 1);
+                run.count(Count::FalsePositives);
+                (Verdict::FalsePositive, None)
+            }
+            Search::Missing => (Verdict::NotInTable, None),
+        };
+        (self.trace)(Place::Run(run, Some(table)), verdict);
+        Ok(answer)
+    }
+
+    #[inline(always)]
+    fn is_range_deleted(&self, run: &Run, key: HashedKey<'_>) -> bool {
+        let is_deleted = !run.deletions.is_empty() && run.deletions.covering(key.bytes).is_some();
+        if is_deleted {
+            (self.trace)(Place::Run(run, None), Verdict::RangeDeleted);
+        }
+        is_deleted
+    }
+
+    #[inline(always)]
+    fn judge(&self, entry: Entry<'_>) -> (Verdict, Answer) {
+        if entry.is_live(|| self.store.now_ms()) {
+            (Verdict::Found, Answer::Found(if self.wants_value { entry.value().into() } else { Value::default() }))
+        } else {
+            (if entry.kind == Kind::Delete { Verdict::Deleted } else { Verdict::Expired }, Answer::Absent)
+        }
+    }
+}

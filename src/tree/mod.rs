@@ -1,0 +1,19 @@
+//! The tree as readers see it: memtables over sorted runs, and the manifest that records the runs.
+
+mod budget;
+mod live;
+mod lookup;
+mod manifest;
+mod merge;
+mod run;
+mod source;
+mod view;
+
+pub(crate) use budget::{bits_for_new_run, fit_filters};
+pub(crate) use live::LiveCursor;
+pub use lookup::Verdict;
+pub(crate) use lookup::{Answer, Lookup, Place};
+pub(crate) use manifest::Manifest;
+pub(crate) use merge::Merge;
+pub(crate) use run::Run;
+pub(crate) use view::{Cut, View};

@@ -1,0 +1,136 @@
+//! One sorted input of a merge: a chunk of a memtable, or some tables of a run.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Run;
+use crate::encoding::{Entry, Layout};
+use crate::error::Result;
+use crate::keys::{Direction, head};
+use crate::memtable::ChunkCursor;
+use crate::table::{Purpose, TableCursor};
+
+pub(super) struct Source {
+    /// Which memtable or run it belongs to, counted from the newest.
+    pub(super) layer: usize,
+    /// The start of the current key, which settles most comparisons.
+    pub(super) head: u64,
+    layout: Layout,
+    cursor: Cursor,
+}
+
+enum Cursor {
+    Chunk(ChunkCursor),
+    Run(RunCursor),
+}
+
+impl Source {
+    pub(super) fn chunk(layer: usize, cursor: ChunkCursor) -> Self {
+        Self { layer, head: 0, layout: Layout::default(), cursor: Cursor::Chunk(cursor) }
+    }
+
+    /// `tables` is not empty.
+    pub(super) fn run(
+        layer: usize,
+        run: Arc<Run>,
+        tables: Range<usize>,
+        direction: Direction,
+        purpose: Purpose,
+    ) -> Self {
+        let cursor = TableCursor::new(&run.tables[tables.start], direction, purpose);
+        let cursor = RunCursor { table: tables.start, run, tables, direction, purpose, cursor };
+        Self { layer, head: 0, layout: Layout::default(), cursor: Cursor::Run(cursor) }
+    }
+
+    #[inline(always)]
+    fn buffer(&self) -> &[u8] {
+        match &self.cursor {
+            Cursor::Chunk(chunk) => chunk.buffer(),
+            Cursor::Run(run) => run.cursor.buffer(),
+        }
+    }
+
+    /// Like [`entry`](Self::entry), valid after a seek or step that returned true.
+    #[inline(always)]
+    pub(super) fn key(&self) -> &[u8] {
+        self.layout.key(self.buffer())
+    }
+
+    #[inline(always)]
+    pub(super) fn entry(&self) -> Entry<'_> {
+        self.layout.entry(self.buffer())
+    }
+
+    /// Whether a range delete of the same layer with this stamp hides the current entry, and
+    /// whether it hides every entry in its range.
+    pub(super) fn is_older_than(&self, stamp: u32) -> (bool, bool) {
+        match &self.cursor {
+            Cursor::Chunk(chunk) => (chunk.position() < stamp, chunk.end() < stamp),
+            Cursor::Run(_) => (false, false),
+        }
+    }
+
+    pub(super) fn seek(&mut self, target: &[u8]) -> Result<bool> {
+        let found = match &mut self.cursor {
+            Cursor::Chunk(chunk) => chunk.seek(target),
+            Cursor::Run(run) => run.seek(target)?,
+        };
+        Ok(self.arrive(found))
+    }
+
+    #[inline(always)]
+    pub(super) fn step(&mut self) -> Result<bool> {
+        let found = match &mut self.cursor {
+            Cursor::Chunk(chunk) => chunk.step(),
+            Cursor::Run(run) => match run.cursor.step()? {
+                None => run.enter_next_table()?,
+                found => found,
+            },
+        };
+        Ok(self.arrive(found))
+    }
+
+    #[inline(always)]
+    fn arrive(&mut self, found: Option<Layout>) -> bool {
+        let Some(layout) = found else { return false };
+        self.layout = layout;
+        self.head = head(self.key(), 0);
+        true
+    }
+}
+
+struct RunCursor {
+    run: Arc<Run>,
+    tables: Range<usize>,
+    direction: Direction,
+    purpose: Purpose,
+    table: usize,
+    cursor: TableCursor,
+}
+
+impl RunCursor {
+    fn seek(&mut self, target: &[u8]) -> Result<Option<Layout>> {
+        let passed = self.run.tables[self.tables.clone()].partition_point(|table| match self.direction {
+            Direction::Forward => *table.meta().last_key < *target,
+            Direction::Backward => *table.meta().first_key < *target,
+        });
+        if self.enter(self.direction.landing(self.tables.start + passed)) { self.cursor.seek(target) } else { Ok(None) }
+    }
+
+    #[inline(never)]
+    fn enter_next_table(&mut self) -> Result<Option<Layout>> {
+        if !self.enter(self.direction.step(self.table)) {
+            return Ok(None);
+        }
+        self.cursor.seek(self.run.tables[self.table].meta().range().near_edge(self.direction))
+    }
+
+    fn enter(&mut self, table: usize) -> bool {
+        let exists = self.tables.contains(&table);
+        if exists && table != self.table {
+            self.table = table;
+            self.cursor = TableCursor::new(&self.run.tables[table], self.direction, self.purpose);
+        }
+        exists
+    }
+}

@@ -1,0 +1,209 @@
+//! The keyspaces' names and ids. They are rows of a keyspace of their own, so creating or dropping
+//! one is an ordinary atomic write.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::encoding::Entries;
+use crate::engine::Engine;
+use crate::error::{Error, ErrorKind, Result};
+use crate::keys::{Direction, Space};
+use crate::threads::Mutex;
+use crate::tree::{Cut, LiveCursor};
+
+pub(super) const DEFAULT_NAME: &str = "default";
+const MAX_NAME_BYTES: usize = 255;
+
+/// One keyspace. A name that is dropped and created again is another one.
+pub(super) struct Named {
+    pub(super) space: Space,
+    pub(super) name: String,
+    is_dropped: AtomicBool,
+    /// False while only a bulk load in progress knows of it.
+    is_saved: AtomicBool,
+    /// The same for all keyspaces of one open database.
+    owner: Arc<()>,
+}
+
+impl Named {
+    #[inline(always)]
+    pub(super) fn check(&self) -> Result<()> {
+        if self.is_dropped.load(Ordering::Relaxed) {
+            return Err(Error::invalid(format!("keyspace {:?} has been dropped", self.name)));
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_saved(&self) -> bool {
+        self.is_saved.load(Ordering::Acquire)
+    }
+
+    /// Call once its [`row`](Self::row) is committed.
+    pub(super) fn note_saved(&self) {
+        self.is_saved.store(true, Ordering::Release);
+    }
+
+    /// Adds the row that records this keyspace.
+    pub(super) fn row(&self, entries: &mut Entries) -> Result<()> {
+        entries.put(Space::new(Space::CATALOG_ID).prefix(), self.name.as_bytes(), self.space.prefix(), None)
+    }
+}
+
+pub(super) struct Catalog {
+    pub(super) default: Arc<Named>,
+    /// Read at first use.
+    listing: Mutex<Option<Listing>>,
+}
+
+struct Listing {
+    by_name: BTreeMap<String, Arc<Named>>,
+    /// After a reopen this may be a dropped keyspace's id, whose rows are all deleted.
+    next_id: u64,
+}
+
+impl Catalog {
+    pub(super) fn new() -> Self {
+        Self { default: named(DEFAULT_NAME, Space::DEFAULT_ID, true, Arc::new(())), listing: Mutex::default() }
+    }
+
+    pub(super) fn owns(&self, keyspace: &Named) -> bool {
+        Arc::ptr_eq(&keyspace.owner, &self.default.owner)
+    }
+
+    /// The keyspaces that exist, in the order of their names.
+    pub(super) fn all(&self, engine: &Engine) -> Result<Vec<Arc<Named>>> {
+        self.with_listing(engine, |listing| {
+            Ok(listing.by_name.values().filter(|keyspace| keyspace.is_saved()).cloned().collect())
+        })
+    }
+
+    pub(super) fn find(&self, engine: &Engine, name: &str) -> Result<Option<Arc<Named>>> {
+        self.with_listing(engine, |listing| {
+            Ok(listing.by_name.get(name).filter(|keyspace| keyspace.is_saved()).cloned())
+        })
+    }
+
+    /// The keyspace of this name, with an id but not yet saved if it is new.
+    pub(super) fn reserve(&self, engine: &Engine, name: &str) -> Result<Arc<Named>> {
+        self.with_listing(engine, |listing| self.reserve_in(listing, name))
+    }
+
+    pub(super) fn find_or_create(&self, engine: &Engine, name: &str) -> Result<Arc<Named>> {
+        self.with_listing(engine, |listing| {
+            let keyspace = self.reserve_in(listing, name)?;
+            if !keyspace.is_saved() {
+                let mut entries = Entries::default();
+                keyspace.row(&mut entries)?;
+                engine.write(&entries, || Ok(())).map_err(|error| match error.kind() {
+                    ErrorKind::ReadOnly => Error::about(
+                        ErrorKind::ReadOnly,
+                        &engine.store.folder.path,
+                        format!("there is no keyspace {name:?}, and the database is open read-only"),
+                    ),
+                    _ => error,
+                })?;
+                keyspace.note_saved();
+            }
+            Ok(keyspace)
+        })
+    }
+
+    /// Records a keyspace whose rows exist and whose name does not. No handles may be out.
+    pub(super) fn adopt(&self, engine: &Engine, name: &str, id: u64) -> Result<()> {
+        let mut entries = Entries::default();
+        named(name, id, true, self.default.owner.clone()).row(&mut entries)?;
+        *self.listing.lock() = None;
+        engine.write(&entries, || Ok(()))
+    }
+
+    pub(super) fn remove(&self, engine: &Engine, name: &str) -> Result<bool> {
+        if name == DEFAULT_NAME {
+            return Err(Error::invalid("the default keyspace cannot be dropped; delete_range empties it"));
+        }
+        engine.check_writable()?;
+        self.with_listing(engine, |listing| {
+            let Some(keyspace) = listing.by_name.get(name).filter(|keyspace| keyspace.is_saved()) else {
+                return Ok(false);
+            };
+            let (mut entries, rows) = (Entries::default(), keyspace.space.starting_with(&[]));
+            entries.delete(Space::new(Space::CATALOG_ID).prefix(), name.as_bytes())?;
+            rows.delete(&mut entries)?;
+            // Marked while nobody can write, so that no write to it can follow the delete.
+            engine.write(&entries, || {
+                keyspace.is_dropped.store(true, Ordering::Relaxed);
+                Ok(())
+            })?;
+            Ok(listing.by_name.remove(name).is_some())
+        })
+    }
+
+    fn reserve_in(&self, listing: &mut Listing, name: &str) -> Result<Arc<Named>> {
+        if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+            return Err(Error::invalid(format!(
+                "a keyspace's name must be 1 to {MAX_NAME_BYTES} bytes long, not {}",
+                name.len()
+            )));
+        }
+        let create = || {
+            listing.next_id += 1;
+            named(name, listing.next_id - 1, false, self.default.owner.clone())
+        };
+        Ok(listing.by_name.entry(name.into()).or_insert_with(create).clone())
+    }
+
+    fn with_listing<T>(&self, engine: &Engine, work: impl FnOnce(&mut Listing) -> Result<T>) -> Result<T> {
+        engine.check_open()?;
+        match &mut *self.listing.lock() {
+            Some(listing) => work(listing),
+            none => work(none.insert(self.read_listing(engine)?)),
+        }
+    }
+
+    fn read_listing(&self, engine: &Engine) -> Result<Listing> {
+        let mut listing =
+            Listing { by_name: [(DEFAULT_NAME.into(), self.default.clone())].into(), next_id: Space::DEFAULT_ID + 1 };
+        let (cut, rows) = (Cut::visible(engine.view.load_full()), Space::new(Space::CATALOG_ID).starting_with(&[]));
+        let mut cursor = LiveCursor::open(&engine.store, &cut, rows, None, Direction::Forward, 0)?;
+        while let Some(entry) = cursor.entry() {
+            let name = Space::split(entry.key).and_then(|(_, name)| str::from_utf8(name).ok());
+            let (Some(name), Some((id, []))) = (name, Space::split(entry.value())) else {
+                return Err(Error::about(
+                    ErrorKind::Corrupt,
+                    &engine.store.folder.path,
+                    "damaged: the list of keyspaces is malformed",
+                ));
+            };
+            listing.by_name.insert(name.into(), named(name, id, true, self.default.owner.clone()));
+            listing.next_id = listing.next_id.max(id + 1);
+            cursor.step(&cut)?;
+        }
+        Ok(listing)
+    }
+}
+
+fn named(name: &str, id: u64, is_saved: bool, owner: Arc<()>) -> Arc<Named> {
+    Arc::new(Named {
+        space: Space::new(id),
+        name: name.into(),
+        is_dropped: false.into(),
+        is_saved: is_saved.into(),
+        owner,
+    })
+}
+
+/// The keyspaces that some writes go to, which must all still exist when they commit.
+#[derive(Clone, Default)]
+pub(super) struct Targets(BTreeMap<usize, Arc<Named>>);
+
+impl Targets {
+    /// True if it is new here.
+    pub(super) fn add(&mut self, keyspace: &Arc<Named>) -> bool {
+        let identity = Arc::as_ptr(keyspace).addr();
+        !self.0.contains_key(&identity) && self.0.insert(identity, keyspace.clone()).is_none()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Named> {
+        self.0.values().map(|keyspace| &**keyspace)
+    }
+}

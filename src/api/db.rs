@@ -1,0 +1,181 @@
+//! The database: opening it, and what spans its keyspaces.
+
+use std::fmt;
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::catalog::{Catalog, Named};
+use super::handle::Handle;
+use super::{Batch, Keyspace, Loader, Snapshot, Stats, Transaction, transaction};
+use crate::engine::{Engine, Verified};
+use crate::error::{Error, Result};
+use crate::options::Options;
+
+/// An open database. It derefs to its default [`Keyspace`], which has `get`, `put` and the scans.
+///
+/// Clones are cheap and share everything. The database closes when [`close`](Self::close) is
+/// called, or when the last clone, keyspace, snapshot and scan is dropped.
+#[derive(Clone)]
+pub struct Db(Keyspace);
+
+impl Options {
+    /// Opens the database in `dir`. A folder that holds anything else is refused and left as it is.
+    pub fn open(&self, dir: impl AsRef<Path>) -> Result<Db> {
+        let handle = Handle { engine: Engine::open(self.clone(), dir.as_ref())?, catalog: Catalog::new() };
+        Ok(Db(Keyspace { named: handle.catalog.default.clone(), handle: Arc::new(handle) }))
+    }
+}
+
+impl Db {
+    /// Opens the database in `dir` with the default options, creating it if the folder is missing
+    /// or empty.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        Self::options().open(dir)
+    }
+
+    /// The default options, to change and then [`open`](Options::open).
+    pub fn options() -> Options {
+        Options::default()
+    }
+
+    /// The keyspace called `name` (1 to 255 bytes), created if it does not exist.
+    pub fn keyspace(&self, name: &str) -> Result<Keyspace> {
+        self.handle.catalog.find_or_create(self.engine(), name).map(|named| self.handle_for(named))
+    }
+
+    /// The keyspace called `name`, if it exists.
+    pub fn existing_keyspace(&self, name: &str) -> Result<Option<Keyspace>> {
+        Ok(self.handle.catalog.find(self.engine(), name)?.map(|named| self.handle_for(named)))
+    }
+
+    /// The names of all keyspaces, `"default"` among them, in order.
+    pub fn keyspace_names(&self) -> Result<Vec<String>> {
+        Ok(self.handle.catalog.all(self.engine())?.iter().map(|named| named.name.clone()).collect())
+    }
+
+    /// Removes a keyspace and all its rows at once; false if there is none of that name. Its
+    /// handles fail from then on, and its space comes back in the background.
+    pub fn drop_keyspace(&self, name: &str) -> Result<bool> {
+        self.handle.catalog.remove(self.engine(), name)
+    }
+
+    /// Commits all of `batch` or none of it. No reader sees a part.
+    pub fn write(&self, batch: Batch) -> Result<()> {
+        batch.commit(&self.handle)
+    }
+
+    /// The database as it is now, unaffected by later writes.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::new(self.0.clone())
+    }
+
+    /// Runs `body` as one serializable transaction, and commits its writes if it returns `Ok`.
+    ///
+    /// If another write changes anything that it read, `body` runs again, so it should have no
+    /// other effects. After a few conflicts the other writers wait for it, so it cannot starve.
+    /// To abort, return an error of your own that nopedb's converts into.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let db = nopedb::Db::open(&dir)?;
+    /// db.put("from", "10 coins")?;
+    /// db.transaction(|tx| -> nopedb::Result<()> {
+    ///     if let Some(coins) = tx.get("from")? {
+    ///         tx.delete("from")?;
+    ///         tx.put("to", coins)?;
+    ///     }
+    ///     Ok(())
+    /// })?;
+    /// assert!(db.contains("to")? && !db.contains("from")?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn transaction<T, E: From<Error>>(
+        &self,
+        body: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        transaction::run(&self.0, body)
+    }
+
+    /// Starts a bulk load, into the default keyspace until another is selected.
+    pub fn loader(&self) -> Result<Loader> {
+        Loader::new(self.0.clone())
+    }
+
+    /// Puts every write that has returned on the device. Needed only with
+    /// [`Durability::Logged`](crate::Durability::Logged).
+    pub fn sync(&self) -> Result<()> {
+        self.engine().sync()
+    }
+
+    /// Writes the memtable as a table, and waits for that.
+    pub fn flush(&self) -> Result<()> {
+        self.engine().flush()
+    }
+
+    /// Has the runs settled as after some quiet seconds, and waits until no background work is due.
+    pub fn wait_idle(&self) -> Result<()> {
+        self.engine().wait_idle()
+    }
+
+    /// Flushes, then rewrites everything as one run with the current filter settings.
+    pub fn compact(&self) -> Result<()> {
+        self.engine().compact()
+    }
+
+    /// Makes an independent, durable copy of this moment in `new_dir`, which must not exist. Tables
+    /// are hard-linked where possible and copied otherwise. Writers are not held up.
+    pub fn checkpoint(&self, new_dir: impl AsRef<Path>) -> Result<()> {
+        self.engine().checkpoint(new_dir.as_ref())
+    }
+
+    /// Reads every file afresh, and checks each checksum, the key order, and that each key passes
+    /// its table's filter. Fails at the first damage, naming the file and the offset.
+    pub fn verify(&self) -> Result<Verified> {
+        self.engine().verify()
+    }
+
+    /// Counters since open, and the shape of the tree.
+    pub fn stats(&self) -> Stats {
+        Stats::gather(self.engine())
+    }
+
+    /// Makes all writes durable, stops the background threads and releases the folder, for every
+    /// clone. Unlike a drop, it reports a failure, also an earlier one in the background.
+    pub fn close(&self) -> Result<()> {
+        self.engine().close()
+    }
+
+    #[cfg(test)]
+    pub(crate) fn step(&self) -> Result<bool> {
+        self.engine().step()
+    }
+
+    #[cfg(test)]
+    pub(crate) fn tick(&self) -> Result<()> {
+        self.engine().tick()
+    }
+
+    fn engine(&self) -> &Engine {
+        &self.handle.engine
+    }
+
+    fn handle_for(&self, named: Arc<Named>) -> Keyspace {
+        Keyspace { handle: self.handle.clone(), named }
+    }
+}
+
+impl Deref for Db {
+    type Target = Keyspace;
+
+    #[inline]
+    fn deref(&self) -> &Keyspace {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Db {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Db").field(&self.engine().store.folder.path).finish()
+    }
+}

@@ -1,0 +1,109 @@
+//! A keyspace's reads and plain writes.
+
+use std::fmt;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::catalog::Named;
+use super::handle::Handle;
+use super::reads::{Reads, read_methods};
+use super::{Loader, Scan};
+use crate::encoding::Entries;
+use crate::error::Result;
+use crate::keys::{KeyRange, Space};
+use crate::tree::Cut;
+
+/// An independent set of keys in a database. [`Db`](crate::Db) derefs to its default one.
+///
+/// A key is 0 to 65,535 bytes and a value 0 to 256 MiB; past that a call fails and changes nothing.
+#[derive(Clone)]
+pub struct Keyspace {
+    pub(super) handle: Arc<Handle>,
+    pub(super) named: Arc<Named>,
+}
+
+impl Keyspace {
+    /// The name that it was created with; `"default"` for the default keyspace.
+    pub fn name(&self) -> &str {
+        &self.named.name
+    }
+
+    read_methods!();
+
+    /// Stores `value` under `key`, in place of any value and expiry that it had.
+    pub fn put(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+        self.write(|space, entries| entries.put(space.prefix(), key.as_ref(), value.as_ref(), None))
+    }
+
+    /// Stores `value` under `key` for `ttl` by the system clock, to the millisecond. From then on
+    /// the key is absent, and its space comes back in the background.
+    pub fn put_with_ttl(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, ttl: Duration) -> Result<()> {
+        self.write(|space, entries| {
+            entries.put(space.prefix(), key.as_ref(), value.as_ref(), Some(self.handle.deadline_after(ttl)))
+        })
+    }
+
+    /// Removes `key`, whether or not it is stored.
+    pub fn delete(&self, key: impl AsRef<[u8]>) -> Result<()> {
+        self.write(|space, entries| entries.delete(space.prefix(), key.as_ref()))
+    }
+
+    /// Removes the keys in `range`, at a cost that does not depend on how many there are. Their
+    /// space comes back in the background.
+    pub fn delete_range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Result<()> {
+        self.write(|space, entries| space.delete_range(&range, entries))
+    }
+
+    /// Stores any number of rows, in any order and in bounded memory, all at once or not at all.
+    /// Of rows with equal keys the last wins. They bypass the log and are durable on return.
+    ///
+    /// Returns the number of distinct keys. [`Db::loader`](crate::Db::loader) does the same for
+    /// input that can fail, expires or spans keyspaces.
+    pub fn ingest(&self, pairs: impl IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>) -> Result<u64> {
+        let mut loader = Loader::new(self.clone())?;
+        pairs.into_iter().try_for_each(|(key, value)| loader.put(key, value))?;
+        loader.commit()
+    }
+
+    #[inline(always)]
+    fn write(&self, encode: impl FnOnce(&Space, &mut Entries) -> Result<()>) -> Result<()> {
+        let mut entries = Entries::default();
+        encode(&self.named.space, &mut entries)?;
+        self.handle.engine.write(&entries, || self.named.check())
+    }
+
+    #[inline(always)]
+    pub(super) fn check(&self) -> Result<()> {
+        self.handle.engine.check_open()?;
+        self.named.check()
+    }
+
+    #[inline(always)]
+    fn read<T>(&self, read: impl FnOnce(Reads<'_>) -> Result<T>) -> Result<T> {
+        self.check()?;
+        let engine = &self.handle.engine;
+        let view = engine.view.load();
+        read(Reads {
+            store: &engine.store,
+            space: &self.named.space,
+            view: &view,
+            mark: &view.active.visible.load(),
+            overlay: &[],
+        })
+    }
+
+    fn scan(&self, range: impl FnOnce(&Space) -> KeyRange, is_prefix: bool) -> Scan {
+        let cut = Cut::visible(self.handle.engine.view.load_full());
+        Scan::new(&self.handle, &self.named.space, cut, range(&self.named.space), is_prefix).unless(self.check())
+    }
+}
+
+impl fmt::Debug for Keyspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keyspace")
+            .field("path", &self.handle.engine.store.folder.path)
+            .field("name", &self.name())
+            .finish()
+    }
+}

@@ -1,0 +1,91 @@
+//! A bulk load that is fed row by row.
+
+use std::fmt;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::Keyspace;
+use super::catalog::{Named, Targets};
+use super::handle::milliseconds;
+use crate::encoding::Entries;
+use crate::engine::Ingest;
+use crate::error::{Error, Result};
+
+/// Rows reach the sort buffer in batches of this size, so that its cache misses overlap.
+const BATCH_BYTES: usize = 2 << 10;
+
+/// A bulk load of any size, in any order and in bounded memory; made by
+/// [`Db::loader`](crate::Db::loader). Of rows with equal keys the last wins.
+///
+/// Nothing is visible until [`commit`](Self::commit), and dropping the loader leaves no trace.
+#[must_use = "a load takes effect only when it is committed"]
+pub struct Loader {
+    ingest: Ingest,
+    batch: Entries,
+    targets: Targets,
+    /// Rows of the catalog, which are not the user's to count.
+    new_keyspaces: u64,
+    /// Once rows have been lost to an error, the load can no longer be whole.
+    failure: Option<Error>,
+    /// Where rows go. Last, so that the load's files are let go before this may close the database.
+    current: Keyspace,
+}
+
+impl Loader {
+    pub(super) fn new(keyspace: Keyspace) -> Result<Self> {
+        keyspace.check()?;
+        let mut targets = Targets::default();
+        targets.add(&keyspace.named);
+        let ingest = Ingest::new(keyspace.handle.engine.clone())?;
+        Ok(Self { ingest, batch: Entries::default(), targets, new_keyspaces: 0, failure: None, current: keyspace })
+    }
+
+    /// Sends the following rows to the keyspace called `name`. A new one is created by the commit.
+    pub fn select(&mut self, name: &str) -> Result<()> {
+        let handle = &self.current.handle;
+        let named = handle.catalog.reserve(&handle.engine, name)?;
+        if self.targets.add(&named) && !named.is_saved() {
+            named.row(&mut self.batch)?;
+            self.new_keyspaces += 1;
+        }
+        self.current.named = named;
+        Ok(())
+    }
+
+    /// Adds a row. One that is past a limit is refused, and the load can go on without it.
+    pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+        self.add(key.as_ref(), value.as_ref(), None)
+    }
+
+    /// Adds a row that expires at `time`.
+    pub fn put_expiring(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, time: SystemTime) -> Result<()> {
+        self.add(key.as_ref(), value.as_ref(), Some(time.duration_since(UNIX_EPOCH).map_or(0, milliseconds)))
+    }
+
+    /// Makes all rows durable and visible at once. Returns the number of distinct keys.
+    pub fn commit(mut self) -> Result<u64> {
+        self.hand_over()?;
+        let key_count = self.ingest.commit(|| self.targets.iter().try_for_each(Named::check))?;
+        self.targets.iter().for_each(Named::note_saved);
+        Ok(key_count - self.new_keyspaces)
+    }
+
+    #[inline]
+    fn add(&mut self, key: &[u8], value: &[u8], deadline_ms: Option<u64>) -> Result<()> {
+        self.batch.put(self.current.named.space.prefix(), key, value, deadline_ms)?;
+        if self.batch.bytes().len() >= BATCH_BYTES { self.hand_over() } else { Ok(()) }
+    }
+
+    fn hand_over(&mut self) -> Result<()> {
+        if self.failure.is_none() {
+            self.failure = self.ingest.add(&self.batch).err();
+        }
+        self.batch.clear();
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+}
+
+impl fmt::Debug for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loader").field("keyspace", &self.current).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,28 @@
+//! The types that users hold.
+
+mod batch;
+mod catalog;
+mod conditional;
+mod db;
+mod explain;
+mod handle;
+mod keyspace;
+mod loader;
+mod reads;
+mod repair;
+mod scan;
+mod snapshot;
+mod stats;
+mod transaction;
+
+pub use batch::Batch;
+pub use db::Db;
+pub use explain::{Explanation, Step};
+pub use keyspace::Keyspace;
+pub use loader::Loader;
+pub use reads::Probe;
+pub use repair::Repaired;
+pub use scan::Scan;
+pub use snapshot::Snapshot;
+pub use stats::{RunStats, Stats};
+pub use transaction::Transaction;

@@ -1,0 +1,173 @@
+//! The read methods that a keyspace and a snapshot have in common.
+
+use super::Explanation;
+use crate::encoding::{Value, check_key};
+use crate::error::Result;
+use crate::keys::{HashedKey, Space};
+use crate::memtable::{Layer, Mark};
+use crate::table::{Io, TableStore};
+use crate::tree::{Answer, Cut, Lookup, Place, Verdict, View};
+
+/// How many keys of a batched read are in flight at once.
+const GROUP_KEYS: usize = 64;
+
+/// What [`try_get`](crate::Keyspace::try_get) could tell without touching a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Probe {
+    /// The key is certainly not stored.
+    Absent,
+    /// The key's value.
+    Found(Value),
+    /// Only a read can tell; call `get` where it is fine to block.
+    NeedsIo,
+}
+
+/// Point reads of one keyspace at one moment.
+pub(super) struct Reads<'a> {
+    pub(super) store: &'a TableStore,
+    pub(super) space: &'a Space,
+    pub(super) view: &'a View,
+    pub(super) mark: &'a Mark,
+    pub(super) overlay: &'a [Layer],
+}
+
+impl<'a> Reads<'a> {
+    pub(super) fn at(cut: &'a Cut, store: &'a TableStore, space: &'a Space) -> Self {
+        Self { store, space, view: &cut.view, mark: &cut.mark, overlay: &cut.overlay }
+    }
+
+    #[inline(always)]
+    fn lookup<Trace: Fn(Place<'_>, Verdict)>(&self, wants_value: bool, trace: Trace) -> Lookup<'a, Trace> {
+        Lookup { store: self.store, view: self.view, mark: self.mark, overlay: self.overlay, wants_value, trace }
+    }
+
+    #[inline(always)]
+    fn with_key<T>(&self, key: &[u8], then: impl FnOnce(HashedKey<'_>) -> Result<T>) -> Result<T> {
+        check_key(key)?;
+        self.space.with_key(key, |stored| then(self.store.seed.hash(stored)))
+    }
+
+    /// Without `wants_value`, a found key's value is left empty.
+    pub(super) fn get(&self, key: &[u8], wants_value: bool) -> Result<Option<Value>> {
+        self.with_key(key, |key| Ok(self.lookup(wants_value, |_, _| {}).get(key, Io::Wait)?.into_value()))
+    }
+
+    pub(super) fn try_get(&self, key: &[u8]) -> Result<Probe> {
+        Ok(match self.with_key(key, |key| self.lookup(true, |_, _| {}).get(key, Io::Never))? {
+            Answer::Absent => Probe::Absent,
+            Answer::Found(value) => Probe::Found(value),
+            Answer::NeedsIo => Probe::NeedsIo,
+        })
+    }
+
+    pub(super) fn explain(&self, key: &[u8]) -> Result<Explanation> {
+        let explanation = std::cell::RefCell::new(Explanation::default());
+        let trace = |place: Place<'_>, verdict| explanation.borrow_mut().add(self.view, &place, verdict);
+        self.with_key(key, |key| self.lookup(false, trace).get(key, Io::Wait))?;
+        Ok(explanation.into_inner())
+    }
+
+    /// `convert` of each key's value, in the order asked.
+    pub(super) fn get_many<T>(
+        &self,
+        keys: impl Iterator<Item: AsRef<[u8]>>,
+        wants_value: bool,
+        convert: impl Fn(Option<Value>) -> T,
+    ) -> Result<Vec<T>> {
+        let mut keys = keys.peekable();
+        let mut results = Vec::with_capacity(keys.size_hint().0);
+        let (mut bytes, mut edges) = (Vec::with_capacity(GROUP_KEYS * 32), Vec::with_capacity(GROUP_KEYS + 1));
+        while keys.peek().is_some() {
+            bytes.clear();
+            edges.clear();
+            edges.push(0);
+            for key in keys.by_ref().take(GROUP_KEYS) {
+                check_key(key.as_ref())?;
+                self.space.append_key(key.as_ref(), &mut bytes);
+                edges.push(bytes.len());
+            }
+            let group: Vec<_> = edges.windows(2).map(|edge| self.store.seed.hash(&bytes[edge[0]..edge[1]])).collect();
+            self.get_stored(&group, wants_value, &mut |value| results.push(convert(value)))?;
+        }
+        Ok(results)
+    }
+
+    /// Gives `each` the value of each stored key in turn.
+    pub(super) fn get_stored(
+        &self,
+        keys: &[HashedKey<'_>],
+        wants_value: bool,
+        each: &mut dyn FnMut(Option<Value>),
+    ) -> Result<()> {
+        let mut answers = [const { None }; GROUP_KEYS];
+        for group in keys.chunks(GROUP_KEYS) {
+            self.lookup(wants_value, |_, _| {}).get_many(group, &mut answers)?;
+            answers[..group.len()].iter_mut().for_each(|answer| each(answer.take().and_then(Answer::into_value)));
+        }
+        Ok(())
+    }
+}
+
+/// Expands to the public read methods, for a type that has `read` and `scan`.
+macro_rules! read_methods {
+    () => {
+        /// The value of `key`. An absent key normally costs a few filter checks and no read.
+        #[inline]
+        pub fn get(&self, key: impl AsRef<[u8]>) -> $crate::Result<Option<$crate::Value>> {
+            self.read(|reads| reads.get(key.as_ref(), true))
+        }
+
+        /// Whether `key` is stored. The answer is exact, and the value is not copied.
+        #[inline]
+        pub fn contains(&self, key: impl AsRef<[u8]>) -> $crate::Result<bool> {
+            self.read(|reads| Ok(reads.get(key.as_ref(), false)?.is_some()))
+        }
+
+        /// The values of `keys` at one moment, in the order asked. Faster than a loop of gets, as
+        /// cache misses and device reads overlap.
+        pub fn get_many(
+            &self,
+            keys: impl IntoIterator<Item: AsRef<[u8]>>,
+        ) -> $crate::Result<Vec<Option<$crate::Value>>> {
+            self.read(|reads| reads.get_many(keys.into_iter(), true, |value| value))
+        }
+
+        /// [`get_many`](Self::get_many) without copying the values.
+        pub fn contains_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> $crate::Result<Vec<bool>> {
+            self.read(|reads| reads.get_many(keys.into_iter(), false, |value| value.is_some()))
+        }
+
+        /// A [`get`](Self::get) that never touches a file, and so may run on an event loop. A
+        /// table's filter is loaded by the first `get` that needs it.
+        pub fn try_get(&self, key: impl AsRef<[u8]>) -> $crate::Result<$crate::Probe> {
+            self.read(|reads| reads.try_get(key.as_ref()))
+        }
+
+        /// Looks `key` up, and tells what each memtable and run had to say.
+        pub fn explain(&self, key: impl AsRef<[u8]>) -> $crate::Result<$crate::Explanation> {
+            self.read(|reads| reads.explain(key.as_ref()))
+        }
+
+        /// All rows, in key order.
+        pub fn iter(&self) -> $crate::Scan {
+            self.range::<&[u8]>(..)
+        }
+
+        /// The rows whose keys lie in `range`, in key order. A reversed range is empty.
+        pub fn range<K: AsRef<[u8]>>(&self, range: impl ::std::ops::RangeBounds<K>) -> $crate::Scan {
+            self.scan(|space| space.range(&range), false)
+        }
+
+        /// The rows whose keys start with `prefix`, in key order.
+        pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> $crate::Scan {
+            self.scan(|space| space.starting_with(prefix.as_ref()), true)
+        }
+
+        /// A filter of the live keys with false-positive rate `rate`, to use apart from the store.
+        /// It scans twice: to count, and to insert.
+        pub fn export_filter(&self, rate: f64) -> $crate::Result<$crate::filter::BloomFilter> {
+            self.iter().into_filter(rate)
+        }
+    };
+}
+pub(super) use read_methods;

@@ -1,0 +1,97 @@
+//! Repair as users see it: a new database, and the losses by keyspace.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Db;
+use crate::engine::{Loss, Lost};
+use crate::env::{Env, Folder, RealEnv};
+use crate::error::{Error, Result};
+use crate::keys::{Direction, KeyRange, Space};
+use crate::options::{Durability, Options};
+use crate::tree::{Cut, LiveCursor};
+
+/// The outcome of [`Db::repair`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Repaired {
+    /// The keys in the new database.
+    pub keys: u64,
+    /// What could not be saved. If it is empty, the new database equals the old.
+    pub losses: Vec<Loss>,
+}
+
+impl Db {
+    /// Copies all that can be read of the database in `dir` into a new one in `new_dir`, which must
+    /// not exist. Nothing in `dir` is changed, and no writer may have it open.
+    pub fn repair(dir: impl AsRef<Path>, new_dir: impl AsRef<Path>) -> Result<Repaired> {
+        Self::repair_in(Arc::new(RealEnv), dir, new_dir)
+    }
+
+    pub(crate) fn repair_in(env: Arc<dyn Env>, dir: impl AsRef<Path>, new_dir: impl AsRef<Path>) -> Result<Repaired> {
+        let (source, target) = (Folder::new(env.clone(), dir.as_ref())?, Folder::new(env.clone(), new_dir.as_ref())?);
+        target.create_new(|| {
+            // With no threads, the copy's flushes and merges are done as it needs them.
+            let db =
+                Options { env, stepped: true, ..Db::options() }.durability(Durability::Logged).open(&target.path)?;
+            let unread = db.handle.engine.salvage(&source)?;
+            let names = db.name_all_keyspaces()?;
+            db.compact()?;
+            let keys = db.stats().runs.iter().map(|run| run.keys).sum::<u64>().saturating_sub(names.len() as u64 - 1);
+            db.close()?;
+            let lost_keys = unread.ranges.iter().flat_map(|(range, cause)| by_keyspace(range, cause, &names));
+            Ok(Repaired { keys, losses: lost_keys.chain(unread.files).collect() })
+        })
+    }
+
+    /// Names each keyspace that has rows and no name, and returns all names by id.
+    fn name_all_keyspaces(&self) -> Result<BTreeMap<u64, String>> {
+        let (engine, catalog) = (&self.handle.engine, &self.handle.catalog);
+        let mut names: BTreeMap<_, _> = catalog
+            .all(engine)?
+            .iter()
+            .filter_map(|named| Some((Space::split(named.space.prefix())?.0, named.name.clone())))
+            .collect();
+        let cut = Cut::visible(engine.view.load_full());
+        let mut rest = KeyRange { start: Space::new(Space::DEFAULT_ID).prefix().into(), ..KeyRange::everything() };
+        loop {
+            let cursor =
+                LiveCursor::open(&engine.store, &cut, rest.clone(), None, Direction::Forward, engine.store.now_ms())?;
+            let Some((id, _)) = cursor.entry().and_then(|entry| Space::split(entry.key)) else { return Ok(names) };
+            if !names.contains_key(&id) {
+                let mut name = format!("recovered-{id}");
+                while names.values().any(|taken| *taken == name) {
+                    name.push('+');
+                }
+                catalog.adopt(engine, &name, id)?;
+                names.insert(id, name);
+            }
+            let next = Space::new(id).starting_with(&[]).end;
+            if next <= rest.start {
+                return Ok(names);
+            }
+            rest.start = next;
+        }
+    }
+}
+
+/// The part of a lost range of stored keys that falls in each keyspace.
+fn by_keyspace(range: &KeyRange, cause: &Error, names: &BTreeMap<u64, String>) -> Vec<Loss> {
+    let first_id = Space::split(&range.start).map(|(id, _)| id);
+    let ids: std::collections::BTreeSet<_> = names.keys().copied().chain([Space::CATALOG_ID]).chain(first_id).collect();
+    let part = |id: u64| {
+        let space = Space::new(id);
+        let user_key = |stored: &[u8]| stored.strip_prefix(space.prefix()).map(<[u8]>::to_vec);
+        let extent = match id {
+            Space::CATALOG_ID => Lost::KeyspaceNames,
+            _ => Lost::Keys {
+                keyspace: names.get(&id).cloned(),
+                start: user_key(&range.start).unwrap_or_default(),
+                end: user_key(&range.end),
+            },
+        };
+        range.overlaps(&space.starting_with(&[])).then(|| Loss { extent, cause: cause.clone() })
+    };
+    ids.into_iter().filter_map(part).collect()
+}

@@ -1,0 +1,163 @@
+//! Rows in key order, from either end.
+
+use std::fmt;
+use std::iter::FusedIterator;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::handle::Handle;
+use crate::encoding::{Entry, Value};
+use crate::error::{Error, Result};
+use crate::filter::BloomFilter;
+use crate::keys::{Direction, KeyRange, Space};
+use crate::tree::{Cut, LiveCursor};
+
+/// The rows of a key range as they were when it was made, from either end.
+///
+/// An error is yielded once and ends the scan. Like a [`Snapshot`](crate::Snapshot), a scan keeps
+/// its moment's files alive.
+#[must_use = "a scan reads nothing until it is iterated"]
+pub struct Scan {
+    /// For each direction, at the row that it returned last; opened at first use.
+    cursors: [Option<LiveCursor>; 2],
+    last_direction: Direction,
+    is_finished: bool,
+    /// To be yielded first.
+    error: Option<Error>,
+    cut: Cut,
+    range: KeyRange,
+    /// Whether the range is all keys that start with its start.
+    is_prefix: bool,
+    space_len: usize,
+    now_ms: u64,
+    /// Last, so that the tables above are let go before this may close the database.
+    handle: Arc<Handle>,
+}
+
+impl Scan {
+    pub(super) fn new(handle: &Arc<Handle>, space: &Space, cut: Cut, range: KeyRange, is_prefix: bool) -> Self {
+        Self {
+            cursors: [None, None],
+            last_direction: Direction::Forward,
+            is_finished: false,
+            error: None,
+            cut,
+            range,
+            is_prefix,
+            space_len: space.prefix().len(),
+            now_ms: handle.engine.store.now_ms(),
+            handle: handle.clone(),
+        }
+    }
+
+    /// The scan, or one that yields only the error.
+    pub(super) fn unless(mut self, refusal: Result<()>) -> Self {
+        self.error = refusal.err();
+        self
+    }
+
+    /// The next row, borrowed until the next call, so that nothing is copied or allocated.
+    #[inline]
+    pub fn next_ref(&mut self) -> Result<Option<(&[u8], &[u8])>> {
+        self.next_row(Direction::Forward)
+    }
+
+    /// [`next_ref`](Self::next_ref) from the far end.
+    #[inline]
+    pub fn next_back_ref(&mut self) -> Result<Option<(&[u8], &[u8])>> {
+        self.next_row(Direction::Backward)
+    }
+
+    /// When the row that was returned last expires, if it does.
+    pub fn expires_at(&self) -> Option<SystemTime> {
+        UNIX_EPOCH.checked_add(Duration::from_millis(self.current(self.last_direction)?.deadline_ms()?))
+    }
+
+    #[inline(always)]
+    fn current(&self, direction: Direction) -> Option<Entry<'_>> {
+        self.cursors[direction as usize].as_ref()?.entry()
+    }
+
+    fn next_row(&mut self, direction: Direction) -> Result<Option<(&[u8], &[u8])>> {
+        if self.is_finished {
+            return Ok(None);
+        }
+        (self.last_direction, self.is_finished) = (direction, true);
+        self.advance(direction)?;
+        let (cursor, opposite) = (&self.cursors[direction as usize], &self.cursors[1 - direction as usize]);
+        let Some(entry) = cursor.as_ref().and_then(LiveCursor::entry) else { return Ok(None) };
+        if opposite
+            .as_ref()
+            .and_then(LiveCursor::entry)
+            .is_some_and(|taken| direction.orient(entry.key.cmp(taken.key)).is_ge())
+        {
+            return Ok(None);
+        }
+        self.is_finished = false;
+        Ok(Some((entry.key.get(self.space_len..).unwrap_or_default(), entry.value())))
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, direction: Direction) -> Result<()> {
+        self.handle.engine.check_open()?;
+        match &mut self.cursors[direction as usize] {
+            Some(cursor) => cursor.step(&self.cut),
+            None => self.open(direction),
+        }
+    }
+
+    #[inline(never)]
+    fn open(&mut self, direction: Direction) -> Result<()> {
+        self.error.take().map_or(Ok(()), Err)?;
+        let prefix = self.is_prefix.then_some(&*self.range.start);
+        let cursor =
+            LiveCursor::open(&self.handle.engine.store, &self.cut, self.range.clone(), prefix, direction, self.now_ms)?;
+        self.cursors[direction as usize] = Some(cursor);
+        Ok(())
+    }
+
+    pub(super) fn into_filter(mut self, rate: f64) -> Result<BloomFilter> {
+        // A senseless rate is refused before the first pass.
+        BloomFilter::with_rate(1, rate)?;
+        let mut count = 0;
+        while self.next_ref()?.is_some() {
+            count += 1;
+        }
+        let mut filter = BloomFilter::with_rate(count.max(1), rate)?;
+        (self.cursors, self.is_finished) = ([None, None], false);
+        while let Some((key, _)) = self.next_ref()? {
+            filter.insert(key);
+        }
+        Ok(filter)
+    }
+}
+
+fn owned(row: Result<Option<(&[u8], &[u8])>>) -> Option<Result<(Value, Value)>> {
+    row.map(|row| row.map(|(key, value)| (key.into(), value.into()))).transpose()
+}
+
+impl Iterator for Scan {
+    type Item = Result<(Value, Value)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        owned(self.next_ref())
+    }
+
+    fn last(mut self) -> Option<Self::Item> {
+        self.next_back()
+    }
+}
+
+impl DoubleEndedIterator for Scan {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        owned(self.next_back_ref())
+    }
+}
+
+impl FusedIterator for Scan {}
+
+impl fmt::Debug for Scan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scan").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,53 @@
+//! Reads of one fixed moment.
+
+use std::fmt;
+
+use super::reads::{Reads, read_methods};
+use super::{Keyspace, Scan};
+use crate::error::Result;
+use crate::keys::{KeyRange, Space};
+use crate::tree::Cut;
+
+/// The database as it was when [`Db::snapshot`](crate::Db::snapshot) was called. Keys still expire
+/// by the clock.
+///
+/// It keeps that moment's memtables and table files alive, so drop it when done;
+/// [`Stats::pinned_bytes`](crate::Stats::pinned_bytes) shows the disk space.
+#[derive(Clone)]
+pub struct Snapshot {
+    cut: Cut,
+    /// Last, so that the tables above are let go before this may close the database.
+    keyspace: Keyspace,
+}
+
+impl Snapshot {
+    pub(super) fn new(keyspace: Keyspace) -> Self {
+        Self { cut: Cut::visible(keyspace.handle.engine.view.load_full()), keyspace }
+    }
+
+    /// The same moment in another keyspace of the same database.
+    pub fn keyspace(&self, keyspace: &Keyspace) -> Result<Self> {
+        self.keyspace.handle.check_own(&keyspace.named)?;
+        Ok(Self { keyspace: keyspace.clone(), cut: self.cut.clone() })
+    }
+
+    read_methods!();
+
+    #[inline(always)]
+    fn read<T>(&self, read: impl FnOnce(Reads<'_>) -> Result<T>) -> Result<T> {
+        let Keyspace { handle, named } = &self.keyspace;
+        handle.engine.check_open()?;
+        read(Reads::at(&self.cut, &handle.engine.store, &named.space))
+    }
+
+    fn scan(&self, range: impl FnOnce(&Space) -> KeyRange, is_prefix: bool) -> Scan {
+        let Keyspace { handle, named } = &self.keyspace;
+        Scan::new(handle, &named.space, self.cut.clone(), range(&named.space), is_prefix)
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Snapshot").field(&self.keyspace).finish()
+    }
+}

@@ -1,0 +1,197 @@
+//! Copies what can be read of a damaged database into a new one, as ordinary writes, oldest first.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Engine;
+use super::recover::{holds_database, no_database, read_logs};
+use crate::encoding::{Entries, Entry, Kind, each_entry};
+use crate::env::{Access, FileName, Folder};
+use crate::error::{Error, ErrorKind, Result};
+use crate::keys::{Deletions, KeyRange, Seed, Space};
+use crate::table::{Standing, Table, TableMeta, TableStore};
+use crate::tree::{Manifest, Run};
+use crate::wal::LogContents;
+
+const BATCH_BYTES: usize = 1 << 20;
+
+/// Something that a repair could not save. The keys concerned may be missing, or show an older
+/// value or one that had been deleted.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Loss {
+    /// What was lost.
+    pub extent: Lost,
+    /// The damage, with its file and offset.
+    pub cause: Error,
+}
+
+/// The extent of a [`Loss`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Lost {
+    /// One table's versions of a range of keys.
+    Keys {
+        /// The keyspace of these keys; `None` if its name was lost too.
+        keyspace: Option<String>,
+        /// The first key.
+        start: Vec<u8>,
+        /// The first key past them; `None` if they reach the end of the keyspace.
+        end: Option<Vec<u8>>,
+    },
+    /// Some keyspaces' names. Their rows are in keyspaces named `recovered-N`.
+    KeyspaceNames,
+    /// Writes of any keys in this log, from the cause's offset on. Later intact records were saved.
+    LogRecords(PathBuf),
+    /// A table whose key range is unknown.
+    Table(PathBuf),
+    /// The manifest, and with it flushed range deletes and drops of keyspaces, and the knowledge
+    /// of which files are current.
+    Manifest,
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.extent {
+            Lost::Keys { keyspace, start, end } => {
+                write!(f, "keys from \"{}\" ", start.escape_ascii())?;
+                match end {
+                    Some(end) => write!(f, "to before \"{}\"", end.escape_ascii())?,
+                    None => f.write_str("on")?,
+                }
+                match keyspace {
+                    Some(name) => write!(f, " in keyspace {name:?}")?,
+                    None => f.write_str(" in a keyspace whose name is lost")?,
+                }
+                f.write_str(" may be missing or show older values")
+            }
+            Lost::KeyspaceNames => f.write_str("keyspaces may have lost their names and be called recovered-N"),
+            Lost::LogRecords(_) => {
+                f.write_str("log records are lost, so any key may be missing or show an older value")
+            }
+            Lost::Table(_) => f.write_str("a whole table is lost, so any key may be missing or show an older value"),
+            Lost::Manifest => f.write_str(
+                "the manifest is lost, so deleted keys and keyspaces may be back and keys may show older values",
+            ),
+        }?;
+        write!(f, " ({})", self.cause)
+    }
+}
+
+/// What a repair could not read. Key ranges are still in their stored form.
+#[derive(Default)]
+pub(crate) struct Unread {
+    pub(crate) ranges: Vec<(KeyRange, Error)>,
+    pub(crate) files: Vec<Loss>,
+}
+
+impl Unread {
+    fn note(&mut self, extent: Lost, cause: Error) -> Result<()> {
+        // Data in a newer format is not damaged, and must not be reported as lost.
+        if cause.kind() == ErrorKind::NewerFormat {
+            return Err(cause);
+        }
+        self.files.push(Loss { extent, cause });
+        Ok(())
+    }
+}
+
+impl Engine {
+    /// Writes into this database all that can be read in `source`, which is not changed.
+    pub(crate) fn salvage(&self, source: &Folder) -> Result<Unread> {
+        if !holds_database(source)? {
+            return Err(no_database(source));
+        }
+        let _lock = source.lock(false)?;
+        let mut unread = Unread::default();
+        let manifest = match Manifest::read(source) {
+            Ok((manifest, _)) => Some(manifest),
+            Err(cause) => unread.note(Lost::Manifest, cause).map(|()| None)?,
+        };
+        let store = TableStore::new(source.clone(), Seed(0), 0, 0);
+        let runs = match &manifest {
+            Some(manifest) => manifest.open_runs(&store),
+            None => runs_from_footers(&store, &mut unread)?,
+        };
+        let mut copier = Copier { target: self, batch: Entries::default() };
+        for run in runs.iter().rev() {
+            for range in run.deletions.ranges() {
+                range.delete(&mut copier.batch)?;
+                copier.write_if_full()?;
+            }
+            for table in &run.tables {
+                unread.ranges.extend(table.salvage(|entry| copier.copy(entry))?);
+            }
+        }
+        for (log, is_damaged) in salvage_logs(source, manifest.as_ref(), &mut unread)? {
+            log.batches()
+                .chain(log.stranded_batches().take_while(|_| is_damaged))
+                .flat_map(each_entry)
+                .try_for_each(|entry| copier.copy(entry))?;
+        }
+        self.write(&copier.batch, || Ok(()))?;
+        Ok(unread)
+    }
+}
+
+struct Copier<'a> {
+    target: &'a Engine,
+    batch: Entries,
+}
+
+impl Copier<'_> {
+    fn copy(&mut self, entry: Entry<'_>) -> Result<()> {
+        if entry.kind == Kind::DeleteRange || Space::split(entry.key).is_some() {
+            self.batch.push_entry(entry);
+        }
+        self.write_if_full()
+    }
+
+    fn write_if_full(&mut self) -> Result<()> {
+        if self.batch.bytes().len() >= BATCH_BYTES {
+            self.target.write(&self.batch, || Ok(()))?;
+            self.batch.clear();
+        }
+        Ok(())
+    }
+}
+
+/// Each table as a run of its own, newest first.
+fn runs_from_footers(store: &Arc<TableStore>, unread: &mut Unread) -> Result<Vec<Arc<Run>>> {
+    let mut tables = Vec::new();
+    for name in store.folder.files()?.into_iter().filter(|name| matches!(name, FileName::Table(_))) {
+        match store.folder.open(name, Access::Read).and_then(|file| TableMeta::from_footer(&file)) {
+            Ok(meta) => tables.push(meta),
+            Err(cause) => unread.note(Lost::Table(store.folder.path_of(name)), cause)?,
+        }
+    }
+    tables.sort_by_key(|meta| std::cmp::Reverse((meta.recency, meta.number)));
+    Ok(tables
+        .into_iter()
+        .map(|meta| Run::new(vec![Table::new(store, meta, Standing::Live).into()], Deletions::default()))
+        .collect())
+}
+
+/// The logs, oldest first, each with whether it is damaged. Only then do the records past a bad
+/// one count: past a torn tail they are writes that a power cut cancelled.
+fn salvage_logs(source: &Folder, manifest: Option<&Manifest>, unread: &mut Unread) -> Result<Vec<(LogContents, bool)>> {
+    if let Some(Ok(intact)) = manifest.map(|manifest| read_logs(source, manifest, Access::Read)) {
+        return Ok(intact.into_iter().map(|(_, contents)| (contents, false)).collect());
+    }
+    let names = manifest.map_or_else(|| source.files(), |manifest| Ok(manifest.files().collect()))?;
+    let (mut logs, mut vouched_for) = (Vec::new(), false);
+    for name in names.into_iter().rev() {
+        let FileName::Log(number) = name else { continue };
+        let read = source
+            .open(name, Access::Read)
+            .and_then(|file| LogContents::read(&file, file.size()?, number, manifest.map(|manifest| manifest.seed)));
+        let damage = read.as_ref().map_or_else(|cause| Some(cause.clone()), |log| log.check(vouched_for).err());
+        if let Ok(log) = read {
+            vouched_for |= log.vouches_for_older_logs();
+            logs.insert(0, (log, damage.is_some()));
+        }
+        damage.map_or(Ok(()), |cause| unread.note(Lost::LogRecords(source.path_of(name)), cause))?;
+    }
+    Ok(logs)
+}

@@ -50,7 +50,6 @@ pub(super) fn insert(block: &mut Block, hash: u64, probes: u32) {
 }
 
 /// The portable probe. It has no early exit, whose branch would be mispredicted half the time.
-#[inline]
 pub(super) fn contains(block: &Block, hash: u64, probes: u32) -> bool {
     let words = block.as_chunks::<8>().0;
     let mut all = 1;

@@ -13,7 +13,7 @@ use std::fmt;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::block::{self, BLOCK_BITS, BLOCK_BYTES, Block, MAX_PROBES};
-use super::cpu;
+use super::cpu::Cpu;
 use super::hash::scale;
 use super::sizing::BloomSize;
 use crate::error::{Error, ErrorKind, Result};
@@ -33,6 +33,7 @@ const BATCH_KEYS: usize = 32;
 pub struct BloomFilter {
     bits: Pages,
     probes: u32,
+    pub(super) cpu: Cpu,
 }
 
 impl BloomFilter {
@@ -41,7 +42,7 @@ impl BloomFilter {
     /// Fails where [`BloomSize::for_rate`] does, or if the memory cannot be allocated.
     pub fn with_rate(expected_items: u64, rate: f64) -> Result<Self> {
         let size = BloomSize::for_rate(expected_items, rate)?;
-        Ok(Self { bits: Pages::zeroed(size.length(1)?)?, probes: size.probes })
+        Ok(Self { bits: Pages::zeroed(size.length(1)?)?, probes: size.probes, cpu: Cpu::detect() })
     }
 
     /// Adds a key.
@@ -54,7 +55,7 @@ impl BloomFilter {
     #[inline]
     pub fn contains(&self, key: impl AsRef<[u8]>) -> bool {
         let hash = Self::key_hash(key.as_ref());
-        cpu::block_contains(self.block(hash), hash, self.probes)
+        self.cpu.block_contains(self.block(hash), hash, self.probes)
     }
 
     /// [`contains`](Self::contains) for each key, in order. It is faster, as the cache misses overlap.
@@ -70,7 +71,7 @@ impl BloomFilter {
                 count += 1;
             }
             answers
-                .extend(hashes[..count].iter().map(|&hash| cpu::block_contains(self.block(hash), hash, self.probes)));
+                .extend(hashes[..count].iter().map(|&hash| self.cpu.block_contains(self.block(hash), hash, self.probes)));
             if count < BATCH_KEYS {
                 return answers;
             }
@@ -167,7 +168,7 @@ impl BloomFilter {
     fn from_parts(source: &[u8], probes: u32) -> Result<Self> {
         let mut bits = Pages::zeroed(source.len())?;
         bits.copy_from_slice(source);
-        Ok(Self { bits, probes })
+        Ok(Self { bits, probes, cpu: Cpu::detect() })
     }
 
     #[inline(always)]

@@ -1,30 +1,71 @@
 //! Faster instructions, chosen at run time. Every path gives the same answers.
 //!
-//! Safety argument: the only unsafe acts are calls to functions compiled for AVX2, BMI and POPCNT,
-//! each made after `x86::available` has found all of those. The functions themselves are safe code.
+//! Safety argument: the only unsafe acts are calls to functions compiled for AVX2, BMI and POPCNT.
+//! They are made only through a [`Cpu`] whose private flag `detect` set on finding all of those.
+//! The functions themselves are safe code.
 #![allow(unsafe_code)]
 
 use super::block::{self, Block};
 
-/// Whether every probe of `hash` is set in `block`.
-#[inline(always)]
-pub(super) fn block_contains(block: &Block, hash: u64, probes: u32) -> bool {
+/// What this processor can do. Each filter keeps a copy, so that a query tests one byte at hand.
+#[derive(Clone, Copy)]
+pub(super) struct Cpu {
     #[cfg(target_arch = "x86_64")]
-    if x86::available() {
-        // SAFETY: the processor has the features.
-        return unsafe { x86::block_contains(block, hash, probes) };
-    }
-    block::contains(block, hash, probes)
+    avx2: bool,
 }
 
-/// Runs `work` compiled for the faster instructions, as far as it is marked `#[inline(always)]`.
-#[inline(always)]
-pub(super) fn accelerated<T>(work: impl FnOnce() -> T) -> T {
-    #[cfg(target_arch = "x86_64")]
-    if x86::available() {
-        // SAFETY: the processor has the features.
-        return unsafe { x86::run(work) };
+impl Cpu {
+    #[cfg(test)]
+    pub(super) const PORTABLE: Self = Self {
+        #[cfg(target_arch = "x86_64")]
+        avx2: false,
+    };
+
+    pub(super) fn detect() -> Self {
+        Self {
+            #[cfg(target_arch = "x86_64")]
+            avx2: is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("bmi1")
+                && is_x86_feature_detected!("bmi2")
+                && is_x86_feature_detected!("popcnt"),
+        }
     }
+
+    /// Whether every probe of `hash` is set in `block`.
+    #[inline(always)]
+    pub(super) fn block_contains(self, block: &Block, hash: u64, probes: u32) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        {
+            if self.avx2 {
+                // SAFETY: the processor has the features.
+                return unsafe { x86::block_contains(block, hash, probes) };
+            }
+            std::hint::cold_path();
+        }
+        block::contains(block, hash, probes)
+    }
+
+    /// Runs `work` compiled for the faster instructions, as far as it is marked `#[inline(always)]`.
+    #[inline(always)]
+    pub(super) fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        #[cfg(target_arch = "x86_64")]
+        {
+            if self.avx2 {
+                // SAFETY: the processor has the features.
+                return unsafe { x86::run(work) };
+            }
+            out_of_line(work)
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        work()
+    }
+}
+
+/// Keeps the rarely used copy of the work out of its caller.
+#[cfg(target_arch = "x86_64")]
+#[cold]
+#[inline(never)]
+fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
@@ -35,14 +76,6 @@ mod x86 {
     use bytemuck::cast;
 
     use super::block::{Block, LANES, MULTIPLIERS, POSITION_SHIFT, STEP};
-
-    #[inline(always)]
-    pub(super) fn available() -> bool {
-        is_x86_feature_detected!("avx2")
-            & is_x86_feature_detected!("bmi1")
-            & is_x86_feature_detected!("bmi2")
-            & is_x86_feature_detected!("popcnt")
-    }
 
     #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
     pub(super) fn run<T>(work: impl FnOnce() -> T) -> T {

@@ -2,6 +2,7 @@
 
 use std::iter::successors;
 
+use super::cpu::Cpu;
 use super::hash::{remix, seed};
 use super::kind::Filter;
 use super::shape::{Layout, Shape};
@@ -12,6 +13,7 @@ use crate::memory::{Pages, prefetch};
 pub(crate) struct TableFilter {
     shape: Shape,
     seed: u64,
+    pub(super) cpu: Cpu,
     /// Exactly `shape.memory_bytes()` long, which keeps every probe in bounds.
     bytes: Pages,
 }
@@ -19,19 +21,23 @@ pub(crate) struct TableFilter {
 impl TableFilter {
     /// `hashes` may repeat. Different salts give independent false positives.
     pub(crate) fn build(kind: Filter, hashes: &[u64], salt: u64) -> Result<Self> {
+        Self::build_on(Cpu::detect(), kind, hashes, salt)
+    }
+
+    pub(super) fn build_on(cpu: Cpu, kind: Filter, hashes: &[u64], salt: u64) -> Result<Self> {
         let (seed, keys) = (seed(salt), hashes.len() as u64);
         let (shape, bytes) = match kind {
             Filter::Bloom { bits_per_key } => {
-                let (layout, bytes) = table_bloom::build(hashes, seed, bits_per_key)?;
+                let (layout, bytes) = table_bloom::build(cpu, hashes, seed, bits_per_key)?;
                 (Shape::new(Layout::Bloom(layout), keys), bytes)
             }
             Filter::Ribbon { bits_per_key } => {
-                let (layout, bytes) = ribbon::build(hashes, seed, bits_per_key)?;
+                let (layout, bytes) = ribbon::build(cpu, hashes, seed, bits_per_key)?;
                 (Shape::new(Layout::Ribbon(layout), keys), bytes)
             }
             Filter::None => (Shape::NONE, Pages::zeroed(0)?),
         };
-        Ok(Self { shape, seed, bytes })
+        Ok(Self { shape, seed, cpu, bytes })
     }
 
     /// Takes a table's stored bytes, whatever they hold, and shrinks them if `resident` is smaller.
@@ -41,7 +47,7 @@ impl TableFilter {
             return Err(Error::new(ErrorKind::Corrupt, "a table's filter does not match its description"));
         }
         if resident == stored {
-            return Ok(Self { shape: stored, seed: seed(salt), bytes });
+            return Ok(Self { shape: stored, seed: seed(salt), cpu: Cpu::detect(), bytes });
         }
         let mut smaller = Pages::zeroed(resident.memory_bytes() as usize)?;
         match (stored.layout, resident.layout) {
@@ -49,7 +55,7 @@ impl TableFilter {
             (Layout::Ribbon(from), Layout::Ribbon(to)) => to.shrink(&from, &bytes, &mut smaller),
             _ => {}
         }
-        Ok(Self { shape: resident, seed: seed(salt), bytes: smaller })
+        Ok(Self { shape: resident, seed: seed(salt), cpu: Cpu::detect(), bytes: smaller })
     }
 
     pub(crate) fn shape(&self) -> Shape {
@@ -64,9 +70,9 @@ impl TableFilter {
     pub(crate) fn may_contain(&self, hash: u64) -> bool {
         let mixed = remix(hash, self.seed);
         if let Layout::Bloom(bloom) = &self.shape.layout {
-            bloom.contains(&self.bytes, mixed)
+            bloom.contains(self.cpu, &self.bytes, mixed)
         } else if let Layout::Ribbon(ribbon) = &self.shape.layout {
-            ribbon.contains(&self.bytes, mixed)
+            ribbon.contains(self.cpu, &self.bytes, mixed)
         } else {
             true
         }

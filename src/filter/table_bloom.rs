@@ -8,7 +8,7 @@
 //! A fold halves the filter by OR-ing each pair of neighbouring blocks. Stored filters have none.
 
 use super::block::{self, BLOCK_BITS, BLOCK_BYTES, Block, MAX_PROBES};
-use super::cpu;
+use super::cpu::Cpu;
 use super::hash::{remix, scale};
 use super::rate::{best_probes, block_rate};
 use crate::error::Result;
@@ -58,8 +58,8 @@ impl Layout {
     }
 
     #[inline(always)]
-    pub(super) fn contains(self, bytes: &[u8], mixed: u64) -> bool {
-        cpu::block_contains(self.block(bytes, mixed), mixed, self.probes.into())
+    pub(super) fn contains(self, cpu: Cpu, bytes: &[u8], mixed: u64) -> bool {
+        cpu.block_contains(self.block(bytes, mixed), mixed, self.probes.into())
     }
 
     /// Folds the bytes of an unfolded filter into this layout.
@@ -70,13 +70,13 @@ impl Layout {
     }
 }
 
-pub(super) fn build(hashes: &[u64], seed: u64, bits_per_key: f64) -> Result<(Layout, Pages)> {
+pub(super) fn build(cpu: Cpu, hashes: &[u64], seed: u64, bits_per_key: f64) -> Result<(Layout, Pages)> {
     let count = ((hashes.len() as f64 * bits_per_key / BLOCK_BITS as f64).round() as u32).max(1);
     let (probes, _) = best_probes(hashes.len() as u64, count.into());
     let layout = Layout { blocks: count, probes: probes as u8, folds: 0 };
     let mut bytes = Pages::zeroed(layout.bytes() as usize)?;
     let blocks = bytes.as_chunks_mut().0;
-    cpu::accelerated(
+    cpu.run(
         #[inline(always)]
         || {
             for (at, &hash) in hashes.iter().enumerate() {

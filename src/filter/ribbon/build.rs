@@ -8,7 +8,7 @@ use super::layout::{
     WORD_BYTES, bump, coefficients, fingerprint, last_layer_start,
 };
 use crate::error::{Error, Result};
-use crate::filter::cpu;
+use crate::filter::cpu::Cpu;
 use crate::filter::hash::{remix, scale};
 use crate::memory::Pages;
 
@@ -23,8 +23,8 @@ const MIN_WORDS: usize = 8;
 /// The ranges between a bucket's thresholds. The keys of one are bumped together.
 const ZONES: usize = THRESHOLDS.len() - 1;
 
-pub(in crate::filter) fn build(hashes: &[u64], seed: u64, bits_per_key: f64) -> Result<(Layout, Pages)> {
-    cpu::accelerated(
+pub(in crate::filter) fn build(cpu: Cpu, hashes: &[u64], seed: u64, bits_per_key: f64) -> Result<(Layout, Pages)> {
+    cpu.run(
         #[inline(always)]
         || {
             let mut band = Band::with_capacity(hashes.len());

@@ -4,7 +4,7 @@ use super::layout::{
     BLOCK_SLOTS, BUCKET_SLOTS, CODE_BITS, CODES_PER_BYTE, HEAD_COLUMNS, Layout, THRESHOLDS, WORD_BYTES, bump,
     coefficients, fingerprint, last_layer_start,
 };
-use crate::filter::cpu;
+use crate::filter::cpu::Cpu;
 use crate::filter::hash::scale;
 use crate::memory::prefetch;
 
@@ -39,8 +39,8 @@ impl Window {
 
 impl Layout {
     #[inline(always)]
-    pub(in crate::filter) fn contains(&self, bytes: &[u8], mixed: u64) -> bool {
-        cpu::accelerated(
+    pub(in crate::filter) fn contains(&self, cpu: Cpu, bytes: &[u8], mixed: u64) -> bool {
+        cpu.run(
             #[inline(always)]
             move || self.satisfies(bytes, mixed),
         )
@@ -56,7 +56,7 @@ impl Layout {
     }
 
     #[inline(always)]
-    pub(in crate::filter) fn satisfies(&self, bytes: &[u8], mixed: u64) -> bool {
+    fn satisfies(&self, bytes: &[u8], mixed: u64) -> bool {
         let (start, mixed) = self.locate(bytes, mixed);
         let (window, expected) = (Window::new(start, mixed), u64::from(fingerprint(mixed)));
         let words = bytes.as_chunks().0;

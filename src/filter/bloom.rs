@@ -70,8 +70,9 @@ impl BloomFilter {
                 prefetch(self.block(*hash));
                 count += 1;
             }
-            answers
-                .extend(hashes[..count].iter().map(|&hash| self.cpu.block_contains(self.block(hash), hash, self.probes)));
+            answers.extend(
+                hashes[..count].iter().map(|&hash| self.cpu.block_contains(self.block(hash), hash, self.probes)),
+            );
             if count < BATCH_KEYS {
                 return answers;
             }

@@ -97,10 +97,9 @@ mod x86 {
                 cast(_mm256_permutevar8x32_epi32(high, index)),
                 cast(products),
             );
-            let bit = _mm256_srli_epi32::<27>(_mm256_slli_epi32::<4>(products));
-            let clear =
-                !_mm256_movemask_ps(cast(_mm256_sllv_epi32(cast(words), _mm256_xor_si256(bit, _mm256_set1_epi32(31)))))
-                    as u32;
+            let positions = _mm256_srli_epi32::<{ POSITION_SHIFT as i32 }>(products);
+            let to_sign_bit = _mm256_andnot_si256(positions, _mm256_set1_epi32(31));
+            let clear = !_mm256_movemask_ps(cast(_mm256_sllv_epi32(cast(words), to_sign_bit))) as u32;
             if left <= LANES {
                 return clear & ((1 << left) - 1) == 0;
             }

@@ -13,7 +13,8 @@ use crate::filter::hash::{remix, scale};
 use crate::memory::Pages;
 
 /// Keys offered to each bucket of a bumping layer: more than fit, so that few slots stay empty.
-const BUCKET_KEYS: usize = 136;
+/// More still would save 0.2% of the memory, and slow both building and queries.
+const BUCKET_KEYS: usize = 132;
 /// This many keys are solved without bumping at little loss.
 const LAST_LAYER_KEYS: usize = 400;
 /// Seeds tried for the last layer before it is given more slots.
@@ -32,7 +33,7 @@ pub(in crate::filter) fn build(cpu: Cpu, hashes: &[u64], seed: u64, bits_per_key
             let mut layer = 0;
             let mut keys: Vec<u64> = hashes.iter().map(|&hash| remix(hash, seed)).collect();
             while layer < MAX_LAYERS - 1 && keys.len() > LAST_LAYER_KEYS {
-                let buckets = keys.len() / BUCKET_KEYS;
+                let buckets = (keys.len() + BUCKET_KEYS / 2) / BUCKET_KEYS;
                 keys = band.add_bumping_layer(&keys, buckets);
                 keys.iter_mut().for_each(|key| *key = bump(*key, layer));
                 // Repeats would only make the next layer larger than it needs to be.
@@ -128,35 +129,11 @@ impl Band {
     #[inline(always)]
     fn add_all(&mut self, keys: impl Iterator<Item = (usize, u64)>) -> bool {
         self.taken.clear();
-        for (start, key) in keys {
-            if !self.add(start, key) {
-                self.taken.iter().for_each(|&slot| self.rows[slot] = Row::default());
-                return false;
-            }
+        let added = eliminate(&mut self.rows, &mut self.taken, keys.map(Equation::new)).is_ok();
+        if !added {
+            self.taken.iter().for_each(|&slot| self.rows[slot] = Row::default());
         }
-        true
-    }
-
-    #[inline(always)]
-    fn add(&mut self, mut slot: usize, key: u64) -> bool {
-        let (mut coefficients, mut fingerprint) = (coefficients(key), fingerprint(key));
-        loop {
-            let row = &mut self.rows[slot];
-            if row.coefficients == 0 {
-                *row = Row { coefficients, fingerprint };
-                self.taken.push(slot);
-                return true;
-            }
-            coefficients ^= row.coefficients;
-            fingerprint ^= row.fingerprint;
-            if coefficients == 0 {
-                // A repeated key cancels out entirely, and is already satisfied.
-                return fingerprint == 0;
-            }
-            let skipped = coefficients.trailing_zeros();
-            coefficients >>= skipped;
-            slot += skipped as usize;
-        }
+        added
     }
 
     /// Writes the solution, from the last slot back, and the codes. Free slots are zero.
@@ -181,6 +158,68 @@ impl Band {
             }
         }
     }
+}
+
+/// An equation on its way to a free slot.
+struct Equation {
+    slot: usize,
+    coefficients: u64,
+    fingerprint: u32,
+}
+
+struct Contradiction;
+
+impl Equation {
+    #[inline(always)]
+    fn new((slot, key): (usize, u64)) -> Self {
+        Self { slot, coefficients: coefficients(key), fingerprint: fingerprint(key) }
+    }
+
+    /// Takes the slot if it is free, or else cancels its row and moves on. Returns whether it is done.
+    #[inline(always)]
+    fn step(&mut self, rows: &mut [Row], taken: &mut Vec<usize>) -> Result<bool, Contradiction> {
+        let row = &mut rows[self.slot];
+        if row.coefficients == 0 {
+            *row = Row { coefficients: self.coefficients, fingerprint: self.fingerprint };
+            taken.push(self.slot);
+            return Ok(true);
+        }
+        self.coefficients ^= row.coefficients;
+        self.fingerprint ^= row.fingerprint;
+        if self.coefficients == 0 {
+            // A repeated key cancels out entirely, and is already satisfied.
+            return if self.fingerprint == 0 { Ok(true) } else { Err(Contradiction) };
+        }
+        let skipped = self.coefficients.trailing_zeros();
+        self.coefficients >>= skipped;
+        self.slot += skipped as usize;
+        Ok(false)
+    }
+}
+
+/// Each step of an equation waits for its last, so two take turns to keep the processor busy.
+#[inline(always)]
+fn eliminate(
+    rows: &mut [Row],
+    taken: &mut Vec<usize>,
+    mut equations: impl Iterator<Item = Equation>,
+) -> Result<(), Contradiction> {
+    let Some(mut first) = equations.next() else { return Ok(()) };
+    let mut last = 'pairs: {
+        let Some(mut second) = equations.next() else { break 'pairs first };
+        loop {
+            if first.step(rows, taken)? {
+                let Some(next) = equations.next() else { break second };
+                first = next;
+            }
+            if second.step(rows, taken)? {
+                let Some(next) = equations.next() else { break first };
+                second = next;
+            }
+        }
+    };
+    while !last.step(rows, taken)? {}
+    Ok(())
 }
 
 /// A counting sort. Zone `z` of bucket `b` lies between bounds `b * ZONES + z` and the next.

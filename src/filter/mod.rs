@@ -24,6 +24,8 @@ mod shape;
 mod sizing;
 mod table;
 mod table_bloom;
+#[cfg(test)]
+mod tests;
 
 pub use bloom::BloomFilter;
 pub use counting::CountingBloomFilter;

@@ -13,7 +13,7 @@ use std::fmt;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::block::{self, BLOCK_BITS, BLOCK_BYTES, Block, MAX_PROBES};
-use super::cpu::Cpu;
+use super::cpu::{Cpu, Prober};
 use super::hash::scale;
 use super::sizing::BloomSize;
 use crate::error::{Error, ErrorKind, Result};
@@ -23,8 +23,8 @@ const MAGIC: [u8; 4] = *b"NPBF";
 const VERSION: u16 = 1;
 const HEADER_BYTES: usize = 16;
 
-/// Keys whose cache misses overlap in `contains_many`.
-const BATCH_KEYS: usize = 32;
+/// How far ahead of its probes `contains_many` hashes and prefetches.
+const LOOKAHEAD_KEYS: usize = 32;
 
 /// A set that never forgets a key and sometimes claims one that it was not given.
 ///
@@ -32,8 +32,7 @@ const BATCH_KEYS: usize = 32;
 /// is fixed, so filters can be exchanged; it is no defence against keys chosen to be false positives.
 pub struct BloomFilter {
     bits: Pages,
-    probes: u32,
-    pub(super) cpu: Cpu,
+    pub(super) prober: Prober,
 }
 
 impl BloomFilter {
@@ -42,7 +41,7 @@ impl BloomFilter {
     /// Fails where [`BloomSize::for_rate`] does, or if the memory cannot be allocated.
     pub fn with_rate(expected_items: u64, rate: f64) -> Result<Self> {
         let size = BloomSize::for_rate(expected_items, rate)?;
-        Ok(Self { bits: Pages::zeroed(size.length(1)?)?, probes: size.probes, cpu: Cpu::detect() })
+        Ok(Self { bits: Pages::zeroed(size.length(1)?)?, prober: Prober::new(Cpu::detect(), size.probes) })
     }
 
     /// Adds a key.
@@ -55,40 +54,49 @@ impl BloomFilter {
     #[inline]
     pub fn contains(&self, key: impl AsRef<[u8]>) -> bool {
         let hash = Self::key_hash(key.as_ref());
-        self.cpu.block_contains(self.block(hash), hash, self.probes)
+        self.prober.contains(self.block(hash), hash)
     }
 
     /// [`contains`](Self::contains) for each key, in order. It is faster, as the cache misses overlap.
     pub fn contains_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<bool> {
-        let mut keys = keys.into_iter();
-        let mut answers = Vec::with_capacity(keys.size_hint().0);
-        let mut hashes = [0; BATCH_KEYS];
-        loop {
-            let mut count = 0;
-            for (hash, key) in hashes.iter_mut().zip(&mut keys) {
-                *hash = Self::key_hash(key.as_ref());
-                prefetch(self.block(*hash));
-                count += 1;
-            }
-            answers.extend(
-                hashes[..count].iter().map(|&hash| self.cpu.block_contains(self.block(hash), hash, self.probes)),
-            );
-            if count < BATCH_KEYS {
-                return answers;
-            }
-        }
+        let (blocks, prober) = (self.blocks(), self.prober);
+        prober.cpu.run(
+            #[inline(always)]
+            move || {
+                // A local copy of the prober stays in registers.
+                let (keys, prober) = (keys.into_iter(), prober);
+                let mut answers = Vec::with_capacity(keys.size_hint().0);
+                let mut waiting = [(0, &blocks[0]); LOOKAHEAD_KEYS];
+                let mut count = 0;
+                for key in keys {
+                    let hash = Self::key_hash(key.as_ref());
+                    let block = &blocks[scale(hash, blocks.len())];
+                    prefetch(block);
+                    let (hash, block) = std::mem::replace(&mut waiting[count % LOOKAHEAD_KEYS], (hash, block));
+                    if count >= LOOKAHEAD_KEYS {
+                        answers.push(prober.contains(block, hash));
+                    }
+                    count += 1;
+                }
+                for at in answers.len()..count {
+                    let (hash, block) = waiting[at % LOOKAHEAD_KEYS];
+                    answers.push(prober.contains(block, hash));
+                }
+                answers
+            },
+        )
     }
 
     /// Adds every key of `other`, which must have been made with the same arguments.
     pub fn union(&mut self, other: &Self) -> Result<()> {
-        if (self.bits.len(), self.probes) != (other.bits.len(), other.probes) {
+        if (self.bits.len(), self.probes()) != (other.bits.len(), other.probes()) {
             return Err(Error::invalid(format!(
                 "cannot unite a filter of {} bytes and {} probes with one of {} bytes and {} probes; \
                  make both with the same items and rate",
                 self.bits.len(),
-                self.probes,
+                self.probes(),
                 other.bits.len(),
-                other.probes
+                other.probes()
             )));
         }
         block::merge(&mut self.bits, &other.bits);
@@ -103,13 +111,13 @@ impl BloomFilter {
         let set: u64 = self.blocks().iter().map(|block| u64::from(block::count_ones(block))).sum();
         let clear = (bits - set as f64).max(0.5) / bits;
         let set_by_one_key =
-            (1.0 - (1.0 - 1.0 / BLOCK_BITS as f64).powi(self.probes as i32)) / self.blocks().len() as f64;
+            (1.0 - (1.0 - 1.0 / BLOCK_BITS as f64).powi(self.probes() as i32)) / self.blocks().len() as f64;
         (clear.ln() / (-set_by_one_key).ln_1p()).round() as u64
     }
 
     /// The false-positive rate as the filter stands. It reads the whole filter.
     pub fn current_rate(&self) -> f64 {
-        let rate = |block| (f64::from(block::count_ones(block)) / BLOCK_BITS as f64).powi(self.probes as i32);
+        let rate = |block| (f64::from(block::count_ones(block)) / BLOCK_BITS as f64).powi(self.probes() as i32);
         self.blocks().iter().map(rate).sum::<f64>() / self.blocks().len() as f64
     }
 
@@ -120,7 +128,7 @@ impl BloomFilter {
 
     /// The bits that each key sets.
     pub fn probes(&self) -> u32 {
-        self.probes
+        self.prober.probes
     }
 
     /// The filter as versioned, checksummed bytes, the same on every platform.
@@ -128,7 +136,7 @@ impl BloomFilter {
         let mut bytes = Vec::with_capacity(HEADER_BYTES + self.bits.len() + size_of::<u32>());
         bytes.extend(MAGIC);
         bytes.extend(VERSION.to_le_bytes());
-        bytes.extend((self.probes as u16).to_le_bytes());
+        bytes.extend((self.probes() as u16).to_le_bytes());
         bytes.extend((self.blocks().len() as u64).to_le_bytes());
         bytes.extend_from_slice(&self.bits);
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
@@ -169,7 +177,7 @@ impl BloomFilter {
     fn from_parts(source: &[u8], probes: u32) -> Result<Self> {
         let mut bits = Pages::zeroed(source.len())?;
         bits.copy_from_slice(source);
-        Ok(Self { bits, probes, cpu: Cpu::detect() })
+        Ok(Self { bits, prober: Prober::new(Cpu::detect(), probes) })
     }
 
     #[inline(always)]
@@ -180,7 +188,7 @@ impl BloomFilter {
     #[inline]
     pub(crate) fn insert_hash(&mut self, hash: u64) {
         let blocks = self.bits.as_chunks_mut().0;
-        block::insert(&mut blocks[scale(hash, blocks.len())], hash, self.probes);
+        block::insert(&mut blocks[scale(hash, blocks.len())], hash, self.prober.probes);
     }
 
     #[inline(always)]
@@ -197,13 +205,13 @@ impl BloomFilter {
 impl Clone for BloomFilter {
     /// Panics if memory runs out, like cloning a `Vec`.
     fn clone(&self) -> Self {
-        Self::from_parts(&self.bits, self.probes).expect("memory for a copy of the filter")
+        Self::from_parts(&self.bits, self.probes()).expect("memory for a copy of the filter")
     }
 }
 
 impl PartialEq for BloomFilter {
     fn eq(&self, other: &Self) -> bool {
-        self.probes == other.probes && *self.bits == *other.bits
+        self.probes() == other.probes() && *self.bits == *other.bits
     }
 }
 
@@ -211,6 +219,6 @@ impl Eq for BloomFilter {}
 
 impl fmt::Debug for BloomFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BloomFilter").field("bytes", &self.bits.len()).field("probes", &self.probes).finish()
+        f.debug_struct("BloomFilter").field("bytes", &self.bits.len()).field("probes", &self.probes()).finish()
     }
 }

@@ -31,20 +31,6 @@ impl Cpu {
         }
     }
 
-    /// Whether every probe of `hash` is set in `block`.
-    #[inline(always)]
-    pub(super) fn block_contains(self, block: &Block, hash: u64, probes: u32) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        {
-            if self.avx2 {
-                // SAFETY: the processor has the features.
-                return unsafe { x86::block_contains(block, hash, probes) };
-            }
-            std::hint::cold_path();
-        }
-        block::contains(block, hash, probes)
-    }
-
     /// Runs `work` compiled for the faster instructions, as far as it is marked `#[inline(always)]`.
     #[inline(always)]
     pub(super) fn run<T>(self, work: impl FnOnce() -> T) -> T {
@@ -58,6 +44,48 @@ impl Cpu {
         }
         #[cfg(not(target_arch = "x86_64"))]
         work()
+    }
+}
+
+/// Tests Bloom blocks with a fixed number of probes.
+///
+/// Every instruction counts here: the shorter a query, the more cache misses a processor overlaps.
+#[derive(Clone, Copy)]
+pub(super) struct Prober {
+    pub(super) cpu: Cpu,
+    pub(super) probes: u32,
+    #[cfg(target_arch = "x86_64")]
+    lanes: x86::Lanes,
+}
+
+impl Prober {
+    pub(super) fn new(cpu: Cpu, probes: u32) -> Self {
+        Self {
+            cpu,
+            probes,
+            #[cfg(target_arch = "x86_64")]
+            lanes: x86::lanes(probes),
+        }
+    }
+
+    /// Whether every probe of `hash` is set in `block`.
+    #[inline(always)]
+    pub(super) fn contains(&self, block: &Block, hash: u64) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        {
+            if self.cpu.avx2 {
+                // SAFETY: the processor has the features.
+                return unsafe {
+                    if self.probes <= block::LANES {
+                        x86::step(block, hash, &self.lanes)
+                    } else {
+                        x86::steps(block, hash, self.probes)
+                    }
+                };
+            }
+            std::hint::cold_path();
+        }
+        block::contains(block, hash, self.probes)
     }
 }
 
@@ -77,36 +105,45 @@ mod x86 {
 
     use super::block::{Block, LANES, MULTIPLIERS, POSITION_SHIFT, STEP};
 
+    /// 1 in each lane that holds a probe, 0 in the others.
+    pub(super) type Lanes = [u32; LANES as usize];
+
+    #[inline]
+    pub(super) fn lanes(probes: u32) -> Lanes {
+        std::array::from_fn(|lane| u32::from((lane as u32) < probes))
+    }
+
     #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
     pub(super) fn run<T>(work: impl FnOnce() -> T) -> T {
         work()
     }
 
-    #[inline]
+    /// More probes than one step tests.
     #[target_feature(enable = "avx2")]
-    pub(super) fn block_contains(block: &Block, hash: u64, probes: u32) -> bool {
-        let [low, high]: [__m256i; 2] = cast(*block);
-        let (mut word, mut left) = (hash, probes);
-        loop {
-            word = word.wrapping_mul(STEP);
-            // A product's top bit picks the half block, the next three a word, the next five a bit.
-            let products = _mm256_mullo_epi32(_mm256_set1_epi64x(word as i64), cast(MULTIPLIERS));
-            let index = _mm256_srli_epi32::<{ POSITION_SHIFT as i32 + 5 }>(products);
-            let words = _mm256_blendv_ps(
-                cast(_mm256_permutevar8x32_epi32(low, index)),
-                cast(_mm256_permutevar8x32_epi32(high, index)),
-                cast(products),
-            );
-            let positions = _mm256_srli_epi32::<{ POSITION_SHIFT as i32 }>(products);
-            let to_sign_bit = _mm256_andnot_si256(positions, _mm256_set1_epi32(31));
-            let clear = !_mm256_movemask_ps(cast(_mm256_sllv_epi32(cast(words), to_sign_bit))) as u32;
-            if left <= LANES {
-                return clear & ((1 << left) - 1) == 0;
-            }
-            if clear as u8 != 0 {
+    pub(super) fn steps(block: &Block, mut hash: u64, mut probes: u32) -> bool {
+        while probes > LANES {
+            if !step(block, hash, &[1; LANES as usize]) {
                 return false;
             }
-            left -= LANES;
+            (hash, probes) = (hash.wrapping_mul(STEP), probes - LANES);
         }
+        step(block, hash, &lanes(probes))
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub(super) fn step(block: &Block, hash: u64, lanes: &Lanes) -> bool {
+        let word = hash.wrapping_mul(STEP);
+        let [low, high]: [__m256i; 2] = cast(*block);
+        // A product's top bit picks the half block, the next three a word, the next five a bit.
+        let products = _mm256_mullo_epi32(_mm256_set1_epi64x(word as i64), cast(MULTIPLIERS));
+        let index = _mm256_srli_epi32::<{ POSITION_SHIFT as i32 + 5 }>(products);
+        let bit = _mm256_and_si256(_mm256_srli_epi32::<{ POSITION_SHIFT as i32 }>(products), _mm256_set1_epi32(31));
+        let words = _mm256_blendv_ps(
+            cast(_mm256_permutevar8x32_epi32(low, index)),
+            cast(_mm256_permutevar8x32_epi32(high, index)),
+            cast(products),
+        );
+        _mm256_testc_si256(cast(words), _mm256_sllv_epi32(cast(*lanes), bit)) == 1
     }
 }

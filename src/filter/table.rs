@@ -2,7 +2,7 @@
 
 use std::iter::successors;
 
-use super::cpu::Cpu;
+use super::cpu::{Cpu, Prober};
 use super::hash::{remix, seed};
 use super::kind::Filter;
 use super::shape::{Layout, Shape};
@@ -13,7 +13,7 @@ use crate::memory::{Pages, prefetch};
 pub(crate) struct TableFilter {
     shape: Shape,
     seed: u64,
-    pub(super) cpu: Cpu,
+    pub(super) prober: Prober,
     /// Exactly `shape.memory_bytes()` long, which keeps every probe in bounds.
     bytes: Pages,
 }
@@ -37,7 +37,7 @@ impl TableFilter {
             }
             Filter::None => (Shape::NONE, Pages::zeroed(0)?),
         };
-        Ok(Self { shape, seed, cpu, bytes })
+        Ok(Self::new(cpu, shape, seed, bytes))
     }
 
     /// Takes a table's stored bytes, whatever they hold, and shrinks them if `resident` is smaller.
@@ -47,7 +47,7 @@ impl TableFilter {
             return Err(Error::new(ErrorKind::Corrupt, "a table's filter does not match its description"));
         }
         if resident == stored {
-            return Ok(Self { shape: stored, seed: seed(salt), cpu: Cpu::detect(), bytes });
+            return Ok(Self::new(Cpu::detect(), stored, seed(salt), bytes));
         }
         let mut smaller = Pages::zeroed(resident.memory_bytes() as usize)?;
         match (stored.layout, resident.layout) {
@@ -55,7 +55,12 @@ impl TableFilter {
             (Layout::Ribbon(from), Layout::Ribbon(to)) => to.shrink(&from, &bytes, &mut smaller),
             _ => {}
         }
-        Ok(Self { shape: resident, seed: seed(salt), cpu: Cpu::detect(), bytes: smaller })
+        Ok(Self::new(Cpu::detect(), resident, seed(salt), smaller))
+    }
+
+    fn new(cpu: Cpu, shape: Shape, seed: u64, bytes: Pages) -> Self {
+        let probes = if let Layout::Bloom(bloom) = shape.layout { bloom.probes.into() } else { 0 };
+        Self { shape, seed, prober: Prober::new(cpu, probes), bytes }
     }
 
     pub(crate) fn shape(&self) -> Shape {
@@ -70,9 +75,9 @@ impl TableFilter {
     pub(crate) fn may_contain(&self, hash: u64) -> bool {
         let mixed = remix(hash, self.seed);
         if let Layout::Bloom(bloom) = &self.shape.layout {
-            bloom.contains(self.cpu, &self.bytes, mixed)
+            self.prober.contains(bloom.block(&self.bytes, mixed), mixed)
         } else if let Layout::Ribbon(ribbon) = &self.shape.layout {
-            ribbon.contains(self.cpu, &self.bytes, mixed)
+            ribbon.contains(self.prober.cpu, &self.bytes, mixed)
         } else {
             true
         }

@@ -57,11 +57,6 @@ impl Layout {
         &bytes.as_chunks().0[self.index(mixed)]
     }
 
-    #[inline(always)]
-    pub(super) fn contains(self, cpu: Cpu, bytes: &[u8], mixed: u64) -> bool {
-        cpu.block_contains(self.block(bytes, mixed), mixed, self.probes.into())
-    }
-
     /// Folds the bytes of an unfolded filter into this layout.
     pub(super) fn shrink(self, stored: &[u8], target: &mut [u8]) {
         for (index, source) in stored.chunks_exact(BLOCK_BYTES).enumerate() {

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::{assert_rate, both_paths, hashes};
 use crate::error::ErrorKind;
 use crate::filter::block::{self, BLOCK_BYTES, MAX_PROBES};
-use crate::filter::cpu::Cpu;
+use crate::filter::cpu::{Cpu, Prober};
 use crate::filter::{BloomFilter, BloomSize, CountingBloomFilter};
 
 fn filled(items: u64, rate: f64, keys: impl IntoIterator<Item = u64>) -> BloomFilter {
@@ -27,7 +27,10 @@ fn vector_and_portable_probes_agree() {
             let cleared = rng.choice(&positions).unwrap();
             bits[cleared / 8] ^= 1 << (cleared % 8);
             for cpu in both_paths() {
-                assert_eq!(cpu.block_contains(&bits, hash, probes), !positions[..probes as usize].contains(cleared));
+                assert_eq!(
+                    Prober::new(cpu, probes).contains(&bits, hash),
+                    !positions[..probes as usize].contains(cleared)
+                );
             }
         }
     }
@@ -65,9 +68,9 @@ fn blocks_of_a_ten_billion_key_filter_keep_their_rate() {
     for random in hashes(2, (ITEMS * 20_000 / blocks) as usize) {
         block::insert(&mut sample[block_of(random)], hash_in(block_of(random), random), size.probes);
     }
-    let cpu = Cpu::detect();
+    let prober = Prober::new(Cpu::detect(), size.probes);
     assert_rate(size.rate, 4_000_000, |random| {
-        cpu.block_contains(&sample[block_of(random)], hash_in(block_of(random), random), size.probes)
+        prober.contains(&sample[block_of(random)], hash_in(block_of(random), random))
     });
 }
 

@@ -30,7 +30,7 @@ fn a_committed_filter_is_read_and_written_alike_on_both_paths() {
 
     let mut stored = BloomFilter::from_bytes(FROZEN_FILTER).unwrap();
     for cpu in both_paths() {
-        stored.cpu = cpu;
+        stored.prober.cpu = cpu;
         assert!(frozen_keys(300).all(|key| stored.contains(key)));
         assert!(!stored.contains("absent"));
     }
@@ -46,7 +46,7 @@ fn committed_table_filters_find_every_key_on_both_paths() {
         let shape = Shape::from_bytes(shape).unwrap();
         let mut filter = TableFilter::load(shape, pages(bytes), shape, SALT).unwrap();
         for cpu in both_paths() {
-            filter.cpu = cpu;
+            filter.prober.cpu = cpu;
             assert!(frozen_keys(count).all(|key| filter.may_contain(BloomFilter::key_hash(&key))));
             assert!(measured_rate(10_000, |hash| filter.may_contain(hash)) < 0.05);
         }
@@ -127,7 +127,7 @@ fn any_accepted_shape_is_safe_with_any_bytes() {
         for hash in (0..100).map(|_| rng.u64(..)) {
             filter.prefetch(hash);
             let [portable, fast] = both_paths().map(|cpu| {
-                filter.cpu = cpu;
+                filter.prober.cpu = cpu;
                 filter.may_contain(hash)
             });
             assert_eq!(portable, fast);

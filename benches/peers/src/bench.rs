@@ -1,0 +1,274 @@
+//! One table's worth of measuring: the same data and settings on several engines.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::data::Data;
+use crate::options::Options;
+use crate::publish::{self, count, scratch};
+use crate::report::{Row, Table, Targets};
+use crate::stores::{Class, Engine, Settings, Span, Store};
+use crate::system;
+use crate::work::load;
+use crate::work::mixes::{Kind, Workload};
+use crate::work::model::Model;
+use crate::work::script::Script;
+use crate::work::timing::{self, median, timed};
+
+pub const PUTS: Row = Row::nanos("puts", "single puts, settled");
+pub const BATCHES: Row = Row::nanos("batches", "batches of 1,000, per row, settled");
+pub const SIZE: Row = Row::new("size", "size on disk", "MB");
+pub const WRITTEN: Row = Row::new("written", "bytes written by the load", "MB");
+pub const SCAN: Row = Row::nanos("scan", "full scan, per row");
+
+pub const BATCH_ROWS: u64 = 1000;
+/// The B-trees' loads are not reported, so they take the quick way of few transactions.
+const B_TREE_BATCH_ROWS: u64 = 250_000;
+/// A workload that writes is cut short after this many times the length of a round.
+const WRITE_ROUNDS: u32 = 50;
+const MAX_FULL_SCANS: u8 = 3;
+
+pub struct Bench<'a> {
+    pub options: &'a Options,
+    /// Names the result files and the kept databases.
+    pub name: String,
+    pub data: Data,
+    pub settings: Settings,
+    pub engines: Vec<Engine>,
+    pub rounds: u8,
+    pub table: Table,
+    scratch: TempDir,
+    loaded: Vec<Engine>,
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(options: &'a Options, name: &str, data: Data, settings: Settings, engines: Vec<Engine>) -> Result<Self> {
+        let name = format!("{name}-{}", settings.class.name());
+        eprintln!("{name}, {} rows", data.rows);
+        let (rounds, scratch) = (options.rounds.unwrap_or(3), scratch(options)?);
+        Ok(Self {
+            options,
+            name,
+            data,
+            settings,
+            engines,
+            rounds,
+            table: Table::default(),
+            scratch,
+            loaded: Vec::new(),
+        })
+    }
+
+    /// A folder that goes when its handle does.
+    pub fn scratch(&self) -> Result<TempDir> {
+        scratch(self.options)
+    }
+
+    pub fn record(&mut self, row: Row, engine: Engine, value: f64) {
+        if self.options.wants(row) {
+            self.table.add(row, engine.name(), value);
+        }
+    }
+
+    /// Those of `among` that are to measure `row`.
+    pub fn engines_for(&self, row: Row, among: &[Engine]) -> Vec<Engine> {
+        self.engines.iter().copied().filter(|engine| among.contains(engine) && self.options.wants(row)).collect()
+    }
+
+    fn folder(&self, engine: Engine) -> PathBuf {
+        let parent = if self.options.keep { &self.options.dir } else { self.scratch.path() };
+        parent.join(format!("{}-{}-{}", self.name, self.data.rows, engine.name()))
+    }
+
+    /// The folder of the engine's loaded and settled database, which `fill` makes unless a kept one will do.
+    pub fn loaded_by(&mut self, engine: Engine, fill: fn(&mut Self, Engine, &Path) -> Result<()>) -> Result<PathBuf> {
+        let folder = self.folder(engine);
+        let stale = engine.is_lsm() && self.options.wants(BATCHES) && !self.loaded.contains(&engine);
+        if stale && folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        if !folder.exists() {
+            // Under another name at first, so that an interrupted load is never reused.
+            let partial = self.scratch.path().join("loading");
+            fill(self, engine, &partial).with_context(|| format!("loading {}", engine.name()))?;
+            fs::rename(partial, &folder)?;
+            system::sync_disk(&folder)?;
+            self.loaded.push(engine);
+        }
+        Ok(folder)
+    }
+
+    pub fn loaded(&mut self, engine: Engine) -> Result<PathBuf> {
+        self.loaded_by(engine, Self::fill)
+    }
+
+    fn fill(&mut self, engine: Engine, folder: &Path) -> Result<()> {
+        for (row, value) in load_in_batches(engine, folder, &self.settings, &self.data)? {
+            self.record(row, engine, value);
+        }
+        Ok(())
+    }
+
+    /// Records `row` as the time a row that `load` takes to fill a new database, which is then thrown away.
+    pub fn measure_load(&mut self, row: Row, engine: Engine, load: Load) -> Result<()> {
+        let nanos = time_load(engine, self.scratch()?.path(), &self.settings, &self.data, load)?;
+        self.record(row, engine, nanos);
+        Ok(())
+    }
+
+    /// The loaded database, to be written to: a copy if it is to be kept. No clean read of it may follow.
+    pub fn writable(&mut self, engine: Engine) -> Result<PathBuf> {
+        let (loaded, own) = (self.loaded(engine)?, self.scratch.path().join(format!("writable-{}", engine.name())));
+        if self.options.keep {
+            system::copy_folder(&loaded, &own)?;
+        } else {
+            fs::rename(loaded, &own)?;
+        }
+        Ok(own)
+    }
+
+    pub fn measure_puts(&mut self) -> Result<()> {
+        for engine in self.engines_for(PUTS, &Engine::LSMS) {
+            self.measure_load(PUTS, engine, load::by_puts)?;
+        }
+        Ok(())
+    }
+
+    pub fn measure_batches(&mut self) -> Result<()> {
+        if [BATCHES, WRITTEN, SIZE].into_iter().any(|row| self.options.wants(row)) {
+            for engine in self.engines.clone().into_iter().filter(|engine| engine.is_lsm()) {
+                let bytes = system::disk_bytes(&self.loaded(engine)?)?;
+                self.record(SIZE, engine, bytes as f64 / 1e6);
+            }
+        }
+        Ok(())
+    }
+
+    fn open_warm(&self, engine: Engine, folder: &Path) -> Result<Box<dyn Store>> {
+        let store = engine.open(folder, &self.settings)?;
+        store.settle()?;
+        match self.settings.class {
+            Class::Tuned => load::warm(&*store, &self.data)?,
+            Class::Small => load::check_sample(&*store, &self.data, 0)?,
+        }
+        Ok(store)
+    }
+
+    /// Records each engine's median of `round`. Engines take turns, so that the machine's drift reaches all alike.
+    pub fn take_turns(
+        &mut self,
+        row: Row,
+        rounds: u8,
+        stores: &[(Engine, Box<dyn Store>)],
+        round: impl Fn(&dyn Store, &Data, u8) -> Result<f64>,
+    ) -> Result<()> {
+        let mut samples = vec![Vec::new(); stores.len()];
+        for number in 0..rounds {
+            for ((engine, store), samples) in stores.iter().zip(&mut samples) {
+                let sample = round(&**store, &self.data, number);
+                samples.push(sample.with_context(|| format!("{} on {}", row.name, engine.name()))?);
+            }
+        }
+        stores.iter().zip(samples).for_each(|((engine, _), samples)| self.record(row, *engine, median(samples)));
+        Ok(())
+    }
+
+    /// Times those of `workloads` that only read and, if `full_scan`, a scan of everything.
+    pub fn measure_reads(&mut self, workloads: &[Workload], full_scan: bool) -> Result<()> {
+        let reads = workloads.iter().filter(|workload| self.options.wants(workload.row));
+        let reads: Vec<_> = reads
+            .filter_map(|workload| match workload.kind {
+                Kind::Reads { threads } => Some((workload, threads)),
+                Kind::Writes { .. } => None,
+            })
+            .collect();
+        let full_scan = full_scan && self.options.wants(SCAN);
+        if reads.is_empty() && !full_scan {
+            return Ok(());
+        }
+        let mut stores = Vec::new();
+        for engine in self.engines.clone() {
+            let folder = self.loaded(engine)?;
+            stores.push((engine, self.open_warm(engine, &folder)?));
+        }
+        let length = self.options.round();
+        for (index, (workload, threads)) in (0..).zip(reads) {
+            self.take_turns(workload.row, self.rounds, &stores, |store, data, round| {
+                let seed = index << 8 | u64::from(round);
+                Ok(timing::read_round(store, data, workload.mix, threads, seed, length)?
+                    / workload.keys_per_operation as f64)
+            })?;
+        }
+        if full_scan {
+            let expected = Model::new(&self.data).full_scan();
+            self.take_turns(SCAN, self.rounds.min(MAX_FULL_SCANS), &stores, |store, data, _| {
+                let (nanos, rows) = timed(|| store.session().scan(Span::All, usize::MAX))?;
+                ensure!(rows == expected, "wrong rows");
+                Ok(nanos / data.rows as f64)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Times those of `workloads` that write, one engine at a time, settling after each.
+    pub fn measure_writes(&mut self, workloads: &[Workload]) -> Result<()> {
+        let writes = workloads.iter().filter(|workload| self.options.wants(workload.row));
+        let writes: Vec<_> = writes
+            .filter_map(|workload| match workload.kind {
+                Kind::Reads { .. } => None,
+                Kind::Writes { rows_per_operation } => Some((workload, self.data.rows.div_ceil(rows_per_operation))),
+            })
+            .collect();
+        let (data, limit) = (self.data.clone(), self.options.round() * WRITE_ROUNDS);
+        for engine in self.engines.clone().into_iter().filter(|engine| engine.is_lsm() && !writes.is_empty()) {
+            let folder = self.writable(engine)?;
+            let store = self.open_warm(engine, &folder)?;
+            let mut script = Script::new(&data, 1);
+            for &(workload, operations) in &writes {
+                store.settle()?;
+                let nanos = timing::play(&*store, &mut script, workload.mix, operations, limit)
+                    .with_context(|| format!("{} on {}", workload.row.name, engine.name()))?;
+                self.record(workload.row, engine, nanos / workload.keys_per_operation as f64);
+            }
+            drop(store);
+            fs::remove_dir_all(folder)?;
+        }
+        Ok(())
+    }
+
+    /// Prints and saves the table. Returns how many rows it has.
+    pub fn finish(self, title: &str, targets: Targets) -> Result<usize> {
+        let heading = format!("{title}; {} rows; {}", count(self.data.rows), self.settings.class.name());
+        publish::table(self.options, &self.name, &heading, &self.table, targets)
+    }
+}
+
+pub type Load = fn(&dyn Store, &Data) -> Result<()>;
+
+/// Nanoseconds a row for `load` to fill a new database and for that to settle.
+fn time_load(engine: Engine, folder: &Path, settings: &Settings, data: &Data, load: Load) -> Result<f64> {
+    let store = engine.open(folder, settings)?;
+    system::sync_disk(folder)?;
+    let (nanos, ()) = timed(|| load(&*store, data).and_then(|()| store.settle()))?;
+    load::check_sample(&*store, data, 0)?;
+    Ok(nanos / data.rows as f64)
+}
+
+/// Fills a new database, and returns the figures of that load.
+pub fn load_in_batches(
+    engine: Engine,
+    folder: &Path,
+    settings: &Settings,
+    data: &Data,
+) -> Result<Vec<(Row<'static>, f64)>> {
+    if !engine.is_lsm() {
+        time_load(engine, folder, settings, data, |store, data| load::by_batches(store, data, B_TREE_BATCH_ROWS, 0))?;
+        return Ok(Vec::new());
+    }
+    let before = system::bytes_written()?;
+    let nanos = time_load(engine, folder, settings, data, |store, data| load::by_batches(store, data, BATCH_ROWS, 0))?;
+    Ok(vec![(BATCHES, nanos), (WRITTEN, (system::bytes_written()? - before) as f64 / 1e6)])
+}

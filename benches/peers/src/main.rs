@@ -1,0 +1,51 @@
+//! Times nopedb beside other embedded stores. README.md has the method.
+
+mod bench;
+mod chart;
+mod data;
+mod digest;
+mod options;
+mod publish;
+mod report;
+mod stores;
+mod suites;
+mod system;
+mod work;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use options::{Options, Suite};
+
+fn run(options: &Options) -> Result<()> {
+    if let Some(stage) = options.stage {
+        return suites::growth::run_stage(options, stage);
+    }
+    for suite in &options.suites {
+        let start = Instant::now();
+        let made = match suite {
+            Suite::Main => suites::main_table::run(options)?,
+            Suite::Wide => suites::wide::run(options)?,
+            Suite::Filters => suites::filters::run(options)?,
+            Suite::Growth => suites::growth::run(options)?,
+            Suite::Junk => suites::junk::run(options)?,
+            Suite::Chart => chart::run(options)?,
+        };
+        ensure!(made > 0, "the options select nothing in this suite");
+        eprintln!("took {:.0} s", start.elapsed().as_secs_f64());
+    }
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    match run(&Options::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+use crate::data::Keys;
+use crate::report::Row;
+use crate::stores::{Class, Engine};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Suite {
+    /// Gets, puts and scans on every engine
+    Main,
+    /// Other sizes, keys, values and features, beside RocksDB and fjall
+    Wide,
+    /// Reads per miss, beside RocksDB at equal filter bytes
+    Filters,
+    /// Memory, opening, recovery, space and worst latencies
+    Growth,
+    /// Half-absent lookups beside SQLite, directly and over HTTP
+    Junk,
+    /// Draws the charts from the results of main and filters
+    Chart,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Shape {
+    Random,
+    Url,
+}
+
+impl Shape {
+    pub const ALL: [Self; 2] = [Self::Random, Self::Url];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Random => "random",
+            Self::Url => "url",
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Random => "random 16-byte keys",
+            Self::Url => "URL-like keys",
+        }
+    }
+
+    pub fn keys(self) -> Keys {
+        match self {
+            Self::Random => Keys::Random,
+            Self::Url => Keys::Url,
+        }
+    }
+}
+
+/// Times nopedb beside other embedded stores, checking every answer. Lists are separated by commas.
+#[derive(Parser)]
+pub struct Options {
+    #[arg(default_value = "main")]
+    pub suites: Vec<Suite>,
+    /// Default: all that the suite compares
+    #[arg(long, value_delimiter = ',')]
+    pub engines: Vec<Engine>,
+    /// Default: both in main and wide, small in growth
+    #[arg(long, value_delimiter = ',')]
+    pub classes: Vec<Class>,
+    /// The key shapes of main. Default: both
+    #[arg(long, value_delimiter = ',')]
+    pub keys: Vec<Shape>,
+    /// The cases of wide or filters; an unknown one lists them
+    #[arg(long, value_delimiter = ',')]
+    pub cases: Vec<String>,
+    /// Rows to load, such as 200k or 5m. Default: 1m in wide and junk, else 5m
+    #[arg(long, value_parser = parse_rows)]
+    pub rows: Option<u64>,
+    /// Measure only these rows, named as in the tables' first column
+    #[arg(long, value_delimiter = ',')]
+    pub only: Vec<String>,
+    /// Leave these rows out
+    #[arg(long, value_delimiter = ',')]
+    pub skip: Vec<String>,
+    /// Rounds to take the median of. Default: 5 in main, else 3
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
+    pub rounds: Option<u8>,
+    /// The length of a round
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=3_600_000))]
+    pub round_ms: u64,
+    /// Keep loaded databases, and reuse them unless the row "batches" is measured
+    #[arg(long)]
+    pub keep: bool,
+    /// Where databases go
+    #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/data"))]
+    pub dir: PathBuf,
+    /// Where each table goes, as Markdown and as TSV
+    #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/results"))]
+    pub out: PathBuf,
+    /// Where the charts go
+    #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/img"))]
+    pub images: PathBuf,
+    /// Real keys, one a line
+    #[arg(long, default_value = "/usr/share/dict/polish")]
+    pub words: PathBuf,
+    /// Runs one stage of growth in this process, on the database in --dir
+    #[arg(long, hide = true)]
+    pub stage: Option<Stage>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Stage {
+    Load,
+    Sustain,
+}
+
+fn parse_rows(text: &str) -> Result<u64, &'static str> {
+    let text = text.to_lowercase();
+    let scaled = [("k", 1000), ("m", 1_000_000), ("", 1)]
+        .into_iter()
+        .find_map(|(suffix, scale)| text.strip_suffix(suffix)?.parse::<u64>().ok()?.checked_mul(scale));
+    scaled.filter(|rows| (1000..=1_000_000_000).contains(rows)).ok_or("expected a count from 1k to 1000m")
+}
+
+/// Those of `offered` that were asked for, or all of them if none was named.
+pub fn chosen<T: Copy + PartialEq>(asked: &[T], offered: &[T]) -> Vec<T> {
+    offered.iter().copied().filter(|item| asked.is_empty() || asked.contains(item)).collect()
+}
+
+impl Options {
+    pub fn wants(&self, row: Row) -> bool {
+        let named_in = |names: &[String]| names.iter().any(|name| name == row.name);
+        (self.only.is_empty() || named_in(&self.only)) && !named_in(&self.skip)
+    }
+
+    pub fn round(&self) -> Duration {
+        Duration::from_millis(self.round_ms)
+    }
+
+    /// The cases that were asked for, or else the usual ones.
+    pub fn cases<'a>(&self, usual: &[&'a str], on_request: &[&'a str]) -> anyhow::Result<Vec<&'a str>> {
+        let all = [usual, on_request].concat();
+        let known = |asked: &String| {
+            let case = all.iter().copied().find(|case| case == asked);
+            case.ok_or_else(|| anyhow::anyhow!("no case {asked:?}; there are {}", all.join(", ")))
+        };
+        if self.cases.is_empty() { Ok(usual.to_vec()) } else { self.cases.iter().map(known).collect() }
+    }
+}

@@ -1,0 +1,142 @@
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use fjall::config::{CompressionPolicy, HashRatioPolicy, PartitioningPolicy, PinningPolicy};
+use fjall::{
+    CompressionType, Database, Guard, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, OptimisticTxDatabase,
+    OwnedWriteBatch, PersistMode, Readable,
+};
+
+use super::{Class, RowSink, Session, Settings, Span, Store, keyspace_of};
+use crate::digest;
+
+/// Only `transact` goes through the transactional layer.
+struct Fjall {
+    keyspaces: Vec<Keyspace>,
+    db: Database,
+    transactional: OptimisticTxDatabase,
+    synced: bool,
+}
+
+fn keyspace_options(settings: &Settings) -> KeyspaceCreateOptions {
+    let mut options = KeyspaceCreateOptions::default().max_memtable_size(settings.write_buffer_bytes as u64);
+    if settings.class == Class::Tuned {
+        options = options
+            .data_block_compression_policy(CompressionPolicy::disabled())
+            .data_block_hash_ratio_policy(HashRatioPolicy::all(1.33))
+            .filter_block_pinning_policy(PinningPolicy::all(true))
+            .index_block_pinning_policy(PinningPolicy::all(true))
+            .filter_block_partitioning_policy(PartitioningPolicy::all(false))
+            .index_block_partitioning_policy(PartitioningPolicy::all(false));
+    }
+    let separation = || KvSeparationOptions::default().compression(CompressionType::None);
+    options.with_kv_separation(settings.separate_values.then(separation))
+}
+
+pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
+    let transactional = OptimisticTxDatabase::builder(folder).cache_size(settings.cache_bytes as u64).open()?;
+    let db = transactional.inner().clone();
+    let keyspaces = settings.keyspace_names().map(|name| db.keyspace(&name, || keyspace_options(settings)));
+    let keyspaces = keyspaces.collect::<Result<_, _>>()?;
+    Ok(Box::new(Fjall { keyspaces, db, transactional, synced: settings.synced }))
+}
+
+impl Fjall {
+    fn batch(&self, capacity: usize) -> OwnedWriteBatch {
+        let mode = if self.synced { PersistMode::SyncData } else { PersistMode::Buffer };
+        OwnedWriteBatch::with_capacity(self.db.clone(), capacity).durability(Some(mode))
+    }
+}
+
+impl Store for Fjall {
+    fn session(&self) -> Box<dyn Session + '_> {
+        Box::new(self)
+    }
+
+    /// fjall has no call that waits for compaction, so this polls until it has been idle three times in a row.
+    fn settle(&self) -> Result<()> {
+        for keyspace in &self.keyspaces {
+            keyspace.rotate_memtable()?;
+        }
+        let mut idle_polls = 0;
+        while idle_polls < 3 {
+            std::thread::sleep(Duration::from_millis(1));
+            let flushing = self.keyspaces.iter().any(|keyspace| keyspace.sealed_memtable_count() > 0);
+            idle_polls = if flushing || self.db.active_compactions() > 0 { 0 } else { idle_polls + 1 };
+        }
+        Ok(())
+    }
+
+    fn ingest(&self, source: &dyn Fn(&mut RowSink) -> Result<()>) -> Result<()> {
+        let mut ingestion = self.keyspaces[0].start_ingestion()?;
+        source(&mut |key, value| Ok(ingestion.write(key, value)?))?;
+        Ok(ingestion.finish()?)
+    }
+
+    /// fjall has no range deletion, so this removes each key.
+    fn delete_range(&self, from: &[u8], until: &[u8]) -> Result<()> {
+        let mut batch = self.batch(0);
+        for row in self.keyspaces[0].range(from..until) {
+            batch.remove(&self.keyspaces[0], row.key()?);
+        }
+        Ok(batch.commit()?)
+    }
+}
+
+fn digest_rows(rows: impl Iterator<Item = Guard>, limit: usize) -> Result<u64> {
+    rows.take(limit).try_fold(0, |rows, row| {
+        let (key, value) = row.into_inner()?;
+        Ok(digest::then_row(rows, &key, &value))
+    })
+}
+
+impl Session for &Fjall {
+    fn get(&mut self, key: &[u8]) -> Result<u64> {
+        Ok(digest::found(keyspace_of(&self.keyspaces, key).get(key)?.as_deref()))
+    }
+
+    fn write_batch(&mut self, keys: &[&[u8]], values: &[&[u8]]) -> Result<()> {
+        let mut batch = self.batch(keys.len());
+        for (&key, &value) in keys.iter().zip(values) {
+            batch.insert(keyspace_of(&self.keyspaces, key), key, value);
+        }
+        Ok(batch.commit()?)
+    }
+
+    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        keyspace_of(&self.keyspaces, key).insert(key, value)?;
+        if self.synced {
+            self.db.persist(PersistMode::SyncData)?;
+        }
+        Ok(())
+    }
+
+    fn scan(&mut self, span: Span, limit: usize) -> Result<u64> {
+        let keyspace = &self.keyspaces[0];
+        match span {
+            Span::All => digest_rows(keyspace.iter(), limit),
+            Span::From(key) => digest_rows(keyspace.range(key..), limit),
+            Span::BackFrom(key) => digest_rows(keyspace.range(..=key).rev(), limit),
+            Span::Prefix(prefix) => digest_rows(keyspace.prefix(prefix), limit),
+        }
+    }
+
+    fn get_in_snapshot(&mut self, keys: &[&[u8]]) -> Result<u64> {
+        let snapshot = self.db.snapshot();
+        keys.iter().try_fold(0, |read, key| {
+            Ok(digest::then(read, digest::found(snapshot.get(&self.keyspaces[0], key)?.as_deref())))
+        })
+    }
+
+    fn transact(&mut self, keys: &[&[u8]], values: &[&[u8]]) -> Result<u64> {
+        let mut transaction = self.transactional.write_tx()?;
+        let mut read = 0;
+        for (&key, &value) in keys.iter().zip(values) {
+            read = digest::then(read, digest::found(transaction.get(&self.keyspaces[0], key)?.as_deref()));
+            transaction.insert(&self.keyspaces[0], key, value);
+        }
+        transaction.commit()??;
+        Ok(read)
+    }
+}

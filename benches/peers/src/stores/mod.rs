@@ -1,0 +1,237 @@
+//! One interface over every engine. Reads return digests of their answers.
+
+mod fjall;
+mod lmdb;
+mod nopedb;
+mod redb;
+mod rocksdb;
+mod rocksdb_optimistic;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use crate::digest;
+
+/// The most keys in one call of `get_many` or `claim_many`.
+pub const MANY: usize = 64;
+
+/// Long enough that no row expires during a run.
+const TIME_TO_LIVE: Duration = Duration::from_secs(30 * 24 * 3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Engine {
+    Nopedb,
+    Rocksdb,
+    Fjall,
+    Lmdb,
+    Redb,
+}
+
+impl Engine {
+    pub const ALL: [Self; 5] = [Self::Nopedb, Self::Rocksdb, Self::Fjall, Self::Lmdb, Self::Redb];
+    pub const LSMS: [Self; 3] = [Self::Nopedb, Self::Rocksdb, Self::Fjall];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nopedb => "nopedb",
+            Self::Rocksdb => "RocksDB",
+            Self::Fjall => "fjall",
+            Self::Lmdb => "LMDB",
+            Self::Redb => "redb",
+        }
+    }
+
+    pub fn is_lsm(self) -> bool {
+        Self::LSMS.contains(&self)
+    }
+
+    pub fn open(self, folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
+        std::fs::create_dir_all(folder)?;
+        match self {
+            Self::Nopedb => nopedb::open(folder, settings),
+            Self::Rocksdb if settings.transactions => rocksdb_optimistic::open(folder, settings),
+            Self::Rocksdb => rocksdb::open(folder, settings),
+            Self::Fjall => fjall::open(folder, settings),
+            Self::Lmdb => lmdb::open(folder, settings),
+            Self::Redb => redb::open(folder, settings),
+        }
+        .with_context(|| format!("opening {} in {}", self.name(), folder.display()))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Class {
+    /// A 32 MiB cache, with compression
+    Small,
+    /// A 2 GiB cache, and the peers set for speed
+    Tuned,
+}
+
+impl Class {
+    pub const ALL: [Self; 2] = [Self::Small, Self::Tuned];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Small => "small",
+            Self::Tuned => "tuned",
+        }
+    }
+}
+
+/// A kind of filter and its stored bits a key.
+#[derive(Clone, Copy)]
+pub enum Filter {
+    Bloom(f64),
+    Ribbon(f64),
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub class: Class,
+    pub cache_bytes: usize,
+    /// Table and level sizes follow from it.
+    pub write_buffer_bytes: usize,
+    pub filter: Filter,
+    /// Whether a write waits for the device, and not just for the operating system.
+    pub synced: bool,
+    /// A power of two. A key's last byte chooses its keyspace.
+    pub keyspaces: usize,
+    pub expiry: bool,
+    pub transactions: bool,
+    /// Whether the peers keep values in files of their own.
+    pub separate_values: bool,
+}
+
+impl Settings {
+    pub fn new(class: Class) -> Self {
+        Self {
+            class,
+            cache_bytes: if class == Class::Tuned { 2 << 30 } else { 32 << 20 },
+            write_buffer_bytes: 64 << 20,
+            filter: Filter::Bloom(10.0),
+            synced: false,
+            keyspaces: 1,
+            expiry: false,
+            transactions: false,
+            separate_values: false,
+        }
+    }
+
+    fn keyspace_names(&self) -> impl Iterator<Item = String> {
+        std::iter::once("default".to_owned()).chain((1..self.keyspaces).map(|number| format!("space{number}")))
+    }
+}
+
+#[inline]
+fn keyspace_of<'a, T>(keyspaces: &'a [T], key: &[u8]) -> &'a T {
+    &keyspaces[usize::from(key.last().copied().unwrap_or(0)) & (keyspaces.len() - 1)]
+}
+
+#[derive(Clone, Copy)]
+pub enum Span<'a> {
+    All,
+    /// Forward from a key, inclusive.
+    From(&'a [u8]),
+    /// Backward from a key, inclusive.
+    BackFrom(&'a [u8]),
+    Prefix(&'a [u8]),
+}
+
+/// Takes a key and its value.
+pub type RowSink<'a> = dyn FnMut(&[u8], &[u8]) -> Result<()> + 'a;
+
+/// An open database. Dropping it closes it.
+pub trait Store: Sync {
+    fn session(&self) -> Box<dyn Session + '_>;
+
+    /// Flushes, then waits until no background work is due. Forces no compaction.
+    fn settle(&self) -> Result<()>;
+
+    /// Stores, bypassing the log, the rows that `source` hands out. The peers need them sorted.
+    fn ingest(&self, _source: &dyn Fn(&mut RowSink) -> Result<()>) -> Result<()> {
+        bail!("no bulk load")
+    }
+
+    fn delete_range(&self, _from: &[u8], _until: &[u8]) -> Result<()> {
+        bail!("no range deletion")
+    }
+
+    fn checkpoint(&self, _to: &Path) -> Result<()> {
+        bail!("no checkpoints")
+    }
+
+    fn compact(&self) -> Result<()> {
+        bail!("no full compaction")
+    }
+
+    fn filter_bytes(&self) -> Result<u64> {
+        bail!("no count of filter bytes")
+    }
+
+    /// Memory held by filters and indexes, outside the cache.
+    fn resident_bytes(&self) -> Result<u64> {
+        bail!("no count of resident bytes")
+    }
+}
+
+/// One thread's run of calls, through which an engine may reuse a read transaction or an iterator.
+/// It sees its own writes.
+pub trait Session {
+    fn get(&mut self, key: &[u8]) -> Result<u64>;
+
+    fn write_batch(&mut self, keys: &[&[u8]], values: &[&[u8]]) -> Result<()>;
+
+    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.write_batch(&[key], &[value])
+    }
+
+    fn scan(&mut self, span: Span, limit: usize) -> Result<u64>;
+
+    fn get_many(&mut self, keys: &[&[u8]], digests: &mut [u64]) -> Result<()> {
+        for (key, digest) in keys.iter().zip(digests) {
+            *digest = self.get(key)?;
+        }
+        Ok(())
+    }
+
+    /// Stores the key if it is absent. The peers take no lock for this, so theirs is not atomic.
+    fn claim(&mut self, key: &[u8], value: &[u8]) -> Result<bool> {
+        let absent = self.get(key)? == digest::ABSENT;
+        if absent {
+            self.put(key, value)?;
+        }
+        Ok(absent)
+    }
+
+    /// `claim` for distinct keys, in one write.
+    fn claim_many(&mut self, keys: &[&[u8]], values: &[&[u8]]) -> Result<Vec<bool>> {
+        let mut digests = [0; MANY];
+        self.get_many(keys, &mut digests)?;
+        let won: Vec<bool> = digests[..keys.len()].iter().map(|&found| found == digest::ABSENT).collect();
+        let (keys, values): (Vec<_>, Vec<_>) =
+            (0..keys.len()).filter(|&index| won[index]).map(|index| (keys[index], values[index])).unzip();
+        self.write_batch(&keys, &values)?;
+        Ok(won)
+    }
+
+    /// Replaces `old` with `new`. As with `claim`, the peers' is not atomic.
+    fn swap(&mut self, key: &[u8], old: &[u8], new: &[u8]) -> Result<bool> {
+        let matches = self.get(key)? == digest::of(old);
+        if matches {
+            self.put(key, new)?;
+        }
+        Ok(matches)
+    }
+
+    /// Takes a snapshot and gets each key from it.
+    fn get_in_snapshot(&mut self, _keys: &[&[u8]]) -> Result<u64> {
+        bail!("no snapshots")
+    }
+
+    /// In one transaction, gets each key and then overwrites it.
+    fn transact(&mut self, _keys: &[&[u8]], _values: &[&[u8]]) -> Result<u64> {
+        bail!("no transactions")
+    }
+}

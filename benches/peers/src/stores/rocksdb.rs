@@ -1,0 +1,190 @@
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rocksdb::checkpoint::Checkpoint;
+use rocksdb::{
+    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRawIterator,
+    DataBlockIndexType, IngestExternalFileOptions, Options, ReadOptions, SstFileWriter, WaitForCompactOptions,
+    WriteBatch, WriteOptions,
+};
+
+use super::{Class, Filter, RowSink, Session, Settings, Span, Store, TIME_TO_LIVE, keyspace_of};
+use crate::digest;
+
+/// RocksDB sizes a Ribbon filter by the Bloom filter that it equals: its 14.6 stores 10 bits a key.
+const RIBBON_PARAMETER_PER_BIT: f64 = 1.46;
+
+struct Rocks {
+    db: DB,
+    options: Options,
+    read: ReadOptions,
+    write: WriteOptions,
+    names: Vec<String>,
+}
+
+pub fn options(settings: &Settings) -> Options {
+    let cache = Cache::new_hyper_clock_cache(settings.cache_bytes, 0);
+    let mut table = BlockBasedOptions::default();
+    table.set_block_cache(&cache);
+    match settings.filter {
+        Filter::Bloom(bits) => table.set_bloom_filter(bits, false),
+        Filter::Ribbon(bits) => table.set_ribbon_filter(bits * RIBBON_PARAMETER_PER_BIT),
+    }
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    options.create_missing_column_families(true);
+    options.set_write_buffer_size(settings.write_buffer_bytes);
+    options.set_target_file_size_base(settings.write_buffer_bytes as u64);
+    options.set_max_bytes_for_level_base(4 * settings.write_buffer_bytes as u64);
+    options.set_compression_type(DBCompressionType::Lz4);
+    if settings.class == Class::Tuned {
+        options.set_compression_type(DBCompressionType::None);
+        options.set_memtable_prefix_bloom_ratio(0.02);
+        options.set_memtable_whole_key_filtering(true);
+        table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
+    }
+    if settings.separate_values {
+        options.set_enable_blob_files(true);
+        options.set_blob_cache(&cache);
+    }
+    options.set_block_based_table_factory(&table);
+    options
+}
+
+pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
+    let options = options(settings);
+    let names: Vec<String> = settings.keyspace_names().collect();
+    let families = names.iter().map(|name| ColumnFamilyDescriptor::new(name, options.clone()));
+    let db = if settings.expiry {
+        DB::open_cf_descriptors_with_ttl(&options, folder, families, TIME_TO_LIVE)?
+    } else {
+        DB::open_cf_descriptors(&options, folder, families)?
+    };
+    let mut write = WriteOptions::default();
+    write.set_sync(settings.synced);
+    Ok(Box::new(Rocks { db, options, read: ReadOptions::default(), write, names }))
+}
+
+impl Rocks {
+    fn families(&self) -> Vec<&ColumnFamily> {
+        self.names.iter().map(|name| self.db.cf_handle(name).expect("opened with this family")).collect()
+    }
+}
+
+impl Store for Rocks {
+    fn session(&self) -> Box<dyn Session + '_> {
+        Box::new(RocksSession { store: self, families: self.families(), iterator: None, wrote: false })
+    }
+
+    fn settle(&self) -> Result<()> {
+        let mut wait = WaitForCompactOptions::default();
+        wait.set_flush(true);
+        Ok(self.db.wait_for_compact(&wait)?)
+    }
+
+    fn ingest(&self, source: &dyn Fn(&mut RowSink) -> Result<()>) -> Result<()> {
+        let path = self.db.path().join("ingested");
+        let mut writer = SstFileWriter::create(&self.options);
+        writer.open(&path)?;
+        source(&mut |key, value| Ok(writer.put(key, value)?))?;
+        writer.finish()?;
+        let mut options = IngestExternalFileOptions::default();
+        options.set_move_files(true);
+        Ok(self.db.ingest_external_file_opts(&options, vec![path])?)
+    }
+
+    fn delete_range(&self, from: &[u8], until: &[u8]) -> Result<()> {
+        Ok(self.db.delete_range_cf_opt(self.families()[0], from, until, &self.write)?)
+    }
+
+    fn checkpoint(&self, to: &Path) -> Result<()> {
+        Ok(Checkpoint::new(&self.db)?.create_checkpoint(to)?)
+    }
+
+    fn filter_bytes(&self) -> Result<u64> {
+        let properties = self.db.property_value("rocksdb.aggregated-table-properties")?.unwrap_or_default();
+        let size = properties.split("; ").find_map(|property| property.strip_prefix("filter block size="));
+        Ok(size.context("RocksDB reports no filter size")?.parse()?)
+    }
+
+    fn resident_bytes(&self) -> Result<u64> {
+        self.db.property_int_value("rocksdb.estimate-table-readers-mem")?.context("RocksDB reports no table memory")
+    }
+}
+
+struct RocksSession<'a> {
+    store: &'a Rocks,
+    families: Vec<&'a ColumnFamily>,
+    iterator: Option<DBRawIterator<'a>>,
+    /// Whether the iterator must be refreshed before its next use.
+    wrote: bool,
+}
+
+impl Session for RocksSession<'_> {
+    fn get(&mut self, key: &[u8]) -> Result<u64> {
+        let family = keyspace_of(&self.families, key);
+        Ok(digest::found(self.store.db.get_pinned_cf_opt(family, key, &self.store.read)?.as_deref()))
+    }
+
+    fn write_batch(&mut self, keys: &[&[u8]], values: &[&[u8]]) -> Result<()> {
+        let mut batch = WriteBatch::with_capacity_bytes(keys.len() * (keys[0].len() + values[0].len() + 8));
+        for (key, value) in keys.iter().zip(values) {
+            batch.put_cf(keyspace_of(&self.families, key), key, value);
+        }
+        self.wrote = true;
+        Ok(self.store.db.write_opt(batch, &self.store.write)?)
+    }
+
+    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.wrote = true;
+        Ok(self.store.db.put_cf_opt(keyspace_of(&self.families, key), key, value, &self.store.write)?)
+    }
+
+    fn scan(&mut self, span: Span, limit: usize) -> Result<u64> {
+        let iterator = self.iterator.get_or_insert_with(|| {
+            let mut options = ReadOptions::default();
+            options.fill_cache(!matches!(span, Span::All));
+            self.store.db.raw_iterator_opt(options)
+        });
+        if std::mem::take(&mut self.wrote) {
+            iterator.refresh()?;
+        }
+        match span {
+            Span::All => iterator.seek_to_first(),
+            Span::From(key) | Span::Prefix(key) => iterator.seek(key),
+            Span::BackFrom(key) => iterator.seek_for_prev(key),
+        }
+        let mut rows = 0;
+        for left in (0..limit).rev() {
+            let Some((key, value)) = iterator.item() else { break };
+            if matches!(span, Span::Prefix(prefix) if !key.starts_with(prefix)) {
+                break;
+            }
+            rows = digest::then_row(rows, key, value);
+            match span {
+                _ if left == 0 => {}
+                Span::BackFrom(_) => iterator.prev(),
+                _ => iterator.next(),
+            }
+        }
+        iterator.status()?;
+        Ok(rows)
+    }
+
+    fn get_many(&mut self, keys: &[&[u8]], digests: &mut [u64]) -> Result<()> {
+        let values = self.store.db.batched_multi_get_cf_opt(self.families[0], keys, false, &self.store.read);
+        for (value, digest) in values.into_iter().zip(digests) {
+            *digest = digest::found(value?.as_deref());
+        }
+        Ok(())
+    }
+
+    fn get_in_snapshot(&mut self, keys: &[&[u8]]) -> Result<u64> {
+        let snapshot = self.store.db.snapshot();
+        let mut options = ReadOptions::default();
+        options.set_snapshot(&snapshot);
+        keys.iter().try_fold(0, |read, key| {
+            Ok(digest::then(read, digest::found(self.store.db.get_pinned_opt(key, &options)?.as_deref())))
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! Gets, puts and scans on every engine.
+
+use anyhow::Result;
+
+use crate::bench::Bench;
+use crate::data::Data;
+use crate::options::{Options, Shape, chosen};
+use crate::report::{Row, Target};
+use crate::stores::{Class, Engine, Settings};
+use crate::work::mixes::{CLAIM, HALF, HALF_2, HIT, MISS, MISS_MANY, SEEK, SEEK_PUT, UPDATE};
+use crate::work::timing;
+
+const SYNCED: [(Row, u64); 2] =
+    [(Row::nanos("synced", "synced put, 1 thread"), 1), (Row::nanos("synced-8", "synced put, 8 threads"), 8)];
+
+/// The rows in the order shown.
+const ORDER: [&str; 16] = [
+    "miss",
+    "miss-many",
+    "hit",
+    "half",
+    "half-2",
+    "puts",
+    "batches",
+    "claim",
+    "update",
+    "scan",
+    "seek",
+    "seek-put",
+    "synced",
+    "synced-8",
+    "size",
+    "written",
+];
+
+fn targets(row: &str, class: Class) -> Vec<Target> {
+    match (row, class) {
+        ("miss", Class::Small) => vec![Target::Best(4.0)],
+        ("miss" | "claim", _) => vec![Target::Best(3.0)],
+        ("miss-many", _) => vec![Target::Best(5.0)],
+        ("hit", Class::Tuned) => vec![Target::Lsms(3.0), Target::Peer(Engine::Lmdb.name(), 1.5)],
+        ("hit" | "puts" | "batches" | "synced-8", _) => vec![Target::Best(2.0)],
+        ("half" | "half-2" | "update", _) => vec![Target::Best(2.5)],
+        ("scan" | "seek" | "seek-put", _) => vec![Target::Lsms(3.0)],
+        ("synced", _) => vec![Target::Best(1.0)],
+        ("size" | "written", Class::Small) => vec![Target::Peer(Engine::Rocksdb.name(), 0.91)],
+        _ => Vec::new(),
+    }
+}
+
+pub fn run(options: &Options) -> Result<usize> {
+    let mut measured = 0;
+    for shape in chosen(&options.keys, &Shape::ALL) {
+        for class in chosen(&options.classes, &Class::ALL) {
+            // LMDB's cache is the whole page cache, which is no small one.
+            let engines = chosen(&options.engines, if class == Class::Tuned { &Engine::ALL } else { &Engine::LSMS });
+            let data = Data::new(shape.keys(), options.rows.unwrap_or(5_000_000));
+            let mut bench =
+                Bench::new(options, &format!("main-{}", shape.name()), data, Settings::new(class), engines)?;
+            bench.rounds = options.rounds.unwrap_or(5);
+            bench.measure_puts()?;
+            bench.measure_batches()?;
+            bench.measure_reads(&[MISS, MISS_MANY, HIT, HALF, HALF_2, SEEK], true)?;
+            bench.measure_writes(&[SEEK_PUT, UPDATE, CLAIM])?;
+            measure_synced(&mut bench)?;
+            bench.table.lines.sort_by_key(|line| ORDER.iter().position(|&name| name == line.name));
+            measured += bench.finish(shape.title(), &|row| targets(row, class))?;
+        }
+    }
+    Ok(measured)
+}
+
+fn measure_synced(bench: &mut Bench) -> Result<()> {
+    let (settings, length) = (Settings { synced: true, ..bench.settings }, bench.options.round());
+    for (row, threads) in SYNCED {
+        let folder = bench.scratch()?;
+        let open = |engine: Engine| Ok((engine, engine.open(&folder.path().join(engine.name()), &settings)?));
+        let stores = bench.engines_for(row, &Engine::ALL).into_iter().map(open).collect::<Result<Vec<_>>>()?;
+        bench.take_turns(row, bench.rounds, &stores, |store, data, round| {
+            crate::system::sync_disk(folder.path())?;
+            timing::put_round(store, data, threads, round, length)
+        })?;
+    }
+    Ok(())
+}

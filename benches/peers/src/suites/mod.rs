@@ -1,0 +1,8 @@
+//! Each suite's `run` prints its tables and returns how many rows they have.
+
+pub mod filters;
+pub mod growth;
+pub mod junk;
+pub mod main_table;
+mod one_off;
+pub mod wide;

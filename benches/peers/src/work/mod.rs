@@ -1,0 +1,8 @@
+//! The work that engines are given, and the timing of it.
+
+pub mod load;
+pub mod mixes;
+pub mod model;
+pub mod script;
+pub mod timing;
+mod zipf;

@@ -1,4 +1,67 @@
 //! An embedded key-value store that answers "not here" from memory.
+//!
+//! nopedb is an LSM tree whose tables each carry a Bloom filter. A point read asks the filters
+//! first, and an absent key normally costs no disk read at all. Keys and values are bytes, and keys
+//! sort bytewise.
+//!
+//! # A tour
+//!
+//! [`Db::open`] creates or opens a database in a folder. By default a write is on the device when
+//! it returns; [`Options`] has the other settings.
+//!
+//! ```
+//! # let dir = tempfile::tempdir()?;
+//! use nopedb::{Batch, Db};
+//!
+//! let db = Db::open(&dir)?;
+//! db.put("fruit:apple", "red")?;
+//! assert_eq!(db.get("fruit:apple")?.unwrap(), "red");
+//!
+//! // A batch is atomic, and a snapshot stays as it was.
+//! let before = db.snapshot();
+//! let mut batch = Batch::new();
+//! batch.put("fruit:lime", "green");
+//! batch.delete("fruit:apple");
+//! db.write(batch)?;
+//! assert!(before.contains("fruit:apple")? && !db.contains("fruit:apple")?);
+//!
+//! // Scans go in either direction.
+//! for row in db.prefix("fruit:").rev() {
+//!     let (key, value) = row?;
+//!     println!("{key:?} is {value:?}");
+//! }
+//!
+//! // Of many threads that claim a key, exactly one wins.
+//! assert!(db.put_if_absent("fruit:plum", "purple")?);
+//! assert!(!db.put_if_absent("fruit:plum", "yellow")?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Db::stats`] counts the reads that the filters save, and [`Keyspace::explain`] shows one lookup.
+//!
+//! ```
+//! # let dir = tempfile::tempdir()?;
+//! # let db = nopedb::Db::open(&dir)?;
+//! db.ingest((0..10_000).map(|id| (format!("user:{:05}", 2 * id), "active")))?;
+//! for id in 0..1_000 {
+//!     assert!(!db.contains(format!("user:{:05}", 2 * id + 1))?);
+//! }
+//! assert!(db.stats().reads_skipped > 950);
+//! println!("{}\n{}", db.stats(), db.explain("user:00007")?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Where to look
+//!
+//! | For | See |
+//! |---|---|
+//! | gets, puts, scans, conditional writes and expiry | [`Keyspace`], to which [`Db`] derefs |
+//! | several writes as one | [`Batch`], [`Db::transaction`] |
+//! | bulk loads | [`Keyspace::ingest`], [`Loader`] |
+//! | async servers | [`Keyspace::try_get`] |
+//! | backups and damage | [`Db::checkpoint`], [`Db::verify`], [`Db::repair`] |
+//! | choosing filters | [`Filter`], [`Prefix`] |
+//! | filters without a store | [`filter`] |
 
 mod api;
 mod compaction;
@@ -26,3 +89,9 @@ pub use filter::Filter;
 pub use keys::Prefix;
 pub use options::{Durability, Options};
 pub use tree::Verdict;
+
+/// Has the code in the manual compiled and run with the doc tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
+struct Manual;

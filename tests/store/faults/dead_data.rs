@@ -1,0 +1,74 @@
+//! Dead data is paid for again and again: work that piles up tombstones, old versions or range deletes.
+
+use nopedb::Db;
+
+use crate::support::*;
+
+/// Four times the steps may cost little more than four times the work, and must leave nothing behind.
+fn assert_linear(step: impl Fn(&Db, u64)) {
+    let [short, long] = [5000, 20_000].map(|steps| {
+        let (dir, db) = fresh(small());
+        let stats = counted(&db, || (0..steps).for_each(|number| step(&db, number)));
+        db.flush().unwrap();
+        db.wait_idle().unwrap();
+        assert!(table_bytes(dir.path()) < 64 * KIB as u64, "{}", db.stats());
+        (stats.block_reads + stats.cache_hits, db.stats().bytes_written)
+    });
+    // Blocks are counted against the steps, as their number varies with the timing of merges.
+    assert!(long.0 < 20_000 * 12, "blocks visited: {} then {}", short.0, long.0);
+    assert!(long.1 < 6 * short.1, "bytes written: {} then {}", short.1, long.1);
+}
+
+fn first_key(db: &Db) -> Vec<u8> {
+    db.iter().next().unwrap().unwrap().0.to_vec()
+}
+
+#[test]
+fn a_queue() {
+    assert_linear(|db, number| {
+        db.put(key(number), value(number)).unwrap();
+        if number >= 100 {
+            let head = first_key(db);
+            assert_eq!(head, key(number - 100));
+            db.delete(head).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_hot_counter() {
+    assert_linear(|db, count| {
+        assert_eq!(number(rows(db.iter()).pop().map(|(_, value)| value)), count);
+        db.put("count", (count + 1).to_be_bytes()).unwrap();
+    });
+}
+
+#[test]
+fn a_trimmed_log() {
+    assert_linear(|db, number| {
+        db.put(key(number), value(number)).unwrap();
+        let oldest = key(number.saturating_sub(100));
+        db.delete_range(..oldest.clone()).unwrap();
+        assert_eq!(first_key(db), oldest);
+    });
+}
+
+#[test]
+fn a_table_emptied_key_by_key() {
+    let (dir, db) = fresh(small());
+    db.ingest(numbered(0..20_000)).unwrap();
+    (0..20_000).for_each(|number| db.delete(key(number)).unwrap());
+    db.flush().unwrap();
+    db.wait_idle().unwrap();
+    assert!(table_bytes(dir.path()) < 300 * KIB as u64, "{}", db.stats());
+}
+
+#[test]
+fn ten_rounds_of_overwriting() {
+    let (dir, db) = fresh(small());
+    (0..10).for_each(|_| put_numbered(&db, shuffled(0..5000)));
+    db.wait_idle().unwrap();
+    let settled = table_bytes(dir.path());
+    db.compact().unwrap();
+    assert!(settled <= table_bytes(dir.path()) * 3 / 2, "{settled} bytes, and then {}", db.stats());
+}

@@ -1,0 +1,14 @@
+//! The store as a program sees it: the public API on the real file system.
+
+mod concurrency;
+mod faults;
+mod features;
+mod filters;
+mod folders;
+#[cfg(target_os = "linux")]
+mod full_disk;
+#[cfg(unix)]
+mod kill;
+mod limits;
+mod model;
+mod support;

@@ -1,0 +1,47 @@
+//! The steps that must change nothing that a reader can see.
+
+use std::mem;
+
+use super::History;
+use crate::support::folder;
+
+impl History {
+    pub fn flush(&mut self) {
+        self.db.flush().unwrap();
+    }
+
+    pub fn wait_idle(&mut self) {
+        self.db.wait_idle().unwrap();
+        self.check_all(&self.db);
+    }
+
+    pub fn compact(&mut self) {
+        self.db.compact().unwrap();
+        assert!(self.db.stats().runs.len() <= 1);
+        self.check_all(&self.db);
+    }
+
+    pub fn checkpoint(&mut self) {
+        let parent = folder();
+        let target = parent.path().join("copy");
+        self.db.checkpoint(&target).unwrap();
+        let copy = self.choose.options().open(&target).unwrap();
+        self.check_all(&copy);
+    }
+
+    pub fn reopen(&mut self) {
+        self.db.verify().unwrap();
+        self.db.close().unwrap();
+        // Handles that outlive `close` must not disturb the next owner of the folder.
+        let stale = (mem::take(&mut self.snapshots), mem::take(&mut self.scans));
+        if self.choose.one_in(3) {
+            let reader = self.choose.options().read_only(true).open(self.dir.path()).unwrap();
+            self.check_all(&reader);
+        }
+        self.db = self.choose.options().open(self.dir.path()).unwrap();
+        drop(stale);
+        if self.choose.one_in(2) {
+            self.check_all(&self.db);
+        }
+    }
+}

@@ -29,7 +29,8 @@ const LENGTH_BYTES: usize = 4;
 const HEADER_PREFETCH_BYTES: usize = 128;
 /// Bytes that hits may copy to the front for each byte admitted. With no misses the ring rests.
 const RENEWALS_PER_ADMISSION: usize = 3;
-const DOORKEEPER_RATE: f64 = 0.02;
+/// The share of a scan's blocks that get in by mistake, at most.
+const DOORKEEPER_RATE: f64 = 0.001;
 
 /// Where a block's cached copy lies: its segment's serial number, then its offset. 0 for nowhere.
 #[derive(Default)]
@@ -165,13 +166,14 @@ impl Cache {
         }
     }
 
-    /// Whether the ring has yet to evict, and need not for `block`.
+    /// Whether `block` fits before the last segment. That one is left to second requests, or the
+    /// first of them after a scan would evict the blocks that were there before the scan.
     fn has_room(&self, front: &Front, block: &[u8]) -> bool {
         #[cfg(test)]
         if front.admits_everything {
             return true;
         }
-        front.serial() + u64::from(!fits(front, block)) <= self.segment_count
+        front.serial() + u64::from(!fits(front, block)) < self.segment_count.max(2)
     }
 
     fn is_second_request(&self, front: &mut Front, block_id: u64) -> Result<bool> {

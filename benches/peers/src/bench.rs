@@ -41,7 +41,10 @@ pub struct Bench<'a> {
     pub rounds: u8,
     pub table: Table,
     scratch: TempDir,
+    /// The engines that this run has loaded.
     loaded: Vec<Engine>,
+    /// Those of the latest load, for `measure_batches` to record.
+    load_figures: Vec<(Row<'static>, f64)>,
 }
 
 impl<'a> Bench<'a> {
@@ -59,6 +62,7 @@ impl<'a> Bench<'a> {
             table: Table::default(),
             scratch,
             loaded: Vec::new(),
+            load_figures: Vec::new(),
         })
     }
 
@@ -106,9 +110,7 @@ impl<'a> Bench<'a> {
     }
 
     fn fill(&mut self, engine: Engine, folder: &Path) -> Result<()> {
-        for (row, value) in load_in_batches(engine, folder, &self.settings, &self.data)? {
-            self.record(row, engine, value);
-        }
+        self.load_figures = load_in_batches(engine, folder, &self.settings, &self.data)?;
         Ok(())
     }
 
@@ -141,6 +143,9 @@ impl<'a> Bench<'a> {
         if [BATCHES, WRITTEN, SIZE].into_iter().any(|row| self.options.wants(row)) {
             for engine in self.engines.clone().into_iter().filter(|engine| engine.is_lsm()) {
                 let bytes = system::disk_bytes(&self.loaded(engine)?)?;
+                for (row, value) in std::mem::take(&mut self.load_figures) {
+                    self.record(row, engine, value);
+                }
                 self.record(SIZE, engine, bytes as f64 / 1e6);
             }
         }

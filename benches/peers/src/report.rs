@@ -64,6 +64,7 @@ impl Line {
     pub fn ratio(&self, among: impl Fn(&str) -> bool) -> Option<f64> {
         let peers = self.figures.iter().filter(|(name, _)| name != OURS && among(name));
         Some(peers.map(|&(_, value)| value).min_by(f64::total_cmp)? / self.figure(OURS)?)
+            .filter(|ratio| !ratio.is_nan())
     }
 
     fn verdict(&self, target: Target) -> String {

@@ -11,8 +11,7 @@ use crate::publish;
 use crate::report::{Row, Table, Target};
 use crate::stores::{Class, Engine, Filter, Settings};
 use crate::system;
-use crate::work::mixes::MISS;
-use crate::work::script::Script;
+use crate::work::script::{Mix, Script};
 use crate::work::{load, timing};
 
 type WithBits = fn(f64) -> Filter;
@@ -22,7 +21,7 @@ pub const SWEEP_BITS: [u8; 5] = [4, 7, 10, 13, 16];
 
 /// The sweep divides rows and write buffer by this, which keeps the shape of the trees.
 const SWEEP_SCALE: u64 = 4;
-const MISSES: u64 = 1_000_000;
+const MAX_MISSES: u64 = 2_000_000;
 
 /// The names of the two rows for one filter: its reads, and its stored bits.
 pub fn row_names(kind: &str, bits: u8) -> [String; 2] {
@@ -84,12 +83,15 @@ fn measure(options: &Options, engine: Engine, data: &Data, settings: &Settings) 
     store.settle()?;
     // This also brings in every table's filter and index.
     load::check_sample(&*store, data, 0)?;
+    // No key is asked for twice, as the cache would hide the read of a repeated false positive.
+    let miss: Mix = |script| script.get(Script::fresh);
+    let misses = MAX_MISSES.min(data.rows * 3 / 2);
     let mut script = Script::new(data, 1);
-    timing::play(&*store, &mut script, MISS.mix, MISSES / 20, Duration::MAX)?;
+    timing::play(&*store, &mut script, miss, misses / 20, Duration::MAX)?;
     let first = system::read_calls()?;
     let before = system::read_calls()?;
-    timing::play(&*store, &mut script, MISS.mix, MISSES, Duration::MAX)?;
+    timing::play(&*store, &mut script, miss, misses, Duration::MAX)?;
     let reads_of_the_counter = before - first;
     let reads = (system::read_calls()? - before).saturating_sub(reads_of_the_counter);
-    Ok((reads as f64 / MISSES as f64, store.filter_bytes()? as f64 * 8.0 / data.rows as f64))
+    Ok((reads as f64 / misses as f64, store.filter_bytes()? as f64 * 8.0 / data.rows as f64))
 }

@@ -34,6 +34,8 @@ const SMALL_ONLY: [&str; 3] = ["upkeep", "cold", "ingest"];
 /// Values from this size up are kept apart by the tuned peers.
 const SEPARATE_FROM: usize = 16 << 10;
 
+const MAX_SCANNED_ROWS: u64 = 5_000_000;
+
 struct Case {
     title: &'static str,
     data: Data,
@@ -49,11 +51,11 @@ fn case(name: &str, class: Class, options: &Options) -> Result<Case> {
     let usual = |title, data| Case { title, data, settings, measure: basics };
     let special = |title, measure| Case { title, data: random(rows), settings, measure };
     let mut case = match name {
-        "100k" => usual("A small database", random(rows.min(100_000))),
+        "100k" => Case { measure: few_rows, ..usual("A small database", random(rows.min(100_000))) },
         "50m" => Case { measure: load_and_read, ..usual("A large database", random(50 * rows)) },
         "empty" => usual("Empty values", sized(0, 1)),
         "1kib" => usual("1 KiB values", sized(1 << 10, 5)),
-        "100kib" => usual("100 KiB values", sized(100 << 10, 400)),
+        "100kib" => Case { measure: few_rows, ..usual("100 KiB values", sized(100 << 10, 400)) },
         "sequential" => usual("Sequential keys", Data::new(Keys::Sequential, rows)),
         "words" => usual("Real words", Data::words(&options.words, options.rows.unwrap_or(u64::MAX))?),
         "ycsb" => special("YCSB", |bench| run_all(bench, &YCSB)),
@@ -92,12 +94,18 @@ fn run_all(bench: &mut Bench, workloads: &[Workload]) -> Result<()> {
 
 fn load_and_read(bench: &mut Bench) -> Result<()> {
     bench.measure_batches()?;
-    bench.measure_reads(&[MISS, HIT, SEEK], bench.data.rows <= 5_000_000)
+    bench.measure_reads(&[MISS, HIT, SEEK], bench.data.rows <= MAX_SCANNED_ROWS)
 }
 
 fn basics(bench: &mut Bench) -> Result<()> {
     load_and_read(bench)?;
     bench.measure_writes(&[UPDATE])
+}
+
+/// A tenth of these rows would be written too quickly to time.
+fn few_rows(bench: &mut Bench) -> Result<()> {
+    load_and_read(bench)?;
+    bench.measure_writes(&[Workload { kind: Kind::Writes { rows_per_operation: 1 }, ..UPDATE }])
 }
 
 fn targets(row: &str) -> Vec<Target> {

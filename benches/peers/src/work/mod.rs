@@ -4,5 +4,7 @@ pub mod load;
 pub mod mixes;
 pub mod model;
 pub mod script;
+#[cfg(test)]
+mod tests;
 pub mod timing;
 mod zipf;

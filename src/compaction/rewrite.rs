@@ -5,17 +5,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::survey::deletions_of;
 use super::{RunWriter, is_worth_reclaiming};
-use crate::encoding::{Entries, Entry};
+use crate::encoding::{Entries, Entry, Value};
 use crate::error::{Error, Result};
 use crate::keys::{Deletions, Direction, KeyRange};
 use crate::memtable::Layer;
 use crate::options::Options;
 use crate::table::{Purpose, Table, TableSettings, TableStore};
+use crate::threads::join;
 use crate::tree::{Merge, Run, bits_for_new_run};
 
 /// A table below this fraction of a write buffer is rewritten with its neighbours, so that small
 /// ones do not pile up.
 const SMALL_TABLE_DIVISOR: u64 = 16;
+const MIN_SPLIT_BYTES: u64 = 1 << 20;
 
 /// The surroundings of the run to be written.
 pub(crate) struct Rewrite<'a> {
@@ -29,6 +31,8 @@ pub(crate) struct Rewrite<'a> {
     pub(crate) keeps_tombstones: bool,
     /// Whether the new tables are about to be read, and so keep their filters and indexes loaded.
     pub(crate) stays_loaded: bool,
+    /// Whether a caller waits for the result, so that a large merge may take a second thread.
+    pub(crate) is_awaited: bool,
     /// Set to abandon the work.
     pub(crate) cancelled: &'a AtomicBool,
 }
@@ -66,18 +70,55 @@ impl Rewrite<'_> {
             hiding = run.deletions.over(&hiding);
         }
         let recency = tables.iter().map(|(table, _)| table.meta().recency).max().unwrap_or(0);
-        let mut writer = self.writer(survivors.iter().map(|run| run.key_count()).sum(), recency);
+        let new_writer = || self.writer(survivors.iter().map(|run| run.key_count()).sum(), recency);
+        let mut writer = new_writer();
         for (range, alone) in overlapping_groups(tables) {
             if let Some(table) = alone {
                 writer.adopt(table)?;
-                continue;
+            } else if let Some(middle) = self.split_point(&survivors, &range)? {
+                let (low, high) =
+                    (KeyRange { start: range.start, end: middle.clone() }, KeyRange { start: middle, end: range.end });
+                let copy_high = || {
+                    let mut writer = new_writer();
+                    self.copy_runs(&survivors, &high, &mut writer).and_then(|()| writer.finish())
+                };
+                let (low, high) = join(
+                    || self.copy_runs(&survivors, &low, &mut writer).and_then(|()| writer.finish_table()),
+                    copy_high,
+                );
+                low.and(high)?.into_iter().try_for_each(|table| writer.adopt(table))?;
+            } else {
+                self.copy_runs(&survivors, &range, &mut writer)?;
             }
-            let mut merge = Merge::new(range.clone(), Direction::Forward);
-            self.newer.iter().for_each(|run| merge.add_run(run, 0..0, Purpose::Upkeep));
-            survivors.iter().for_each(|run| merge.add_run(run, run.overlapping(&range), Purpose::Upkeep));
-            self.copy(merge, &mut writer)?;
         }
         self.finish(writer, &deletions_of(inputs))
+    }
+
+    /// A key that halves the work in `range`, if that is worth a second thread.
+    fn split_point(&self, runs: &[Arc<Run>], range: &KeyRange) -> Result<Option<Value>> {
+        let bytes = |tables: &[Arc<Table>]| tables.iter().map(|table| table.meta().data_bytes).sum::<u64>();
+        let in_range = runs.iter().map(|run| &run.tables[run.overlapping(range)]);
+        if !self.is_awaited
+            || in_range.clone().map(bytes).sum::<u64>() < MIN_SPLIT_BYTES.max(self.options.write_buffer_size as u64)
+        {
+            return Ok(None);
+        }
+        let largest = in_range.max_by_key(|tables| bytes(tables)).unwrap_or_default();
+        let mut offset = bytes(largest) / 2;
+        for table in largest {
+            match offset.checked_sub(table.meta().data_bytes) {
+                Some(rest) => offset = rest,
+                None => return table.key_near(offset).map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    fn copy_runs(&self, runs: &[Arc<Run>], range: &KeyRange, writer: &mut RunWriter) -> Result<()> {
+        let mut merge = Merge::new(range.clone(), Direction::Forward);
+        self.newer.iter().for_each(|run| merge.add_run(run, 0..0, Purpose::Upkeep));
+        runs.iter().for_each(|run| merge.add_run(run, run.overlapping(range), Purpose::Upkeep));
+        self.copy(merge, writer)
     }
 
     fn may_stay(&self, table: &Table, now_ms: u64) -> bool {

@@ -47,7 +47,7 @@ impl RunWriter {
         Ok(())
     }
 
-    fn finish_table(&mut self) -> Result<()> {
+    pub(super) fn finish_table(&mut self) -> Result<()> {
         if let Some(table) = self.open.take() {
             self.tables.push(Arc::new(table.finish()?));
         }

@@ -109,8 +109,10 @@ impl Engine {
 
     pub(super) fn merge(&self, job: &Job, rewrites_all: bool) -> Result<()> {
         let inputs = &job.runs[job.inputs.clone()];
-        let run =
-            self.rewrite(&job.runs[..job.inputs.start], &job.runs[job.inputs.end..]).merge(inputs, rewrites_all)?;
+        let is_awaited = !self.options.stepped && (rewrites_all || self.schedule.lock().settlers > 0);
+        let rewrite =
+            Rewrite { is_awaited, ..self.rewrite(&job.runs[..job.inputs.start], &job.runs[job.inputs.end..]) };
+        let run = rewrite.merge(inputs, rewrites_all)?;
         self.install(run, Origin::Merge(inputs))
     }
 

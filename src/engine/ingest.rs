@@ -78,7 +78,15 @@ impl Ingest {
         let schedule = engine.wait_until(|_, _| true)?;
         let job = Job { task: Task::Ingest, runs: engine.view.load().runs.clone(), inputs: 0..0 };
         engine.run_as(schedule, job, |job| {
-            work(self, &Rewrite { keeps_tombstones: true, stays_loaded: false, ..engine.rewrite(&[], &job.runs) })
+            work(
+                self,
+                &Rewrite {
+                    keeps_tombstones: true,
+                    is_awaited: !engine.options.stepped,
+                    stays_loaded: false,
+                    ..engine.rewrite(&[], &job.runs)
+                },
+            )
         })
     }
 

@@ -133,6 +133,7 @@ impl Engine {
             older,
             keeps_tombstones: false,
             stays_loaded: true,
+            is_awaited: false,
             cancelled: &self.closed,
         }
     }

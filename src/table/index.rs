@@ -48,6 +48,10 @@ impl Index {
         self.separators.rank(key)
     }
 
+    pub(super) fn block_at(&self, offset: u64) -> usize {
+        self.offsets[1..].partition_point(|&end| end <= offset)
+    }
+
     /// Where `blocks` lie in the file.
     pub(super) fn extent(&self, blocks: Range<usize>) -> Range<u64> {
         self.offsets[blocks.start]..self.offsets[blocks.end]

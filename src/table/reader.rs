@@ -7,7 +7,7 @@ use super::block::Block;
 use super::file::{Standing, TableFile};
 use super::index::Index;
 use super::{Count, TableMeta, TableStore};
-use crate::encoding::Entry;
+use crate::encoding::{Entry, Value};
 use crate::error::Result;
 use crate::filter::{Shape, TableFilter};
 use crate::keys::{HashedKey, KeyRange};
@@ -162,6 +162,12 @@ impl Table {
             let _ = BUFFERS.try_with(|buffers| buffers.set((stored, block)));
         }
         result
+    }
+
+    /// A key of the table's range that lies about `offset` bytes into its blocks.
+    pub(crate) fn key_near(&self, offset: u64) -> Result<Value> {
+        let index = self.file.index()?;
+        Ok(index.separator(index.block_at(offset)).map_or_else(|| self.meta().first_key.clone(), Value::from))
     }
 
     /// The size of the blocks that lie wholly inside `range`.

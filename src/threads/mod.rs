@@ -8,6 +8,21 @@ use std::time::Duration;
 pub(crate) use counters::Counters;
 pub(crate) use std::sync::MutexGuard;
 
+/// Runs both at once and returns both results. Where no thread can be had, they run in turn.
+pub(crate) fn join<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
+    std::thread::scope(|scope| {
+        let helper = std::thread::Builder::new().name("nopedb-helper".into()).spawn_scoped(scope, &second);
+        let first = first();
+        (
+            first,
+            helper.map_or_else(
+                |_| second(),
+                |helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            ),
+        )
+    })
+}
+
 /// A mutex without poisoning. The engine turns a panic into an error that stops all writing, so
 /// the other threads must still be able to take its locks and leave.
 #[derive(Default)]

@@ -86,7 +86,7 @@ impl Keyspace {
                 &cut,
                 &entries,
                 || self.named.check(),
-                |changes| space.with_key(key, |key| changes.concern(engine.store.seed.hash(key))),
+                |changes| changes.concern(engine.store.seed.hash(&space.owned(key))),
             )? {
                 return Ok(true);
             }

@@ -3,7 +3,7 @@
 use super::Explanation;
 use crate::encoding::{Value, check_key};
 use crate::error::Result;
-use crate::keys::{HashedKey, Space};
+use crate::keys::{HashedKey, KeyBuffer, Space};
 use crate::memtable::{Layer, Mark};
 use crate::table::{Io, TableStore};
 use crate::tree::{Answer, Cut, Lookup, Place, Verdict, View};
@@ -42,18 +42,21 @@ impl<'a> Reads<'a> {
     }
 
     #[inline(always)]
-    fn with_key<T>(&self, key: &[u8], then: impl FnOnce(HashedKey<'_>) -> Result<T>) -> Result<T> {
+    fn find(&self, key: &[u8], wants_value: bool, io: Io, trace: impl Fn(Place<'_>, Verdict)) -> Result<Answer> {
         check_key(key)?;
-        self.space.with_key(key, |stored| then(self.store.seed.hash(stored)))
+        let mut buffer = KeyBuffer::default();
+        let bytes = self.space.stored(key, &mut buffer);
+        self.lookup(wants_value, trace).get(HashedKey { hash: self.space.hash(self.store.seed, key, bytes), bytes }, io)
     }
 
     /// Without `wants_value`, a found key's value is left empty.
+    #[inline(always)]
     pub(super) fn get(&self, key: &[u8], wants_value: bool) -> Result<Option<Value>> {
-        self.with_key(key, |key| Ok(self.lookup(wants_value, |_, _| {}).get(key, Io::Wait)?.into_value()))
+        Ok(self.find(key, wants_value, Io::Wait, |_, _| {})?.into_value())
     }
 
     pub(super) fn try_get(&self, key: &[u8]) -> Result<Probe> {
-        Ok(match self.with_key(key, |key| self.lookup(true, |_, _| {}).get(key, Io::Never))? {
+        Ok(match self.find(key, true, Io::Never, |_, _| {})? {
             Answer::Absent => Probe::Absent,
             Answer::Found(value) => Probe::Found(value),
             Answer::NeedsIo => Probe::NeedsIo,
@@ -62,8 +65,7 @@ impl<'a> Reads<'a> {
 
     pub(super) fn explain(&self, key: &[u8]) -> Result<Explanation> {
         let explanation = std::cell::RefCell::new(Explanation::default());
-        let trace = |place: Place<'_>, verdict| explanation.borrow_mut().add(self.view, &place, verdict);
-        self.with_key(key, |key| self.lookup(false, trace).get(key, Io::Wait))?;
+        self.find(key, false, Io::Wait, |place, verdict| explanation.borrow_mut().add(self.view, &place, verdict))?;
         Ok(explanation.into_inner())
     }
 
@@ -114,13 +116,21 @@ macro_rules! read_methods {
         /// The value of `key`. An absent key normally costs a few filter checks and no read.
         #[inline]
         pub fn get(&self, key: impl AsRef<[u8]>) -> $crate::Result<Option<$crate::Value>> {
-            self.read(|reads| reads.get(key.as_ref(), true))
+            self.find(key.as_ref(), true)
         }
 
         /// Whether `key` is stored. The answer is exact, and the value is not copied.
         #[inline]
         pub fn contains(&self, key: impl AsRef<[u8]>) -> $crate::Result<bool> {
-            self.read(|reads| Ok(reads.get(key.as_ref(), false)?.is_some()))
+            Ok(self.find(key.as_ref(), false)?.is_some())
+        }
+
+        /// Not generic, so that the whole path is compiled as one function.
+        fn find(&self, key: &[u8], wants_value: bool) -> $crate::Result<Option<$crate::Value>> {
+            self.read(
+                #[inline(always)]
+                |reads| reads.get(key, wants_value),
+            )
         }
 
         /// The values of `keys` at one moment, in the order asked. Faster than a loop of gets, as

@@ -157,7 +157,7 @@ impl Transaction<'_> {
     fn read(&mut self, key: &[u8], wants_value: bool) -> Result<Option<Value>> {
         self.handle.engine.check_open()?;
         self.attempt.overlay_writes(self.handle)?;
-        self.attempt.keys_read.push(self.named.space.with_key(key, |key| key.into()));
+        self.attempt.keys_read.push(self.named.space.owned(key));
         Reads::at(&self.attempt.cut, &self.handle.engine.store, &self.named.space).get(key, wants_value)
     }
 

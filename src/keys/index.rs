@@ -78,7 +78,8 @@ impl KeyIndex {
         if !has_prefix {
             return if *key < *self.prefix { 0 } else { self.len() };
         }
-        self.levels.iter().fold(0, |position, level| {
+        let mut position = 0;
+        for level in &self.levels {
             let node = &self.nodes[level.first_node + position];
             let head = head(key, node.skip);
             // A binary search without branches: the heads of random keys are unpredictable.
@@ -89,11 +90,13 @@ impl KeyIndex {
             if node.heads.get(child) == Some(&head) {
                 child += self.break_tie(key, &node.heads[child..], position * FAN_OUT + child, level.stride);
             }
-            position * FAN_OUT + child
-        })
+            position = position * FAN_OUT + child;
+        }
+        position
     }
 
     /// How many of the keys whose head is `heads[0]` are at or before `key`.
+    #[inline(never)]
     fn break_tie(&self, key: &[u8], heads: &[u64], position: usize, stride: usize) -> usize {
         const STEPS: [usize; FAN_OUT - 1] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
         let tied = heads.iter().take_while(|&&head| head == heads[0]).count();

@@ -9,7 +9,7 @@ use std::cmp::Ordering;
 pub(crate) use index::KeyIndex;
 pub(crate) use range::{Deletions, Direction, KeyRange, successor};
 pub use space::Prefix;
-pub(crate) use space::Space;
+pub(crate) use space::{KeyBuffer, Space};
 
 /// A stored key with its hash, which serves every memtable, filter and block of one lookup.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,9 +29,18 @@ impl std::hash::Hash for HashedKey<'_> {
 pub(crate) struct Seed(pub(crate) u64);
 
 impl Seed {
+    /// The first byte, as a rule the keyspace's id, goes into the seed. That lets a lookup hash the
+    /// user's own bytes: reading its fresh copy of them would stall the processor.
     #[inline(always)]
     pub(crate) fn hash(self, bytes: &[u8]) -> HashedKey<'_> {
-        HashedKey { bytes, hash: xxhash_rust::xxh3::xxh3_64_with_seed(bytes, self.0) }
+        let (&first, rest) = bytes.split_first().unwrap_or((&0, &[]));
+        HashedKey { bytes, hash: self.hash_parts(first, rest) }
+    }
+
+    #[inline(always)]
+    fn hash_parts(self, first: u8, rest: &[u8]) -> u64 {
+        const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
+        xxhash_rust::xxh3::xxh3_64_with_seed(rest, self.0 ^ GOLDEN_RATIO.wrapping_mul(first.into()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use super::{KeyRange, successor};
+use super::{KeyRange, Seed, successor};
 use crate::encoding::{Entries, Reader, Value, check_key, put_varint};
 use crate::error::Result;
 
@@ -80,28 +80,30 @@ impl Space {
         self.range(bounds).delete(entries)
     }
 
-    /// Calls `then` with the stored form of `key`, which is built on the stack if it is short.
+    /// The hash of `stored`, which is the stored form of `key`.
     #[inline(always)]
-    pub(crate) fn with_key<R>(&self, key: &[u8], then: impl FnOnce(&[u8]) -> R) -> R {
-        let mut stack = [0; STACK_KEY_BYTES];
-        let heap;
-        then(match *self.prefix() {
-            [id] if key.len() < STACK_KEY_BYTES => {
-                stack[0] = id;
-                stack[1..=key.len()].copy_from_slice(key);
-                &stack[..=key.len()]
-            }
-            _ => {
-                heap = [self.prefix(), key].concat();
-                &heap
-            }
-        })
+    pub(crate) fn hash(&self, seed: Seed, key: &[u8], stored: &[u8]) -> u64 {
+        match *self.prefix() {
+            [id] => seed.hash_parts(id, key),
+            _ => seed.hash(stored).hash,
+        }
+    }
+
+    /// The stored form of `key`, in `buffer`.
+    #[inline(always)]
+    pub(crate) fn stored<'a>(&self, key: &[u8], buffer: &'a mut KeyBuffer) -> &'a [u8] {
+        buffer.fill(self.prefix(), key)
+    }
+
+    /// The stored form of `key`, to keep.
+    pub(crate) fn owned(&self, key: &[u8]) -> Value {
+        self.stored(key, &mut KeyBuffer::default()).into()
     }
 
     /// The stored keys for the user's keys in `bounds`.
     pub(crate) fn range<K: AsRef<[u8]>>(&self, bounds: &impl RangeBounds<K>) -> KeyRange {
-        let at = |key: &K| self.with_key(key.as_ref(), |key| key.into());
-        let after = |key: &K| self.with_key(key.as_ref(), successor);
+        let at = |key: &K| self.owned(key.as_ref());
+        let after = |key: &K| successor(&self.owned(key.as_ref()));
         KeyRange {
             start: match bounds.start_bound() {
                 Bound::Included(key) => at(key),
@@ -118,12 +120,39 @@ impl Space {
 
     /// The stored keys for the user's keys that start with `prefix`.
     pub(crate) fn starting_with(&self, prefix: &[u8]) -> KeyRange {
-        self.with_key(prefix, |start| {
-            // The last byte of a varint is below 0x80, so there is always a byte to raise.
-            let last = start.iter().rposition(|&byte| byte != 0xff).unwrap_or(0);
-            let mut end = start[..=last].to_vec();
-            end[last] += 1;
-            KeyRange { start: start.into(), end: end[..].into() }
-        })
+        let start = self.owned(prefix);
+        // The last byte of a varint is below 0x80, so there is always a byte to raise.
+        let last = start.iter().rposition(|&byte| byte != 0xff).unwrap_or(0);
+        let mut buffer = KeyBuffer::default();
+        let end = buffer.fill(&start[..last], &[start[last] + 1]).into();
+        KeyRange { start, end }
+    }
+}
+
+/// Room for one stored key, on the stack if it is short.
+pub(crate) struct KeyBuffer {
+    short: [u8; STACK_KEY_BYTES],
+    long: Option<Vec<u8>>,
+}
+
+impl Default for KeyBuffer {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { short: [0; STACK_KEY_BYTES], long: None }
+    }
+}
+
+impl KeyBuffer {
+    #[inline(always)]
+    fn fill(&mut self, front: &[u8], back: &[u8]) -> &[u8] {
+        let Some(short) = self.short.get_mut(..front.len() + back.len()) else {
+            return self.long.insert([front, back].concat());
+        };
+        match *front {
+            [only] => short[0] = only,
+            _ => short[..front.len()].copy_from_slice(front),
+        }
+        short[front.len()..].copy_from_slice(back);
+        short
     }
 }

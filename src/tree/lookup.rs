@@ -6,7 +6,7 @@ use super::{Run, View};
 use crate::encoding::{Entry, Kind, Value};
 use crate::error::Result;
 use crate::keys::HashedKey;
-use crate::memtable::{Layer, Mark, Version};
+use crate::memtable::{Layer, Mark, Memtable, Version};
 use crate::table::{Count, Io, Search, Table, TableStore};
 
 /// What one memtable or run had to say about a key.
@@ -160,18 +160,31 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
 
     #[inline(always)]
     fn ask_memtables(&self, key: HashedKey<'_>) -> Option<Answer> {
-        self.view.layers(self.mark, self.overlay).enumerate().find_map(|(index, (memtable, mark))| {
-            let (verdict, answer) = match (mark.end > 0).then(|| memtable.get(key, mark)).flatten() {
-                None => {
-                    (self.trace)(Place::Memtable(index), Verdict::NotInMemtable);
-                    return None;
-                }
-                Some(Version::RangeDeleted) => (Verdict::RangeDeleted, Answer::Absent),
-                Some(Version::Entry(entry)) => self.judge(entry),
-            };
-            (self.trace)(Place::Memtable(index), verdict);
-            Some(answer)
-        })
+        if self.overlay.is_empty() && self.view.frozen.is_empty() {
+            return self.ask_memtable(0, &self.view.active, self.mark, key);
+        }
+        self.ask_each_memtable(key)
+    }
+
+    #[inline(never)]
+    fn ask_each_memtable(&self, key: HashedKey<'_>) -> Option<Answer> {
+        let mut layers = self.view.layers(self.mark, self.overlay).enumerate();
+        layers.find_map(|(index, (memtable, mark))| self.ask_memtable(index, memtable, mark, key))
+    }
+
+    #[inline(always)]
+    fn ask_memtable(&self, index: usize, memtable: &Memtable, mark: &Mark, key: HashedKey<'_>) -> Option<Answer> {
+        let version = if mark.end > 0 { memtable.get(key, mark) } else { None };
+        let (verdict, answer) = match version {
+            None => {
+                (self.trace)(Place::Memtable(index), Verdict::NotInMemtable);
+                return None;
+            }
+            Some(Version::RangeDeleted) => (Verdict::RangeDeleted, Answer::Absent),
+            Some(Version::Entry(entry)) => self.judge(entry),
+        };
+        (self.trace)(Place::Memtable(index), verdict);
+        Some(answer)
     }
 
     #[inline(always)]

@@ -10,6 +10,8 @@
 
 use std::path::Path;
 
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
 use crate::encoding::{ENVELOPE_BYTES, Magic, Reader, checksum, unwrap_envelope, wrap_in_envelope};
 use crate::error::Result;
 use crate::keys::Seed;
@@ -32,7 +34,7 @@ pub(super) struct Header {
 
 impl Header {
     pub(super) fn new(seed: Seed, log_number: u64) -> Self {
-        Self { salt: seed.hash(&log_number.to_le_bytes()).hash, synced: HEADER_BYTES as u64, reserved: 0 }
+        Self { salt: xxh3_64_with_seed(&log_number.to_le_bytes(), seed.0), synced: HEADER_BYTES as u64, reserved: 0 }
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
@@ -57,7 +59,7 @@ pub(super) enum RecordKind {
 
 fn check(salt: u64, offset: u64, kind: RecordKind, len: u32, crc: u32) -> u32 {
     let fields = [offset << 8 | kind as u64, u64::from(crc) << 32 | u64::from(len)].map(u64::to_le_bytes);
-    (Seed(salt).hash(fields.as_flattened()).hash as u32) << 8 | kind as u32
+    (xxh3_64_with_seed(fields.as_flattened(), salt) as u32) << 8 | kind as u32
 }
 
 /// The kind and payload of the record at `offset`, if a whole and valid one is there.

@@ -40,7 +40,10 @@ impl SmallDisk {
         match run("mount", &["-t", "tmpfs", "-o", &format!("size={bytes}"), "nopedb-test"], dir.path()) {
             Ok(()) => Some(Self(dir)),
             Err(reason) => {
-                #[expect(clippy::explicit_write, reason = "the harness hides what a passing test prints by `eprintln!`")]
+                #[expect(
+                    clippy::explicit_write,
+                    reason = "the harness hides what a passing test prints by `eprintln!`"
+                )]
                 writeln!(stderr(), "skipped, as it cannot mount a file system: {reason}").unwrap();
                 None
             }

@@ -5,6 +5,7 @@ mod faults;
 mod features;
 mod filters;
 mod folders;
+mod format;
 #[cfg(target_os = "linux")]
 mod full_disk;
 #[cfg(unix)]

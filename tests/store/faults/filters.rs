@@ -1,49 +1,9 @@
-//! Faults of filters.
+//! Faults of filters. A hash that differs by platform is caught in `format`.
 
-use std::path::Path;
-
+use nopedb::Prefix;
 use nopedb::filter::BloomSize;
-use nopedb::{Filter, Prefix};
 
 use crate::support::*;
-
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/store/fixture");
-/// The rows in the fixture's Bloom run. Its Ribbon run has the next 50.
-const BLOOM_ROWS: u64 = 500;
-
-/// Keys with bytes of 0x80 and up, in each class of length that the hash treats apart.
-fn high_byte_rows(numbers: std::ops::Range<u64>) -> Rows {
-    let row = |number: u64| {
-        let padding = if number % 50 < 3 { [17, 129, 241][number as usize % 50] } else { number as usize % 12 };
-        let head = [0x80 | (number % 128) as u8, 0x80 | (number / 128) as u8];
-        ([&head[..], &vec![0xfe; padding]].concat(), head.to_vec())
-    };
-    numbers.map(row).collect()
-}
-
-/// Databases in the field look like the fixture, so write it anew only with a new format version.
-#[test]
-#[ignore = "writes tests/store/fixture, which must first be removed"]
-fn write_the_fixture() {
-    assert!(!Path::new(FIXTURE).exists());
-    let options = logged().prefix_filter(Prefix::Fixed(2));
-    options.open(FIXTURE).unwrap().ingest(high_byte_rows(0..BLOOM_ROWS)).unwrap();
-    let db = options.filter(Filter::Ribbon { bits_per_key: 10.0 }).open(FIXTURE).unwrap();
-    db.ingest(high_byte_rows(BLOOM_ROWS..BLOOM_ROWS + 50)).unwrap();
-}
-
-#[test]
-fn hash_differs_by_platform_or_code_path() {
-    let db = logged().read_only(true).open(FIXTURE).unwrap();
-    assert_eq!(Vec::from_iter(db.stats().runs.iter().map(|run| run.filter)), ["ribbon", "bloom"]);
-    let mut expected = high_byte_rows(0..BLOOM_ROWS + 50);
-    expected.sort();
-    assert_holds(&db, &expected);
-    assert!(db.contains_many(expected.iter().map(|(key, _)| key)).unwrap().into_iter().all(|found| found));
-    assert!(expected.iter().all(|(key, _)| db.prefix(&key[..2]).count() == 1));
-    assert!(db.stats().reads_skipped > 0);
-    db.verify().unwrap();
-}
 
 #[test]
 fn short_hash_saturates_in_a_huge_filter() {

@@ -1,0 +1,124 @@
+//! What released versions wrote must open, whole, for ever. The files in `tests/format/v1` are never
+//! written again: if a test here fails, the code is wrong.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use nopedb::filter::BloomFilter;
+use nopedb::{Db, ErrorKind, Keyspace};
+
+const V1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format/v1");
+/// The first second of the year 3000.
+const FAR_OFF: Duration = Duration::from_secs(32_503_680_000);
+
+/// Bytes of 0x80 and up, in every length that the hash treats differently.
+fn high_key(number: usize) -> Vec<u8> {
+    let padding = [17, 129, 241].get(number % 50).copied().unwrap_or(number % 12);
+    [vec![0x80 | (number / 128) as u8, 0x80 | (number % 128) as u8], vec![0xfe; padding]].concat()
+}
+
+/// The default keyspace. Its oldest run has Bloom filters and the rule `Fixed(2)`.
+fn default_rows() -> BTreeMap<Vec<u8>, Vec<u8>> {
+    // In a newer run: 100 to 119 are range-deleted, 200 is deleted, and 201 has expired.
+    // In the log: 300 to 309 are range-deleted, 400 is deleted, and 401 is overwritten.
+    let is_live = |number: &usize| !matches!(number, 100..120 | 200 | 201 | 300..310 | 400);
+    let mut rows: BTreeMap<_, _> =
+        (0..2_000).filter(is_live).map(|n| (high_key(n), format!("value {n}").into())).collect();
+    rows.insert(high_key(401), b"from the log".into());
+    rows.insert(b"".into(), b"".into());
+    rows.insert(b"large".into(), b"0123456789".repeat(1_000));
+    rows.insert(b"expires in a table".into(), b"soon".into());
+    rows.insert(b"expires in the log".into(), b"soon".into());
+    rows
+}
+
+/// The keyspace `users`, in a run with a Ribbon filter and the rule `Through(b':')`.
+fn user_rows() -> BTreeMap<Vec<u8>, Vec<u8>> {
+    (0..600).map(|n| (format!("user{}:item{n}", n / 10 * 2).into(), vec![n as u8])).collect()
+}
+
+fn assert_holds(keyspace: &Keyspace, expected: &BTreeMap<Vec<u8>, Vec<u8>>, prefix_len: impl Fn(&[u8]) -> usize) {
+    let rows = keyspace.iter().map(|row| row.map(|(key, value)| (key.into(), value.into())).unwrap());
+    assert_eq!(rows.collect::<BTreeMap<Vec<u8>, Vec<u8>>>(), *expected);
+    for (key, value) in expected {
+        assert_eq!(keyspace.get(key).unwrap().unwrap(), value);
+        assert!(keyspace.prefix(&key[..prefix_len(key)]).any(|row| row.unwrap().0 == key));
+    }
+    assert!(keyspace.contains_many(expected.keys()).unwrap().into_iter().all(|found| found));
+}
+
+fn assert_is_version_1(db: &Db) {
+    db.verify().unwrap();
+    assert_eq!(db.keyspace_names().unwrap(), ["default", "empty", "users"]);
+    let rows = default_rows();
+    assert_holds(db, &rows, |key| key.len().min(2));
+    assert!((0..2_000).map(high_key).all(|key| db.contains(&key).unwrap() == rows.contains_key(&key)));
+    assert_holds(&db.keyspace("users").unwrap(), &user_rows(), |key| {
+        key.iter().position(|&byte| byte == b':').unwrap() + 1
+    });
+    assert_eq!(db.keyspace("empty").unwrap().iter().count(), 0);
+    for key in ["expires in a table", "expires in the log"] {
+        let mut scan = db.prefix(key);
+        scan.next().unwrap().unwrap();
+        assert!(scan.expires_at().unwrap() >= UNIX_EPOCH + FAR_OFF);
+    }
+}
+
+fn copy_of_version_1() -> tempfile::TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    for file in fs::read_dir(Path::new(V1).join("db")).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), dir.path().join(file.file_name())).unwrap();
+    }
+    dir
+}
+
+#[test]
+fn version_1_is_read_in_full() {
+    let db = Db::options().read_only(true).open(Path::new(V1).join("db")).unwrap();
+    let stats = db.stats();
+    assert!(["bloom", "ribbon"].iter().all(|kind| stats.runs.iter().any(|run| run.filter == *kind)));
+    assert!(stats.memtable_bytes > 0);
+    assert_is_version_1(&db);
+
+    let skipped = db.stats().reads_skipped;
+    assert_eq!(db.keyspace("users").unwrap().prefix("user11:").count(), 0);
+    assert!(db.stats().reads_skipped > skipped);
+}
+
+#[test]
+fn version_1_can_be_written_and_compacted() {
+    let dir = copy_of_version_1();
+    let db = Db::open(&dir).unwrap();
+    // A dropped keyspace's id may be taken again, and its rows must not come back.
+    assert_eq!(db.keyspace("new").unwrap().iter().count(), 0);
+    db.drop_keyspace("new").unwrap();
+    db.compact().unwrap();
+    db.close().unwrap();
+    assert_is_version_1(&Db::open(&dir).unwrap());
+}
+
+#[test]
+fn a_version_1_filter_knows_its_keys() {
+    let bytes = fs::read(Path::new(V1).join("filter.bin")).unwrap();
+    let filter = BloomFilter::from_bytes(&bytes).unwrap();
+    assert!(default_rows().keys().all(|key| filter.contains(key)));
+    assert!(user_rows().keys().filter(|key| filter.contains(key)).count() < 20);
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let dir = copy_of_version_1();
+    let path = dir.path().join("MANIFEST");
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[8] = 2;
+    let (covered, crc) = bytes.split_last_chunk_mut().unwrap();
+    *crc = crc32fast::hash(covered).to_le_bytes();
+    fs::write(&path, &bytes).unwrap();
+
+    let error = Db::open(&dir).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::NewerFormat);
+    assert!(error.to_string().contains("MANIFEST: format version 2 is newer"), "{error}");
+    assert_eq!(fs::read(&path).unwrap(), bytes);
+}

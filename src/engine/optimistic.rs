@@ -10,6 +10,7 @@ use crate::encoding::{Entries, Entry};
 use crate::error::Result;
 use crate::keys::HashedKey;
 use crate::memtable::{Layer, Memtable};
+use crate::options::Durability;
 use crate::tree::Cut;
 
 /// After this many conflicts a caller holds the other writers back, so that it cannot starve.
@@ -60,7 +61,9 @@ impl<'a> Attempts<'a> {
             }
             self.last_started = Some(Instant::now());
         }
-        Ok(Cut::applied(self.engine.view.load_full()))
+        let view = self.engine.view.load_full();
+        // `settle` can wait for a sync to show a write, but not for a logged write to show itself.
+        Ok(if self.engine.options.durability == Durability::Synced { Cut::applied(view) } else { Cut::visible(view) })
     }
 
     /// Ends an attempt that writes nothing: waits until what it read is durable.

@@ -13,7 +13,7 @@ use crate::memtable::{Layer, Memtable, Room};
 use crate::tree::{Merge, Run};
 
 /// How many sorted runs are merged at once, which bounds a load's read buffers.
-const FAN_IN: usize = 64;
+const FAN_IN: usize = 32;
 
 /// A load in progress. Dropping it discards its tables.
 pub(crate) struct Ingest {

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::keys::Direction;
 use crate::memory::prefetch_all;
 
-const MAX_READAHEAD_BYTES: u64 = 128 << 10;
+const MAX_READAHEAD_BYTES: u64 = 64 << 10;
 /// How much of a cached block is requested at once, ahead of the search or walk through it.
 const BLOCK_PREFETCH_BYTES: usize = 4096;
 

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::filter::{Filter, TableFilter};
 use crate::keys::{Prefix, common_prefix_len};
 
-const WRITE_BYTES: usize = 1 << 20;
+const WRITE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) struct TableSettings {

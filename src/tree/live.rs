@@ -27,6 +27,7 @@ impl LiveCursor {
         now_ms: u64,
     ) -> Result<Self> {
         let mut merge = Merge::new(range, direction);
+        merge.patience = DEAD_BEFORE_GAP;
         if !merge.range.is_empty() {
             cut.layers().for_each(|(memtable, mark)| merge.add_memtable(memtable, mark));
             let mut promised = Vec::new();
@@ -55,24 +56,36 @@ impl LiveCursor {
 
     #[inline(always)]
     fn is_at_dead(&self) -> bool {
-        self.merge.entry().is_some_and(|entry| !entry.is_live(|| self.now_ms))
+        self.merge.is_at_hidden || self.merge.entry().is_some_and(|entry| !entry.is_live(|| self.now_ms))
     }
 
     #[inline(never)]
     fn pass_dead(&mut self, cut: &Cut) -> Result<()> {
+        // Gaps speak of the database below a transaction's own writes, which may hide live keys.
+        let has_own_range_deletes = cut.overlay.iter().any(|layer| layer.mark.deletions().next().is_some());
+        while self.is_at_dead() {
+            if has_own_range_deletes || self.is_at_own_write(cut) { self.merge.step() } else { self.pass_gap(cut) }?;
+        }
+        Ok(())
+    }
+
+    fn is_at_own_write(&self, cut: &Cut) -> bool {
+        self.merge.layer().is_some_and(|layer| layer < cut.overlay.len())
+    }
+
+    /// Passes the dead entries up to the next live one or the transaction's next write.
+    fn pass_gap(&mut self, cut: &Cut) -> Result<()> {
         let (memtable, mark_end) = (&cut.view.active, cut.mark.end);
         let mut first_dead: Option<Value> = None;
         let mut passed = 0;
-        while self.is_at_dead() {
+        while self.is_at_dead() && !self.is_at_own_write(cut) {
             passed += 1;
-            // A transaction's own writes are no part of what gaps speak of.
-            if passed % DEAD_BEFORE_GAP == 0
-                && cut.overlay.is_empty()
+            if (passed % DEAD_BEFORE_GAP == 0 || self.merge.is_at_hidden)
                 && let Some(entry) = self.merge.entry()
             {
                 first_dead.get_or_insert_with(|| entry.key.into());
                 if let Some(gap) = memtable.gap_around(entry.key, mark_end) {
-                    self.merge.jump(&gap)?;
+                    self.merge.jump(&gap, cut.overlay.len())?;
                     continue;
                 }
             }

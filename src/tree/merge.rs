@@ -25,6 +25,11 @@ pub(crate) struct Merge {
     /// Each with its layer, newest first.
     deletions: Vec<(usize, Arc<Deletions>)>,
     layer_count: usize,
+    /// After passing this many hidden entries in a row it stops at the next, so that a scan can
+    /// look for a way around them.
+    pub(super) patience: usize,
+    /// Whether it has stopped at a hidden entry.
+    pub(super) is_at_hidden: bool,
 }
 
 impl Merge {
@@ -38,6 +43,8 @@ impl Merge {
             queue: Vec::new(),
             deletions: Vec::new(),
             layer_count: 0,
+            patience: usize::MAX,
+            is_at_hidden: false,
         }
     }
 
@@ -84,9 +91,18 @@ impl Merge {
         if self.deletions.is_empty() { Ok(()) } else { self.pass_hidden() }
     }
 
-    /// Moves past `gap`, which holds the current key.
-    pub(super) fn jump(&mut self, gap: &KeyRange) -> Result<()> {
-        while self.entry().is_some_and(|entry| !gap.is_behind(entry.key, self.direction)) {
+    /// The layer of the current entry.
+    pub(super) fn layer(&self) -> Option<usize> {
+        self.queue.last().map(|&source| self.sources[source].layer)
+    }
+
+    /// Moves the layers from `first_layer` on past `gap`, which holds the current key.
+    pub(super) fn jump(&mut self, gap: &KeyRange, first_layer: usize) -> Result<()> {
+        while let Some(place) = self.queue.iter().rposition(|&source| {
+            let source = &self.sources[source];
+            source.layer >= first_layer && !gap.is_behind(source.key(), self.direction)
+        }) {
+            self.queue[place..].rotate_left(1);
             self.seek_source(gap.far_edge(self.direction))?;
         }
         self.pass_hidden()
@@ -145,6 +161,8 @@ impl Merge {
     }
 
     fn pass_hidden(&mut self) -> Result<()> {
+        let mut passed = 0;
+        self.is_at_hidden = false;
         while let Some(source) = self.queue.last().map(|&source| &self.sources[source]) {
             let mut newer = self.deletions.iter().take_while(|(layer, _)| *layer <= source.layer);
             let Some((layer, deletion)) = newer.find_map(|(layer, set)| Some((*layer, set.covering(source.key())?)))
@@ -153,9 +171,14 @@ impl Merge {
             };
             match if layer < source.layer { (true, true) } else { source.is_older_than(deletion.stamp) } {
                 (false, _) => break,
+                _ if passed == self.patience => {
+                    self.is_at_hidden = true;
+                    break;
+                }
                 (true, false) => self.step_source()?,
                 (true, true) => self.seek_source(&deletion.range.far_edge(self.direction).clone())?,
             }
+            passed += 1;
         }
         Ok(())
     }

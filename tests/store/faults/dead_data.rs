@@ -1,6 +1,9 @@
 //! Dead data is paid for again and again: work that piles up tombstones, old versions or range deletes.
 
-use nopedb::Db;
+use std::collections::BTreeSet;
+use std::error::Error;
+
+use nopedb::{Db, Result, Scan, Value};
 
 use crate::support::*;
 
@@ -36,6 +39,19 @@ fn a_queue() {
 }
 
 #[test]
+fn a_queue_in_transactions_that_write_before_they_scan() {
+    assert_linear(|db, number| {
+        db.transaction(|tx| {
+            tx.put(key(number), value(number))?;
+            let (head, _) = tx.iter().next().unwrap()?;
+            assert_eq!(*head, *key(number.saturating_sub(100)));
+            if number >= 100 { tx.delete(head) } else { Ok(()) }
+        })
+        .unwrap();
+    });
+}
+
+#[test]
 fn a_hot_counter() {
     assert_linear(|db, count| {
         assert_eq!(number(rows(db.iter()).pop().map(|(_, value)| value)), count);
@@ -50,6 +66,17 @@ fn a_trimmed_log() {
         let oldest = key(number.saturating_sub(100));
         db.delete_range(..oldest.clone()).unwrap();
         assert_eq!(first_key(db), oldest);
+    });
+}
+
+#[test]
+fn a_log_trimmed_by_many_small_ranges() {
+    assert_linear(|db, number| {
+        db.put(key(number), value(number)).unwrap();
+        if let Some(oldest) = number.checked_sub(100) {
+            db.delete_range(key(oldest)..=key(oldest)).unwrap();
+            assert_eq!(first_key(db), key(oldest + 1));
+        }
     });
 }
 
@@ -71,4 +98,38 @@ fn ten_rounds_of_overwriting() {
     let settled = table_bytes(dir.path());
     db.compact().unwrap();
     assert!(settled <= table_bytes(dir.path()) * 3 / 2, "{settled} bytes, and then {}", db.stats());
+}
+
+/// What a scan learns about dead keys must not come from, nor skip, the writes of a transaction.
+#[test]
+fn skipping_dead_keys_never_skips_a_live_one() {
+    let (_dir, db) = fresh(logged());
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut live = BTreeSet::new();
+    db.ingest(numbered(0..300)).unwrap();
+    (0..300).for_each(|number| {
+        if number % 100 < 50 { db.delete(key(number)) } else { db.delete_range(key(number)..=key(number)) }.unwrap()
+    });
+    let check = |scan: Scan, live: &BTreeSet<u64>, backward: bool| {
+        let keys = |row: Result<(Value, Value)>| row.unwrap().0.to_vec();
+        let expected = live.iter().map(|&number| key(number));
+        assert!(if backward { scan.rev().map(keys).eq(expected.rev()) } else { scan.map(keys).eq(expected) });
+    };
+    for _ in 0..1000 {
+        let outcome: Result<_, Box<dyn Error>> = db.transaction(|tx| {
+            let mut live = live.clone();
+            for _ in 0..4 {
+                let (any, stored) = (random.u64(..300), random.choice(live.iter().copied()).unwrap_or(0));
+                match random.u8(..10) {
+                    0..4 => tx.put(key(any), "").map(|()| live.insert(any)),
+                    4 => tx.delete_range(key(stored)..=key(stored)).map(|()| live.remove(&stored)),
+                    _ => tx.delete(key(stored)).map(|()| live.remove(&stored)),
+                }?;
+                check(tx.iter(), &live, random.bool());
+            }
+            if random.bool() { Ok(live) } else { Err("aborted".into()) }
+        });
+        live = outcome.unwrap_or(live);
+        check(db.iter(), &live, random.bool());
+    }
 }

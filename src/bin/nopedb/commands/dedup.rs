@@ -1,0 +1,89 @@
+//! `dedup`.
+//!
+//! Each batch is looked up, printed, delivered and only then remembered. A stop between any two steps repeats lines
+//! next time and loses none. Nobody else can store a key in between, since the database is locked.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use nopedb::{Batch, Db, Durability, Keyspace};
+
+use crate::database::{KeyOptions, WritableDatabase};
+use crate::input::{InputOptions, Keys, Purpose, key_batches};
+use crate::output::{Output, Progress};
+use crate::quantity::parse_lifetime;
+
+/// From this many new keys on, writing a table directly beats going through the log and the memtable.
+const KEYS_WORTH_A_TABLE: usize = 100_000;
+
+/// Print each input line never seen before, and remember it, creating the database if need be
+#[derive(Args)]
+#[command(after_help = "Examples:
+  nopedb dedup seen urls.txt > new-urls.txt
+  tail -f alerts.log | nopedb dedup seen --ttl 1h")]
+pub struct Dedup {
+    #[command(flatten)]
+    database: WritableDatabase,
+    #[command(flatten)]
+    input: InputOptions,
+    /// Forget a line this long after printing it, such as 90s, 12h or 30days
+    #[arg(long, value_name = "DURATION", value_parser = parse_lifetime)]
+    ttl: Option<Duration>,
+    /// Do not wait for the device after each batch; a power cut may then repeat or lose the newest lines
+    #[arg(long)]
+    no_sync: bool,
+    #[command(flatten)]
+    keys: KeyOptions,
+}
+
+impl Dedup {
+    pub fn run(self) -> Result<()> {
+        self.expiry()?;
+        let source = self.input.open()?;
+        let db = self.database.open_or_create(if self.no_sync { Durability::Logged } else { Durability::Synced })?;
+        let keyspace = db.keyspace(self.keys.keyspace_name())?;
+        let mut output = Output::new();
+        let progress = if output.is_terminal() { Progress::hidden() } else { source.progress("reading") };
+        for keys in key_batches(source.start(&progress)?, self.keys.hex, Purpose::Dedup)? {
+            let keys = keys.with_context(|| self.input.name())?;
+            let seen = keys.look_up(&keyspace)?;
+            let new: Vec<usize> = (0..keys.len()).filter(|&index| !seen[index]).collect();
+            if !new.is_empty() {
+                keys.print(new.iter().copied(), &mut output)?;
+                output.deliver(!self.no_sync)?;
+                self.remember(&db, &keyspace, &keys, &new)?;
+            }
+        }
+        Ok(db.close()?)
+    }
+
+    fn expiry(&self) -> Result<Option<SystemTime>> {
+        self.ttl.map(|ttl| SystemTime::now().checked_add(ttl).context("--ttl is too long")).transpose()
+    }
+
+    fn remember(&self, db: &Db, keyspace: &Keyspace, keys: &Keys, new: &[usize]) -> Result<()> {
+        let new = new.iter().map(|&index| keys.get(index));
+        if new.len() >= KEYS_WORTH_A_TABLE {
+            let expiry = self.expiry()?;
+            let mut loader = db.loader()?;
+            loader.select(keyspace.name())?;
+            for key in new {
+                match expiry {
+                    Some(at) => loader.put_expiring(key, b"", at)?,
+                    None => loader.put(key, b"")?,
+                }
+            }
+            loader.commit()?;
+            return Ok(());
+        }
+        let mut batch = Batch::new();
+        for key in new {
+            match self.ttl {
+                Some(ttl) => batch.put_with_ttl_in(keyspace, key, b"", ttl),
+                None => batch.put_in(keyspace, key, b""),
+            }
+        }
+        Ok(db.write(batch)?)
+    }
+}

@@ -1,0 +1,131 @@
+//! `verify`, `repair`, `compact` and `checkpoint`.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, ValueHint};
+use nopedb::{Db, ErrorKind};
+
+use super::Outcome;
+use crate::database::{Database, WritableDatabase, kind_of};
+use crate::output::{Output, Progress, ReaderGone, say};
+use crate::quantity::{counted, size};
+
+/// Read every file and check its checksums; exit with 1 on damage
+#[derive(Args)]
+#[command(after_help = "Examples:\n  nopedb verify db")]
+pub struct Verify {
+    #[command(flatten)]
+    database: Database,
+}
+
+impl Verify {
+    pub fn run(self) -> Result<Outcome> {
+        let progress = Progress::spinner("verifying");
+        let verified = self.database.read().and_then(|db| Ok(db.verify()?));
+        drop(progress);
+        match verified {
+            Ok(read) => {
+                let counts = [(read.tables, "table"), (read.blocks, "block"), (read.keys, "key"), (read.logs, "log")];
+                Output::report(format_args!("ok: {}", counts.map(|(count, noun)| counted(count, noun)).join(", ")))?;
+                Ok(Outcome::Done)
+            }
+            Err(error) if kind_of(&error) == Some(ErrorKind::Corrupt) => {
+                say(format_args!("{error:#}\n`nopedb repair DIR NEW_DIR` copies what can still be read"));
+                Ok(Outcome::Damaged)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Copy what can be read into a new database and list what was lost; exit with 1 if anything was
+#[derive(Args)]
+#[command(after_help = "Examples:\n  nopedb repair db db-repaired")]
+pub struct Repair {
+    /// The damaged database's folder, which is left as it is
+    #[arg(value_hint = ValueHint::DirPath)]
+    dir: PathBuf,
+    /// The folder to create
+    #[arg(value_hint = ValueHint::DirPath)]
+    new_dir: PathBuf,
+}
+
+impl Repair {
+    pub fn run(self) -> Result<Outcome> {
+        let progress = Progress::spinner("repairing");
+        let repaired = Db::repair(&self.dir, &self.new_dir)?;
+        drop(progress);
+        let losses: String = repaired.losses.iter().map(|loss| format!("{loss}\n")).collect();
+        let (keys, new_dir) = (counted(repaired.keys, "key"), self.new_dir.display());
+        let (verdict, outcome) = match repaired.losses.len() {
+            0 => ("nothing was lost".into(), Outcome::Done),
+            places => (format!("damage in {}", counted(places as u64, "place")), Outcome::Damaged),
+        };
+        match Output::report(format_args!("{losses}copied {keys} to {new_dir}; {verdict}")) {
+            // The exit status still tells of losses when nobody reads the list.
+            Err(error) if !error.is::<ReaderGone>() => Err(error),
+            _ => Ok(outcome),
+        }
+    }
+}
+
+/// Merge everything into one run, dropping deleted and expired rows
+#[derive(Args)]
+#[command(after_help = "Examples:
+  nopedb compact db
+  nopedb compact db --filter ribbon --bits-per-key 8")]
+pub struct Compact {
+    #[command(flatten)]
+    database: WritableDatabase,
+}
+
+impl Compact {
+    pub fn run(self) -> Result<()> {
+        let db = self.database.open()?;
+        let before = db.stats();
+        thread::scope(|scope| {
+            let (_running, finished) = mpsc::channel::<()>();
+            let (db, before) = (&db, &before);
+            scope.spawn(move || {
+                let progress = Progress::bytes("compacting", Some(before.disk_bytes));
+                while finished.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
+                    progress.set(db.stats().bytes_written - before.bytes_written);
+                }
+            });
+            db.compact()
+        })?;
+        let after = db.stats();
+        db.close()?;
+        let shape = |stats: &nopedb::Stats| {
+            format!(
+                "{} in {}",
+                size(stats.runs.iter().map(|run| run.disk_bytes).sum()),
+                counted(stats.runs.len() as u64, "run")
+            )
+        };
+        say(format_args!("compacted: tables were {} and are {}", shape(&before), shape(&after)));
+        Ok(())
+    }
+}
+
+/// Make a consistent copy that opens as a database of its own
+#[derive(Args)]
+#[command(after_help = "Examples:\n  nopedb checkpoint db db-monday")]
+pub struct Checkpoint {
+    #[command(flatten)]
+    database: Database,
+    /// The folder to create
+    #[arg(value_hint = ValueHint::DirPath)]
+    new_dir: PathBuf,
+}
+
+impl Checkpoint {
+    pub fn run(self) -> Result<()> {
+        let _progress = Progress::spinner("copying");
+        Ok(self.database.read()?.checkpoint(&self.new_dir)?)
+    }
+}

@@ -1,0 +1,157 @@
+//! The arguments that name and tune a database, and opening it by them.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::{Args, ValueEnum, ValueHint};
+use nopedb::{Db, Durability, ErrorKind, Filter, Keyspace, Prefix};
+
+use crate::hex;
+use crate::output::listed;
+use crate::quantity::parse_size;
+
+pub const DEFAULT_KEYSPACE: &str = "default";
+pub const LONGEST_KEY: usize = 65_535;
+pub const LONGEST_VALUE: usize = 256 << 20;
+
+const TUNING: &str = "Tuning";
+
+/// A database and the memory it may use.
+#[derive(Args)]
+pub struct Database {
+    /// The database's folder
+    #[arg(value_hint = ValueHint::DirPath)]
+    pub dir: PathBuf,
+    /// Memory for cached blocks [default: 64MiB]
+    #[arg(long, visible_alias = "cache", value_name = "SIZE", value_parser = parse_size, help_heading = TUNING)]
+    cache_size: Option<usize>,
+    /// Cap on the memory of resident filters, such as 256MiB [default: none]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = TUNING)]
+    filter_memory: Option<usize>,
+}
+
+impl Database {
+    /// Opens read-only, which creates and changes nothing.
+    pub fn read(&self) -> Result<Db> {
+        self.open(self.options().read_only(true))
+    }
+
+    fn options(&self) -> nopedb::Options {
+        let mut options = Db::options();
+        if let Some(bytes) = self.cache_size {
+            options = options.cache_size(bytes);
+        }
+        if let Some(bytes) = self.filter_memory {
+            options = options.filter_memory(bytes);
+        }
+        options
+    }
+
+    fn open(&self, options: nopedb::Options) -> Result<Db> {
+        Ok(options.open(&self.dir)?)
+    }
+}
+
+/// A database, and how to write to it.
+#[derive(Args)]
+pub struct WritableDatabase {
+    #[command(flatten)]
+    pub database: Database,
+    /// Kind of filter for the tables written
+    #[arg(long, value_name = "KIND", default_value = "bloom", help_heading = TUNING)]
+    filter: FilterKind,
+    /// Filter bits for each key
+    #[arg(long, value_name = "BITS", default_value_t = 10.0, help_heading = TUNING)]
+    bits_per_key: f64,
+    /// Filter key prefixes too: a length such as 8, or the character that ends them, such as :
+    #[arg(long, value_name = "RULE", value_parser = parse_prefix, help_heading = TUNING)]
+    prefix_filter: Option<Prefix>,
+    /// Memory for rows not yet in a table [default: 64MiB]
+    #[arg(long, visible_alias = "memory", value_name = "SIZE", value_parser = parse_size, help_heading = TUNING)]
+    write_buffer_size: Option<usize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum FilterKind {
+    Bloom,
+    Ribbon,
+    None,
+}
+
+impl WritableDatabase {
+    /// Opens a database that exists.
+    pub fn open(&self) -> Result<Db> {
+        self.database.open(self.options().create_if_missing(false))
+    }
+
+    pub fn open_or_create(&self, durability: Durability) -> Result<Db> {
+        self.database.open(self.options().durability(durability))
+    }
+
+    fn options(&self) -> nopedb::Options {
+        let bits_per_key = self.bits_per_key;
+        let mut options = self.database.options().filter(match self.filter {
+            FilterKind::Bloom => Filter::Bloom { bits_per_key },
+            FilterKind::Ribbon => Filter::Ribbon { bits_per_key },
+            FilterKind::None => Filter::None,
+        });
+        if let Some(rule) = self.prefix_filter {
+            options = options.prefix_filter(rule);
+        }
+        if let Some(bytes) = self.write_buffer_size {
+            options = options.write_buffer_size(bytes);
+        }
+        options
+    }
+}
+
+fn parse_prefix(text: &str) -> Result<Prefix> {
+    match (text.parse(), text.as_bytes()) {
+        (Ok(length), _) => Ok(Prefix::Fixed(length)),
+        (_, &[delimiter]) => Ok(Prefix::Through(delimiter)),
+        _ => bail!("expected a length or one ASCII character"),
+    }
+}
+
+/// Where keys live and how they are spelled.
+#[derive(Args)]
+pub struct KeyOptions {
+    /// The keyspace to use
+    #[arg(long, short, value_name = "NAME")]
+    pub keyspace: Option<String>,
+    /// Keys and values are hexadecimal, in and out
+    #[arg(long, short = 'x')]
+    pub hex: bool,
+}
+
+impl KeyOptions {
+    pub fn keyspace_name(&self) -> &str {
+        self.keyspace.as_deref().unwrap_or(DEFAULT_KEYSPACE)
+    }
+
+    /// The chosen keyspace. A mistyped name is an error, so that it cannot pass for "not found".
+    pub fn existing_keyspace(&self, db: &Db) -> Result<Keyspace> {
+        let name = self.keyspace_name();
+        match db.existing_keyspace(name)? {
+            Some(keyspace) => Ok(keyspace),
+            None => Err(anyhow!("no keyspace \"{name}\"; the keyspaces are {}", listed(db.keyspace_names()?))),
+        }
+    }
+
+    /// The bytes that a command-line argument stands for.
+    pub fn bytes(&self, argument: &OsStr) -> Result<Vec<u8>> {
+        let typed = argument.as_encoded_bytes();
+        Ok(if self.hex { hex::decode(typed, &mut Vec::new()).context("--hex")?.to_vec() } else { typed.to_vec() })
+    }
+}
+
+pub fn check_key_length(key: &[u8]) -> Result<()> {
+    anyhow::ensure!(key.len() <= LONGEST_KEY, "the key has {} bytes, and the limit is {LONGEST_KEY}", key.len());
+    Ok(())
+}
+
+/// The library's kind of `error`, if it came from there.
+pub fn kind_of(error: &anyhow::Error) -> Option<ErrorKind> {
+    error.downcast_ref::<nopedb::Error>().map(nopedb::Error::kind)
+}

@@ -1,0 +1,166 @@
+//! The one line reader.
+//!
+//! A thread gathers whole lines up to a limit, and the consumer takes all that are waiting. So a slow input is
+//! answered line by line and a fast one in full batches, with no timer.
+
+use std::io::BufRead;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::{mem, thread};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::Input;
+use super::packed::Packed;
+use crate::quantity::size;
+
+/// Bounds on the reader's memory. A batch may pass its two by one read.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub batch_lines: usize,
+    pub batch_bytes: usize,
+    pub line_bytes: usize,
+}
+
+/// Consecutive lines of the input.
+pub struct Lines {
+    packed: Packed,
+    first_number: u64,
+    raw: bool,
+}
+
+impl Lines {
+    pub fn len(&self) -> usize {
+        self.packed.len()
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.packed.byte_len()
+    }
+
+    /// The line's number in the input, from 1.
+    pub fn number(&self, index: usize) -> u64 {
+        self.first_number + index as u64
+    }
+
+    /// The line as it came, with its line end.
+    pub fn whole(&self, index: usize) -> &[u8] {
+        self.packed.get(index)
+    }
+
+    /// The line without its line end.
+    pub fn content(&self, index: usize) -> &[u8] {
+        match self.whole(index) {
+            [content @ .., b'\r', _] if !self.raw => content,
+            whole => &whole[..whole.len() - 1],
+        }
+    }
+}
+
+#[derive(Default)]
+struct Waiting {
+    lines: Packed,
+    end: Option<Result<(), Stop>>,
+}
+
+enum Stop {
+    Unreadable(std::io::Error),
+    LineTooLong,
+}
+
+#[derive(Default)]
+struct Handover {
+    waiting: Mutex<Waiting>,
+    changed: Condvar,
+}
+
+impl Handover {
+    fn when(&self, ready: impl Fn(&Waiting) -> bool) -> MutexGuard<'_, Waiting> {
+        let waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        self.changed.wait_while(waiting, |waiting| !ready(waiting)).unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The consumer's end. The thread is not joined: it may be blocked on a pipe when the command ends.
+pub struct LineReader {
+    handover: Arc<Handover>,
+    next_number: u64,
+    limits: Limits,
+    raw: bool,
+}
+
+impl LineReader {
+    pub fn spawn(input: Input, limits: Limits) -> Result<Self> {
+        let handover = Arc::new(Handover::default());
+        let reader = Self { handover: Arc::clone(&handover), next_number: 1, limits, raw: input.raw };
+        let work = move || {
+            let end = gather(input, limits, &handover);
+            handover.when(|_| true).end = Some(end);
+            handover.changed.notify_all();
+        };
+        thread::Builder::new().spawn(work).context("cannot start a thread")?;
+        Ok(reader)
+    }
+
+    /// Waits for at least one line. An error comes after all the lines before it.
+    pub fn next_batch(&mut self) -> Result<Option<Lines>> {
+        let mut waiting = self.handover.when(|waiting| waiting.lines.len() > 0 || waiting.end.is_some());
+        let first_number = self.next_number;
+        if waiting.lines.len() > 0 {
+            let packed = mem::take(&mut waiting.lines);
+            self.handover.changed.notify_all();
+            self.next_number += packed.len() as u64;
+            return Ok(Some(Lines { packed, first_number, raw: self.raw }));
+        }
+        match waiting.end.replace(Ok(())) {
+            Some(Err(Stop::Unreadable(error))) => Err(anyhow!("line {first_number}: cannot read: {error}")),
+            Some(Err(Stop::LineTooLong)) => {
+                Err(anyhow!("line {first_number}: no line feed within {}", size(self.limits.line_bytes as u64)))
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+fn gather(Input { mut reader, .. }: Input, limits: Limits, handover: &Handover) -> Result<(), Stop> {
+    let hand_over = |text: &[u8]| {
+        let has_room = |w: &Waiting| w.lines.len() < limits.batch_lines && w.lines.byte_len() < limits.batch_bytes;
+        handover.when(has_room).lines.push_lines(text);
+        handover.changed.notify_all();
+    };
+    let mut text = Vec::new();
+    loop {
+        let read = reader.fill_buf().map_err(Stop::Unreadable)?;
+        if read.is_empty() {
+            break;
+        }
+        let (ended, unfinished) = read.split_at(memchr::memrchr(b'\n', read).map_or(0, |at| at + 1));
+        if !ended.is_empty() {
+            text.extend_from_slice(ended);
+            hand_over(&text);
+            text.clear();
+        }
+        text.extend_from_slice(unfinished);
+        if text.len() > limits.line_bytes {
+            return Err(Stop::LineTooLong);
+        }
+        let length = read.len();
+        reader.consume(length);
+    }
+    if !text.is_empty() {
+        text.push(b'\n');
+        hand_over(&text);
+    }
+    Ok(())
+}
+
+/// Calls `visit` with each line's number and content, and puts the number in front of its errors.
+pub fn for_each_line(input: Input, line_bytes: usize, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+    let mut reader = LineReader::spawn(input, Limits { batch_lines: 1 << 16, batch_bytes: 1 << 20, line_bytes })?;
+    while let Some(lines) = reader.next_batch()? {
+        for index in 0..lines.len() {
+            let number = lines.number(index);
+            visit(number, lines.content(index)).with_context(|| format!("line {number}"))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! What all commands have in common.
+
+use std::fs;
+
+use crate::support::{Sandbox, numbered};
+
+const READERS: [&str; 8] =
+    ["get db a", "scan db", "dump db", "check db", "stats db", "explain db a", "verify db", "checkpoint db copy"];
+
+#[test]
+fn every_command_has_help_with_examples_and_a_place_in_the_manual() {
+    let sandbox = Sandbox::new();
+    let help = sandbox.run("--help").text();
+    let listing = help.lines().skip_while(|&line| line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands = listing.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let commands: Vec<_> = commands.filter(|&name| !name.is_empty() && name != "help").collect();
+    assert_eq!(commands.len(), 16);
+    let manual = include_str!("../../docs/cli.md");
+    for command in commands {
+        let help = sandbox.run(&format!("{command} --help")).text();
+        let (options, examples) = help.split_once("Examples:").unwrap();
+        assert!(examples.contains(&format!("nopedb {command}")), "{help}");
+        assert!(manual.contains(&format!("`{command} ")), "{command}");
+        for option in options.split_whitespace().filter(|word| word.starts_with("--")) {
+            assert!(manual.contains(option.trim_end_matches([']', ','])), "{command} {option}");
+        }
+    }
+}
+
+#[test]
+fn completions_know_the_commands_and_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = Sandbox::new().run(&format!("completions {shell}")).text();
+        assert!(script.contains("dedup") && script.contains("keyspace"));
+    }
+}
+
+#[test]
+fn only_put_load_and_dedup_create_a_database() {
+    let sandbox = Sandbox::new();
+    for command in READERS.iter().chain(&["delete db a", "compact db", "repair db copy"]) {
+        sandbox.run(command).fails("db");
+        assert_eq!(fs::read_dir(sandbox.path("")).unwrap().count(), 0, "{command}");
+    }
+    sandbox.run("dedup db missing.txt").fails("cannot open missing.txt");
+    assert!(!sandbox.path("db").exists());
+}
+
+#[test]
+fn readers_change_no_file() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("load db", "b\n").ok();
+    sandbox.run("put db a 1").ok();
+    let files = || {
+        let paths = fs::read_dir(sandbox.path("db")).unwrap().map(|entry| entry.unwrap().path());
+        paths.map(|path| (fs::read(&path).unwrap(), path)).collect::<std::collections::BTreeSet<_>>()
+    };
+    let before = files();
+    for command in READERS {
+        sandbox.run(command).ok();
+        assert!(files() == before, "{command}");
+    }
+}
+
+#[test]
+fn a_database_in_use_says_so() {
+    let sandbox = Sandbox::new();
+    let db = sandbox.open("db");
+    for command in READERS.iter().chain(&["put db a 1", "load db", "dedup db", "compact db"]) {
+        sandbox.run(command).fails("in use");
+    }
+    db.put("still", "works").unwrap();
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let sandbox = Sandbox::new();
+    sandbox.write("keys", numbered(0..20_000));
+    sandbox.run("load db keys").ok();
+    for command in ["scan db", "dump db", "check db keys", "dedup seen keys", "stats db", "completions bash"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = sandbox.command(command).stdout(writer).output().unwrap();
+        assert_eq!((output.status.code(), &*output.stderr), (Some(0), &b""[..]), "{command}");
+    }
+}
+
+#[test]
+fn sizes_take_units() {
+    let sandbox = Sandbox::new();
+    sandbox.run("put db a 1 --cache-size 256MiB --filter-memory 1gb --write-buffer-size 64KiB --prefix-filter :").ok();
+    sandbox.run("get db a --cache-size lots").fails("expected a size");
+    sandbox.run("load new --write-buffer-size 1").exits(2);
+    assert!(!sandbox.path("new").exists());
+}

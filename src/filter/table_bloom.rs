@@ -2,10 +2,11 @@
 //!
 //! ```text
 //! x     = remix(hash, seed(salt))
-//! block = scale(x, blocks) >> folds       and its probes are those of x
+//! block = scale(x, blocks) * kept / 16       and its probes are those of x
 //! ```
 //!
-//! A fold halves the filter by OR-ing each pair of neighbouring blocks. Stored filters have none.
+//! `kept` is 16 as stored. Lowering it shrinks the filter: neighbouring blocks that come to share a
+//! number are OR-ed.
 
 use super::block::{self, BLOCK_BITS, BLOCK_BYTES, Block, MAX_PROBES};
 use super::cpu::Cpu;
@@ -17,39 +18,53 @@ use crate::memory::{Pages, prefetch};
 /// How many keys ahead of the one being inserted a block is prefetched.
 const LOOKAHEAD_KEYS: usize = 16;
 
+/// A filter shrinks by one such part of its stored size at a time.
+const PARTS: u8 = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Layout {
-    /// The blocks before any fold.
+    /// The blocks as stored.
     pub(super) blocks: u32,
     pub(super) probes: u8,
-    folds: u8,
+    /// How many parts are left.
+    kept: u8,
 }
 
 impl Layout {
     pub(super) fn new(blocks: u32, probes: u8) -> Option<Self> {
-        (blocks > 0 && (1..=MAX_PROBES).contains(&probes.into())).then_some(Self { blocks, probes, folds: 0 })
+        (blocks > 0 && (1..=MAX_PROBES).contains(&probes.into())).then_some(Self { blocks, probes, kept: PARTS })
     }
 
     pub(super) fn bytes(self) -> u64 {
-        u64::from(self.blocks).div_ceil(1 << self.folds) * BLOCK_BYTES as u64
+        (self.resident(u64::from(self.blocks) - 1) + 1) * BLOCK_BYTES as u64
     }
 
     pub(super) fn rate(self, keys: u64) -> f64 {
-        let blocks = u64::from(self.blocks);
-        // The last block is made of fewer than the others, unless the count divides evenly.
-        let (group, rest) = (1 << self.folds, blocks % (1 << self.folds));
-        let share = |count: u64| count as f64 / blocks as f64;
-        let rate = |count: u64| block_rate(keys, share(count), self.probes.into());
-        share(blocks - rest) * rate(group) + share(rest) * rate(rest)
+        let (stored, resident) = (u64::from(self.blocks), self.bytes() / BLOCK_BYTES as u64);
+        // Each block is made of `group` stored ones, and `larger` of them of one more.
+        let (group, larger) = (stored / resident, stored % resident);
+        let share = |blocks: u64| blocks as f64 / stored as f64;
+        let rate = |group: u64| block_rate(keys, share(group), self.probes.into());
+        match larger {
+            0 => rate(group),
+            _ => share((resident - larger) * group) * rate(group) + share(larger * (group + 1)) * rate(group + 1),
+        }
     }
 
+    /// The next smaller layout.
     pub(super) fn folded(self) -> Option<Self> {
-        (self.bytes() > BLOCK_BYTES as u64).then_some(Self { folds: self.folds + 1, ..self })
+        (1..self.kept).rev().map(|kept| Self { kept, ..self }).find(|smaller| smaller.bytes() < self.bytes())
+    }
+
+    /// The block in memory that holds a stored one.
+    #[inline(always)]
+    fn resident(self, stored: u64) -> u64 {
+        stored * u64::from(self.kept) / u64::from(PARTS)
     }
 
     #[inline(always)]
     fn index(self, mixed: u64) -> usize {
-        (scale(mixed, self.blocks as usize) as u64 >> self.folds) as usize
+        self.resident(scale(mixed, self.blocks as usize) as u64) as usize
     }
 
     #[inline(always)]
@@ -60,7 +75,7 @@ impl Layout {
     /// Folds the bytes of an unfolded filter into this layout.
     pub(super) fn shrink(self, stored: &[u8], target: &mut [u8]) {
         for (index, source) in stored.chunks_exact(BLOCK_BYTES).enumerate() {
-            block::merge(&mut target[(index >> self.folds) * BLOCK_BYTES..], source);
+            block::merge(&mut target[self.resident(index as u64) as usize * BLOCK_BYTES..], source);
         }
     }
 }
@@ -68,7 +83,7 @@ impl Layout {
 pub(super) fn build(cpu: Cpu, hashes: &[u64], seed: u64, bits_per_key: f64) -> Result<(Layout, Pages)> {
     let count = ((hashes.len() as f64 * bits_per_key / BLOCK_BITS as f64).round() as u32).max(1);
     let (probes, _) = best_probes(hashes.len() as u64, count.into());
-    let layout = Layout { blocks: count, probes: probes as u8, folds: 0 };
+    let layout = Layout { blocks: count, probes: probes as u8, kept: PARTS };
     let mut bytes = Pages::zeroed(layout.bytes() as usize)?;
     let blocks = bytes.as_chunks_mut().0;
     cpu.run(

@@ -134,3 +134,14 @@ fn loading_refuses_a_wrong_length_or_an_unrelated_shape() {
     assert!(TableFilter::load(bloom.shape(), pages(&bloom.as_bytes()[1..]), bloom.shape(), SALT).is_err());
     assert!(TableFilter::load(bloom.shape(), pages(bloom.as_bytes()), ribbon.shape(), SALT).is_err());
 }
+
+#[test]
+fn shrinking_can_come_close_to_any_cap() {
+    for kind in kinds(10.0) {
+        let stored = build(kind, &hashes(1, 100_000)).shape();
+        for cap in (25..100).map(|percent| stored.memory_bytes() * percent / 100) {
+            let fitted = steps(stored).find(|shape| shape.memory_bytes() <= cap).unwrap();
+            assert!(cap - fitted.memory_bytes() <= stored.memory_bytes() / 10, "{fitted:?} under {cap}");
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! Readers, scanners, writers and transactions race flush, compaction and close.
 //!
-//! The module starts no process and mounts nothing, so it runs under the thread sanitizer:
+//! The module starts no process and mounts nothing, so it runs under the thread sanitizer.
+//! That needs the standard library's source (`rustup component add rust-src`):
 //!
 //! ```sh
 //! RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread \

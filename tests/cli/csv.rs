@@ -67,6 +67,8 @@ fn columns_have_defaults() {
     assert_reads("a.csv", ",n\n0,x\n1,y\n", "", "0\tx\n1\ty\n");
     assert_reads("a.csv", "a;b;c\nd;e;f\n", "--no-header --key 3 --value 1", "c\ta\nf\td\n");
     assert_reads("a.csv", "id,name\n", NAMED, "");
+    assert_reads("a.csv", "Details,,Values\nid,name,age\n1,a,2\n", "--key id", "1\t\n");
+    assert_reads("a.csv", "id,n\n1,2\nTotal,2\n,\n", "", "1\t2\nTotal\t2\n").says("line 3, looks like totals");
 }
 
 #[test]

@@ -21,7 +21,7 @@ pub struct Header {
     pub rows_above: usize,
     /// How many of the sampled rows, from this one on, have as many fields as this one.
     rows_alike: usize,
-    /// Whether the rows from the first down to this one are adjacent and all as wide as it.
+    /// Whether the first row is full, and the rows from it to this one are adjacent and of one width.
     continues_a_table: bool,
     /// Whether the next row fills a column, other than the first, that has no name here.
     pub has_gaps: bool,
@@ -59,7 +59,10 @@ impl Sample {
             width: row.width(),
             rows_above: index,
             rows_alike: self.rows[index..].iter().filter(|other| other.len() == row.len()).count(),
-            continues_a_table: index > 0 && row.width() > 1 && self.rows[..=index].windows(2).all(is_aligned),
+            continues_a_table: index > 0
+                && row.width() > 1
+                && (1..row.width()).all(|column| is_filled(&self.rows[0], column))
+                && self.rows[..=index].windows(2).all(is_aligned),
             has_gaps: self.rows.get(index + 1).is_some_and(fills_a_gap),
         }
     }

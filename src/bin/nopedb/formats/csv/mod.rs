@@ -15,6 +15,7 @@ use crate::quantity::counted;
 
 /// How much of the file is searched for the header.
 const HEAD_BYTES: usize = 1 << 20;
+const TOTALS_LABELS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
 #[derive(Args)]
 #[command(next_help_heading = "CSV and TSV")]
@@ -90,13 +91,22 @@ pub fn read(input: Input, options: &CsvOptions, usual: u8, fields: &Fields, hex:
     let mut records = Records::new(input.reader, layout.header.dialect);
     let mut record = Record::default();
     let first_data_line = layout.header.line + u64::from(!options.no_header);
+    let mut totals_line = None;
     while records.read(&mut record)? {
+        if record.width() > 0 {
+            let label = record.field(0).trim_ascii();
+            let is_totals = TOTALS_LABELS.iter().any(|totals| label.eq_ignore_ascii_case(totals.as_bytes()));
+            totals_line = (is_totals && record.line >= first_data_line).then_some(record.line);
+        }
         let stored = match record.line {
             line if line >= first_data_line => layout.store(&record, sink),
             line if line == layout.header.line => record.check_quotes(),
             _ => Ok(()),
         };
         stored.with_context(|| format!("line {}", record.line))?;
+    }
+    if let Some(line) = totals_line {
+        say(format_args!("note: the last row, on line {line}, looks like totals, and is stored like any other"));
     }
     Ok(())
 }

@@ -25,8 +25,8 @@ pub const WRITTEN: Row = Row::new("written", "bytes written by the load", "MB");
 pub const SCAN: Row = Row::nanos("scan", "full scan, per row");
 
 pub const BATCH_ROWS: u64 = 1000;
-/// The B-trees' loads are not reported, so they take the quick way of few transactions.
-const B_TREE_BATCH_ROWS: u64 = 250_000;
+/// The B-trees' loads are not reported. One transaction is their quickest, and leaves no stale copies of pages.
+const B_TREE_BATCH_ROWS: u64 = 5_000_000;
 /// A workload that writes is cut short after this many times the length of a round.
 const WRITE_ROUNDS: u32 = 50;
 const MAX_FULL_SCANS: u8 = 3;

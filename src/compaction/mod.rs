@@ -3,9 +3,10 @@
 mod pick;
 mod rewrite;
 mod run_writer;
+mod spills;
 mod survey;
 
 pub(crate) use pick::{Pace, RunSummary, pick};
 pub(crate) use rewrite::Rewrite;
-pub(crate) use run_writer::RunWriter;
+pub(crate) use spills::{SortedBuffer, Spills};
 pub(crate) use survey::{is_worth_reclaiming, survey};

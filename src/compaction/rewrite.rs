@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::is_worth_reclaiming;
+use super::run_writer::RunWriter;
 use super::survey::deletions_of;
-use super::{RunWriter, is_worth_reclaiming};
 use crate::encoding::{Entries, Entry, Value};
 use crate::error::{Error, Result};
 use crate::keys::{Deletions, Direction, KeyRange};
@@ -44,7 +45,7 @@ impl Rewrite<'_> {
         self.finish(writer, &Deletions::union(layer.mark.deletions().flat_map(|set| set.ranges())))
     }
 
-    pub(crate) fn copy_memtable(&self, layer: &Layer, writer: &mut RunWriter) -> Result<()> {
+    pub(super) fn copy_memtable(&self, layer: &Layer, writer: &mut RunWriter) -> Result<()> {
         let mut merge = Merge::new(KeyRange::everything(), Direction::Forward);
         merge.add_memtable(&layer.memtable, &layer.mark);
         self.copy(merge, writer)
@@ -131,7 +132,7 @@ impl Rewrite<'_> {
         self.older.iter().any(|run| !run.overlapping(range).is_empty())
     }
 
-    pub(crate) fn writer(&self, key_count: u64, recency: u64) -> RunWriter {
+    pub(super) fn writer(&self, key_count: u64, recency: u64) -> RunWriter {
         let settings = TableSettings {
             filter: bits_for_new_run(self.options.filter, key_count, self.older),
             prefix_rule: self.options.prefix_filter,

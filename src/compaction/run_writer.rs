@@ -10,7 +10,7 @@ use crate::table::{Table, TableSettings, TableStore, TableWriter};
 const WRITE_BUFFER_BYTES_PER_KEY: usize = 40;
 const WRITE_BUFFERS_PER_TABLE: u64 = 2;
 
-pub(crate) struct RunWriter {
+pub(super) struct RunWriter {
     store: Arc<TableStore>,
     settings: TableSettings,
     max_bytes: u64,
@@ -54,7 +54,7 @@ impl RunWriter {
         Ok(())
     }
 
-    pub(crate) fn finish(mut self) -> Result<Vec<Arc<Table>>> {
+    pub(super) fn finish(mut self) -> Result<Vec<Arc<Table>>> {
         self.finish_table()?;
         Ok(self.tables)
     }

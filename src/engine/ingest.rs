@@ -1,59 +1,88 @@
 //! Bulk loads: sort a buffer at a time into runs of their own, merge those, and install the result.
+//! While one buffer fills, a thread writes the one before.
 
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use super::Engine;
 use super::install::Origin;
 use super::schedule::{Job, Task};
-use crate::compaction::{Rewrite, RunWriter};
-use crate::encoding::{Entries, Value};
-use crate::error::Result;
-use crate::keys::{Deletions, Direction, KeyRange};
-use crate::memtable::{Layer, Memtable, Room};
-use crate::tree::{Merge, Run};
-
-/// How many sorted runs are merged at once, which bounds a load's read buffers.
-const FAN_IN: usize = 32;
+use crate::compaction::{Rewrite, SortedBuffer, Spills};
+use crate::encoding::Entries;
+use crate::error::{Error, Result};
+use crate::memtable::{Memtable, Room};
 
 /// A load in progress. Dropping it discards its tables.
 pub(crate) struct Ingest {
     engine: Arc<Engine>,
     buffer: Option<Arc<Memtable>>,
-    /// The run being written, and its last key. It goes on for as long as the buffers ascend.
-    open: Option<(RunWriter, Value)>,
-    /// Newest first, each with the number of merges behind it.
-    runs: Vec<(Arc<Run>, u32)>,
+    /// The buffer before that, whose memory the next one takes over.
+    retired: Option<Arc<Memtable>>,
+    /// Empty while `spilling` has them.
+    spills: Spills,
+    spilling: Option<JoinHandle<Result<Spills>>>,
 }
 
 impl Ingest {
     pub(crate) fn new(engine: Arc<Engine>) -> Result<Self> {
         engine.check_writable()?;
-        Ok(Self { engine, buffer: None, open: None, runs: Vec::new() })
+        Ok(Self { engine, buffer: None, retired: None, spills: Spills::default(), spilling: None })
     }
 
     pub(crate) fn add(&mut self, entries: &Entries) -> Result<()> {
         let room = Room::of(entries);
-        if self.buffer.as_ref().is_some_and(|buffer| !buffer.fits(room)) {
-            self.as_job(|ingest, rewrite| ingest.spill(rewrite, false))?;
+        let mut reusable = None;
+        if let Some(full) = self.buffer.take_if(|buffer| !buffer.fits(room)) {
+            self.start_spill(&full)?;
+            reusable = self.retired.replace(full);
         }
+        let Engine { options, store, .. } = &*self.engine;
         let buffer = match &mut self.buffer {
             Some(buffer) => buffer,
-            none => none.insert(Memtable::new(self.engine.options.write_buffer_size, room, self.engine.store.seed, 0)?),
+            none => none.insert(Memtable::reusing(reusable, options.write_buffer_size, room, store.seed, 0)?),
         };
         buffer.apply(entries.bytes());
         Ok(())
     }
 
+    fn start_spill(&mut self, buffer: &Arc<Memtable>) -> Result<()> {
+        let Some(sorted) = SortedBuffer::new(buffer.clone())? else { return Ok(()) };
+        let (engine, mut spills) = (self.engine.clone(), self.take_spills()?);
+        let spill = move || engine.ingest_step(|rewrite| spills.add(rewrite, sorted, false)).map(|()| spills);
+        if self.engine.options.stepped {
+            self.spills = spill()?;
+        } else {
+            let thread = std::thread::Builder::new().name("nopedb-ingest".into()).spawn(spill);
+            self.spilling =
+                Some(thread.map_err(|cause| Error::io("start a thread", &self.engine.store.folder.path, None, cause))?);
+        }
+        Ok(())
+    }
+
+    /// What has been written so far, once the last spill is done.
+    fn take_spills(&mut self) -> Result<Spills> {
+        if let Some(thread) = self.spilling.take() {
+            return thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        }
+        if self.spills.is_empty() {
+            // So that the recency of the load's tables is above that of all earlier writes.
+            self.engine.flush()?;
+        }
+        Ok(std::mem::take(&mut self.spills))
+    }
+
     /// Makes all rows visible at once, unless `check`, which runs while nobody else can write,
     /// objects. Returns the number of distinct keys.
     pub(crate) fn commit(&mut self, check: impl FnOnce() -> Result<()>) -> Result<u64> {
-        self.as_job(|ingest, rewrite| {
-            ingest.spill(rewrite, true)?;
-            ingest.finish_run(rewrite)?;
-            ingest.merge_newest(rewrite, ingest.runs.len())
-        })?;
-        let Some((run, _)) = self.runs.pop() else { return check().map(|()| 0) };
+        let last = self.buffer.take().map(SortedBuffer::new).transpose()?.flatten();
+        let mut spills = self.take_spills()?;
+        self.retired = None;
         let engine = &*self.engine;
+        let run = engine.ingest_step(|rewrite| {
+            last.map_or(Ok(()), |last| spills.add(rewrite, last, true))?;
+            spills.into_run(rewrite)
+        })?;
+        let Some(run) = run else { return check().map(|()| 0) };
         // The load is newer than all writes so far, so those must be in runs first. Most are
         // flushed before the other writers are held back.
         engine.flush()?;
@@ -67,79 +96,24 @@ impl Ingest {
         writer.memtable = memtable;
         Ok(run.key_count())
     }
-
-    /// Closing waits for a job, so no file is created after the lock is released.
-    fn as_job(&mut self, work: impl FnOnce(&mut Self, &Rewrite<'_>) -> Result<()>) -> Result<()> {
-        let engine = self.engine.clone();
-        if self.open.is_none() && self.runs.is_empty() && self.buffer.is_some() {
-            // So that the recency of the load's tables is above that of all earlier writes.
-            engine.flush()?;
-        }
-        let schedule = engine.wait_until(|_, _| true)?;
-        let job = Job { task: Task::Ingest, runs: engine.view.load().runs.clone(), inputs: 0..0 };
-        engine.run_as(schedule, job, |job| {
-            work(
-                self,
-                &Rewrite {
-                    keeps_tombstones: true,
-                    is_awaited: !engine.options.stepped,
-                    stays_loaded: false,
-                    ..engine.rewrite(&[], &job.runs)
-                },
-            )
-        })
-    }
-
-    fn spill(&mut self, rewrite: &Rewrite<'_>, is_last: bool) -> Result<()> {
-        let Some(layer) = self.buffer.take().map(Layer::applied) else { return Ok(()) };
-        let (Some(first), Some(last)) =
-            (outermost_key(&layer, Direction::Forward)?, outermost_key(&layer, Direction::Backward)?)
-        else {
-            return Ok(());
-        };
-        if self.open.as_ref().is_some_and(|(_, written)| *written >= first) {
-            self.finish_run(rewrite)?;
-        }
-        let key_count = if is_last && self.runs.is_empty() { layer.memtable.key_count() as u64 } else { u64::MAX };
-        let mut writer = self
-            .open
-            .take()
-            .map_or_else(|| rewrite.writer(key_count, rewrite.store.take_number()), |(writer, _)| writer);
-        rewrite.copy_memtable(&layer, &mut writer)?;
-        self.open = Some((writer, last));
-        Ok(())
-    }
-
-    fn finish_run(&mut self, rewrite: &Rewrite<'_>) -> Result<()> {
-        if let Some((writer, _)) = self.open.take() {
-            self.runs.insert(0, (Run::new(writer.finish()?, Deletions::default()), 0));
-        }
-        while self.runs.get(FAN_IN - 1).is_some_and(|(_, merges)| *merges == self.runs[0].1) {
-            self.merge_newest(rewrite, FAN_IN)?;
-        }
-        Ok(())
-    }
-
-    fn merge_newest(&mut self, rewrite: &Rewrite<'_>, count: usize) -> Result<()> {
-        if count > 1 {
-            let (inputs, merges): (Vec<_>, Vec<_>) = self.runs.drain(..count).unzip();
-            self.runs.insert(0, (rewrite.merge(&inputs, false)?, merges[0] + 1));
-        }
-        Ok(())
-    }
 }
 
 impl Drop for Ingest {
     fn drop(&mut self) {
-        (self.open, self.runs) = (None, Vec::new());
+        drop((self.spilling.take().map(JoinHandle::join), std::mem::take(&mut self.spills)));
         let _workers_have_looked = self.engine.schedule.lock();
         self.engine.changed.notify_all();
     }
 }
 
-fn outermost_key(layer: &Layer, direction: Direction) -> Result<Option<Value>> {
-    let mut merge = Merge::new(KeyRange::everything(), direction);
-    merge.add_memtable(&layer.memtable, &layer.mark);
-    merge.start(drop)?;
-    Ok(merge.entry().map(|entry| entry.key.into()))
+impl Engine {
+    /// Closing waits for a job, so no file is created after the lock is released.
+    fn ingest_step<T>(&self, work: impl FnOnce(&Rewrite<'_>) -> Result<T>) -> Result<T> {
+        let schedule = self.wait_until(|_, _| true)?;
+        let job = Job { task: Task::Ingest, runs: self.view.load().runs.clone(), inputs: 0..0 };
+        self.run_as(schedule, job, |job| {
+            let is_awaited = !self.options.stepped;
+            work(&Rewrite { keeps_tombstones: true, is_awaited, stays_loaded: false, ..self.rewrite(&[], &job.runs) })
+        })
+    }
 }

@@ -45,8 +45,9 @@ impl Engine {
         schedule.wants_survey = runs.iter().any(|run| !run.deletions.is_empty());
         if matches!(origin, Origin::Flush) {
             self.store.discard(FileName::Log(schedule.logs.remove(0).number));
+            schedule.retired = self.view.load().frozen.last().map(|layer| layer.memtable.clone());
         }
-        let retired = self.publish(&mut schedule, |view| {
+        let old_view = self.publish(&mut schedule, |view| {
             view.runs = runs;
             match origin {
                 Origin::Flush => drop(view.frozen.pop()),
@@ -54,9 +55,9 @@ impl Engine {
                 Origin::Ingest(memtable) => view.active = memtable,
             }
         });
-        // Freeing a memtable takes a while, so it is done without the lock.
+        // Freeing tables' filters and indexes takes a while, so it is done without the lock.
         drop(schedule);
-        drop(retired);
+        drop(old_view);
         Ok(())
     }
 

@@ -41,7 +41,14 @@ impl Engine {
     }
 
     pub(super) fn next_memtable(&self, writer: &Writer, room: Room, generations: u64) -> Result<Arc<Memtable>> {
-        Memtable::new(self.options.write_buffer_size, room, self.store.seed, writer.memtable.generation + generations)
+        let retired = self.schedule.lock().retired.take();
+        Memtable::reusing(
+            retired,
+            self.options.write_buffer_size,
+            room,
+            self.store.seed,
+            writer.memtable.generation + generations,
+        )
     }
 
     pub(super) fn freeze(&self, writer: &mut Writer, room: Room) -> Result<()> {

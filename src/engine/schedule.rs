@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::compaction::{Pace, RunSummary, is_worth_reclaiming, pick};
+use crate::memtable::Memtable;
 use crate::tree::{Run, View};
 use crate::wal::Log;
 
 /// One long merge must not keep the small new runs from being merged meanwhile.
 pub(super) const MAX_MERGES: usize = 2;
 /// With no memtable filled for this many seconds, the runs are settled.
-const QUIET_TICKS: u32 = 5;
+pub(super) const QUIET_TICKS: u32 = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Task {
@@ -38,6 +39,8 @@ pub(super) struct Schedule {
     pub(super) logs: Vec<Arc<Log>>,
     /// The next log, already in the manifest.
     pub(super) spare: Option<Arc<Log>>,
+    /// The memtable flushed last, whose memory the next one takes over unless writes let up.
+    pub(super) retired: Option<Arc<Memtable>>,
     pub(super) manifest_bytes: u64,
     pub(super) wants_spare: bool,
     pub(super) wants_survey: bool,

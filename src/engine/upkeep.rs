@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::commit::Writer;
-use super::schedule::{Job, Task};
+use super::schedule::{Job, QUIET_TICKS, Task};
 use crate::error::Result;
 use crate::memtable::Room;
 use crate::options::Durability;
@@ -92,6 +92,9 @@ impl Engine {
         let may_flush = {
             let (mut schedule, view) = (self.schedule.lock(), self.view.load());
             schedule.ticks_since_freeze = schedule.ticks_since_freeze.saturating_add(1);
+            if schedule.ticks_since_freeze >= QUIET_TICKS {
+                schedule.retired = None;
+            }
             let has_paused =
                 std::mem::replace(&mut schedule.bytes_at_tick, view.active.used_bytes()) == view.active.used_bytes();
             // Work can fall due by the clock alone, or by a reader letting go of a table.

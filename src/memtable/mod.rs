@@ -91,12 +91,25 @@ pub(crate) enum Version<'a> {
 impl Memtable {
     /// A memtable of `size` bytes, or larger if `room` needs that.
     pub(crate) fn new(size: usize, room: Room, seed: Seed, generation: u64) -> Result<Arc<Self>> {
+        Self::reusing(None, size, room, seed, generation)
+    }
+
+    /// The same in the memory of `retired`, if nobody reads that any more: fresh memory costs a
+    /// page fault and clearing, about as much as the inserts themselves.
+    pub(crate) fn reusing(
+        retired: Option<Arc<Self>>,
+        size: usize,
+        room: Room,
+        seed: Seed,
+        generation: u64,
+    ) -> Result<Arc<Self>> {
         let capacity = size.max(room.arena_bytes());
+        let reused = retired.and_then(Arc::into_inner).map(|retired| retired.arena.cleared());
         Ok(Arc::new(Self {
             generation,
             applied: MarkCell::default(),
             visible: MarkCell::default(),
-            arena: Arena::new(capacity)?,
+            arena: reused.filter(|arena| arena.room() == capacity).map_or_else(|| Arena::new(capacity), Ok)?,
             slots: AtomicWords::zeroed((size / ARENA_BYTES_PER_SLOT).max(room.entries * 2).max(1))?,
             position_mask: u32::MAX >> (capacity as u32 | 1).leading_zeros(),
             seed,

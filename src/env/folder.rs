@@ -80,21 +80,42 @@ impl Folder {
 
     /// Makes the folder and its missing parents exist durably.
     pub(crate) fn create(&self) -> Result<()> {
-        let Some(parent) = self.path.parent() else { return Ok(()) };
-        let parent = Self { env: self.env.clone(), path: parent.into() };
-        let created = match self.env.create_dir(&self.path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                parent.create()?;
-                self.env.create_dir(&self.path)
-            }
-            other => other,
-        };
-        match created {
-            Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => {
-                Err(Error::io("create the folder", &self.path, None, cause))
-            }
-            _ => parent.sync(),
+        match self.create_with_parents(&self.path) {
+            Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(self.cannot_create(cause)),
+            _ => self.sync_ancestors(),
         }
+    }
+
+    fn create_with_parents(&self, path: &Path) -> io::Result<()> {
+        match (self.env.create_dir(path), path.parent()) {
+            (Err(cause), Some(parent)) if cause.kind() == io::ErrorKind::NotFound => {
+                match self.create_with_parents(parent) {
+                    Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(cause),
+                    _ => self.env.create_dir(path),
+                }
+            }
+            (created, _) => created,
+        }
+    }
+
+    fn cannot_create(&self, cause: io::Error) -> Error {
+        Error::io("create the folder", &self.path, None, cause)
+    }
+
+    /// All of them, since any may come from an attempt that died before its sync, or from the caller.
+    /// One that we may not read, or that lies on read-only media, was not just changed by us.
+    #[cfg_attr(test, track_caller)]
+    fn sync_ancestors(&self) -> Result<()> {
+        use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+        for ancestor in self.path.ancestors().skip(1) {
+            match self.env.sync_dir(ancestor) {
+                Err(cause) if !matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput) => {
+                    return Err(Error::io("sync the folder", ancestor, None, cause));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Makes a folder that must not exist yet and has `fill` fill it. A failure removes it again.
@@ -102,12 +123,8 @@ impl Folder {
         if self.list()?.is_some() {
             return Err(Error::about(ErrorKind::InvalidInput, &self.path, "the target already exists"));
         }
-        let parent = Self { env: self.env.clone(), path: self.path.parent().unwrap_or(&self.path).into() };
-        if parent.list()?.is_none() {
-            parent.create()?;
-        }
-        self.env.create_dir(&self.path).map_err(|cause| Error::io("create the folder", &self.path, None, cause))?;
-        parent.sync().and_then(|()| fill()).inspect_err(|_| {
+        self.create_with_parents(&self.path).map_err(|cause| self.cannot_create(cause))?;
+        self.sync_ancestors().and_then(|()| fill()).inspect_err(|_| {
             // The first error is the one to report.
             self.files().unwrap_or_default().into_iter().for_each(|name| drop(self.remove(name)));
             let _ = self.env.remove_dir(&self.path);

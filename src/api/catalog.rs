@@ -130,10 +130,11 @@ impl Catalog {
             entries.delete(Space::new(Space::CATALOG_ID).prefix(), name.as_bytes())?;
             rows.delete(&mut entries)?;
             // Marked while nobody can write, so that no write to it can follow the delete.
-            engine.write(&entries, || {
+            let written = engine.write(&entries, || {
                 keyspace.is_dropped.store(true, Ordering::Relaxed);
                 Ok(())
-            })?;
+            });
+            written.inspect_err(|_| keyspace.is_dropped.store(false, Ordering::Relaxed))?;
             Ok(listing.by_name.remove(name).is_some())
         })
     }

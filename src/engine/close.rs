@@ -38,10 +38,9 @@ impl Engine {
         let mut writer = self.writer.lock();
         self.released.notify_all();
         self.drain_group()?;
-        self.check_healthy()?;
-        // The logs first: should a flush fail, every write is durable all the same.
-        let flushes_active = writer.memtable.used_bytes() > FLUSH_AT_CLOSE_BYTES;
+        // The logs first: should a flush fail, or have failed, every write is durable all the same.
         self.sync_logs()?;
+        let flushes_active = writer.memtable.used_bytes() > FLUSH_AT_CLOSE_BYTES;
         self.or_stop(|| {
             if flushes_active {
                 self.freeze(&mut writer, Room::default())?;

@@ -5,7 +5,6 @@ use super::commit::Writer;
 use super::schedule::{Job, QUIET_TICKS, Task};
 use crate::error::Result;
 use crate::memtable::Room;
-use crate::options::Durability;
 
 /// A memtable with garbage is flushed when writes pause, or else after this many seconds.
 const MAX_GARBAGE_TICKS: u32 = 60;
@@ -17,16 +16,17 @@ impl Engine {
         if self.options.read_only {
             return Ok(());
         }
-        self.check_healthy()?;
         self.sync_logs()
     }
 
+    /// An earlier failure is reported, but the writes that came before it are synced all the same.
     pub(super) fn sync_logs(&self) -> Result<()> {
+        let health = self.check_healthy();
         // A synced log vouches for all older ones. So the ends are read newest first, which finds
         // a log sealed if a later one has records, and the syncs go oldest first.
         let logs = self.schedule.lock().logs.clone();
         let ends: Vec<_> = logs.iter().rev().map(|log| (log, log.end())).collect();
-        self.or_stop(|| ends.into_iter().rev().try_for_each(|(log, end)| log.sync_to(end)))
+        health.and(self.or_stop(|| ends.into_iter().rev().try_for_each(|(log, end)| log.sync_to(end))))
     }
 
     pub(crate) fn flush(&self) -> Result<()> {
@@ -85,10 +85,9 @@ impl Engine {
     }
 
     pub(crate) fn tick(&self) -> Result<()> {
+        // Synced writes need no sync, but the header then vouches for the last group too.
+        self.sync()?;
         self.check_writable()?;
-        if self.options.durability == Durability::Logged {
-            self.sync_logs()?;
-        }
         let may_flush = {
             let (mut schedule, view) = (self.schedule.lock(), self.view.load());
             schedule.ticks_since_freeze = schedule.ticks_since_freeze.saturating_add(1);

@@ -9,7 +9,7 @@ use super::file::TableFile;
 use super::index::Index;
 use super::{Count, Table};
 use crate::encoding::Layout;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::keys::Direction;
 use crate::memory::prefetch_all;
 
@@ -88,9 +88,17 @@ impl TableCursor {
 
     #[inline(always)]
     fn in_block<T>(&self, read: impl FnOnce(Block<'_>) -> Result<T, Damage>) -> Result<T> {
-        Block::new(self.buffer())
-            .and_then(read)
-            .map_err(|damage| self.file.damaged_block(self.block.unwrap_or(0), damage))
+        Block::new(self.buffer()).and_then(read).map_err(|damage| self.damaged(damage))
+    }
+
+    /// The block and the entry in it; `None` before the first seek.
+    pub(crate) fn position(&self) -> Option<(usize, usize)> {
+        Some((self.block?, self.entry))
+    }
+
+    /// An error that names the current block.
+    pub(crate) fn damaged(&self, damage: Damage) -> Error {
+        self.file.damaged_block(self.block.unwrap_or(0), damage)
     }
 
     #[inline(never)]

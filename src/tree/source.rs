@@ -114,7 +114,20 @@ impl RunCursor {
             Direction::Forward => *table.meta().last_key < *target,
             Direction::Backward => *table.meta().first_key < *target,
         });
-        if self.enter(self.direction.landing(self.tables.start + passed)) { self.cursor.seek(target) } else { Ok(None) }
+        let before = self.position();
+        if !self.enter(self.direction.landing(self.tables.start + passed)) {
+            return Ok(None);
+        }
+        let found = self.cursor.seek(target)?;
+        // A merge only seeks ahead. Keys out of order behind valid checksums would have it go in circles.
+        if found.is_some() && before.is_some() && self.direction.orient(self.position().cmp(&before)).is_le() {
+            return Err(self.cursor.damaged("a key is out of order"));
+        }
+        Ok(found)
+    }
+
+    fn position(&self) -> Option<(usize, (usize, usize))> {
+        Some((self.table, self.cursor.position()?))
     }
 
     #[inline(never)]

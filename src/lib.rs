@@ -74,6 +74,8 @@ mod keys;
 mod memory;
 mod memtable;
 mod options;
+#[cfg(test)]
+mod simulation;
 mod table;
 mod threads;
 mod tree;

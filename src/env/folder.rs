@@ -131,6 +131,7 @@ impl Folder {
         })
     }
 
+    #[cfg_attr(test, track_caller)]
     pub(crate) fn sync(&self) -> Result<()> {
         self.env.sync_dir(&self.path).map_err(|cause| Error::io("sync the folder", &self.path, None, cause))
     }
@@ -229,6 +230,7 @@ impl NamedFile {
         self.file.set_size(size).map_err(|cause| Error::io("resize", &self.path, Some(size), cause))
     }
 
+    #[cfg_attr(test, track_caller)]
     pub(crate) fn sync(&self) -> Result<()> {
         self.file.sync().map_err(|cause| Error::io("sync", &self.path, None, cause))
     }

@@ -10,6 +10,8 @@ pub(crate) use folder::{FileName, Folder, NamedFile};
 pub(crate) use real::RealEnv;
 
 /// Everything that the engine asks of the outside world.
+///
+/// Syncs track their caller in tests, so that the simulation can leave out each one in turn.
 pub(crate) trait Env: Send + Sync {
     /// Creates one folder whose parent exists. Fails with `AlreadyExists` if the name is taken.
     fn create_dir(&self, path: &Path) -> io::Result<()>;
@@ -18,6 +20,7 @@ pub(crate) trait Env: Send + Sync {
     /// The names in a folder. Fails with `NotFound` if there is no such folder.
     fn list(&self, path: &Path) -> io::Result<Vec<String>>;
     /// Makes the folder's creations, links, renames and removals durable.
+    #[cfg_attr(test, track_caller)]
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>>;
     /// Replaces `to` atomically.
@@ -55,6 +58,7 @@ pub(crate) trait File: Send + Sync {
     /// Cuts the file short or extends it with zeros.
     fn set_size(&self, size: u64) -> io::Result<()>;
     /// Makes the contents and the size durable, but not the file's name.
+    #[cfg_attr(test, track_caller)]
     fn sync(&self) -> io::Result<()>;
     /// Fills `buffer` if that needs no wait for the device. Otherwise starts fetching the bytes
     /// and returns false, so that several fetches overlap.

@@ -114,6 +114,7 @@ impl Log {
     }
 
     /// Makes the records before `end` durable, and says so in the header.
+    #[cfg_attr(test, track_caller)]
     pub(crate) fn sync_to(&self, end: u64) -> Result<()> {
         let mut durable = self.durable.lock();
         if durable.synced < end {
@@ -139,6 +140,7 @@ impl Log {
         self.sync_file(&mut durable, end)
     }
 
+    #[cfg_attr(test, track_caller)]
     fn sync_file(&self, durable: &mut Durable, end: u64) -> Result<()> {
         if durable.failure.is_none() {
             durable.failure = self.file.sync().err();

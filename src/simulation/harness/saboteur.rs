@@ -1,0 +1,60 @@
+//! Decides which calls of a history fail, and keeps a list of the calls.
+
+use std::collections::BTreeSet;
+use std::panic::Location;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use crate::simulation::machine::{Action, Call, Fault, Machine};
+
+pub(crate) type Site = &'static Location<'static>;
+
+/// The fault that strikes the call with this number.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Injection {
+    pub(crate) call: usize,
+    pub(crate) fault: Fault,
+}
+
+#[derive(Default)]
+pub(crate) struct Saboteur {
+    pub(crate) injection: Option<Injection>,
+    /// Syncs asked for from this line do nothing.
+    pub(crate) skipped_sync: Option<Site>,
+    pub(crate) calls: Mutex<Vec<Action>>,
+    pub(crate) sync_sites: Mutex<BTreeSet<Site>>,
+    /// `NoSpace` lasts until this is cleared. Every other fault strikes once.
+    pub(crate) disk_is_full: AtomicBool,
+    pub(crate) refuse_links: AtomicBool,
+}
+
+impl Saboteur {
+    /// Only the history's own machine has its calls counted and failed, not those that check its crashes.
+    pub(crate) fn attach(self: &Arc<Self>, machine: &Machine, counted: bool) {
+        let this = self.clone();
+        machine.intercept(move |call| counted.then(|| this.inject(call)).flatten().or_else(|| this.standing(call)));
+    }
+
+    pub(crate) fn has_struck(&self) -> bool {
+        self.injection.is_some_and(|injection| self.calls.lock().unwrap().len() > injection.call)
+    }
+
+    fn inject(&self, call: &Call) -> Option<Fault> {
+        let mut calls = self.calls.lock().unwrap();
+        calls.push(call.action);
+        if let Some(Injection { fault, .. }) = self.injection.filter(|injection| injection.call + 1 == calls.len()) {
+            self.disk_is_full.store(fault == Fault::NoSpace, Relaxed);
+            return Some(fault);
+        }
+        let needs_room = matches!(call.action, Action::Create | Action::Link | Action::Write);
+        (needs_room && self.disk_is_full.load(Relaxed)).then_some(Fault::NoSpace)
+    }
+
+    fn standing(&self, call: &Call) -> Option<Fault> {
+        if call.action.is_sync() {
+            self.sync_sites.lock().unwrap().insert(call.site);
+            return (self.skipped_sync == Some(call.site)).then_some(Fault::Skipped);
+        }
+        (call.action == Action::Link && self.refuse_links.load(Relaxed)).then_some(Fault::Refused)
+    }
+}

@@ -1,0 +1,139 @@
+//! Carries out a write twice: on the model and on the database.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::history::Write;
+use super::model::{Edit, Model};
+use crate::{Batch, Db, Error, Keyspace, Result};
+
+/// What a write tells its caller: which claims won, whether a swap or a drop took place, and for
+/// each put and delete of a transaction whether the key existed.
+pub(crate) type Answers = Vec<bool>;
+
+impl Write {
+    pub(crate) fn apply_to_model(&self, model: &mut Model, now_ms: u64) -> Answers {
+        let mut answers = Vec::new();
+        match self {
+            Self::Single(keyspace, edit) => model.apply(keyspace, edit, now_ms),
+            Self::Batch(edits) | Self::Load { rows: edits, commit: true } => {
+                edits.iter().for_each(|(keyspace, edit)| model.apply(keyspace, edit, now_ms));
+            }
+            Self::Load { commit: false, .. } => {}
+            Self::Transaction(edits) => {
+                for (keyspace, edit) in edits {
+                    if let Edit::Put { key, .. } | Edit::Delete(key) = edit {
+                        answers.push(model.get(keyspace, key, now_ms).is_some());
+                    }
+                    model.apply(keyspace, edit, now_ms);
+                }
+            }
+            Self::Claim { keyspace, pairs, ttl_ms } => {
+                for (key, value) in pairs.iter().cloned() {
+                    let wins = model.get(keyspace, &key, now_ms).is_none();
+                    if wins {
+                        model.apply(keyspace, &Edit::Put { key, value, ttl_ms: *ttl_ms }, now_ms);
+                    }
+                    answers.push(wins);
+                }
+            }
+            Self::Swap { keyspace, key, expected, new } => {
+                let swaps = model.get(keyspace, key, now_ms) == expected.as_ref();
+                match (new.clone(), key.clone()) {
+                    (Some(value), key) if swaps => {
+                        model.apply(keyspace, &Edit::Put { key, value, ttl_ms: None }, now_ms)
+                    }
+                    (None, key) if swaps => model.apply(keyspace, &Edit::Delete(key), now_ms),
+                    _ => {}
+                }
+                answers.push(swaps);
+            }
+            Self::CreateKeyspace(name) => model.create_keyspace(name),
+            Self::DropKeyspace(name) => answers.push(model.drop_keyspace(name)),
+        }
+        answers
+    }
+
+    pub(crate) fn apply_to_db(&self, db: &Db, now_ms: u64) -> Result<Answers> {
+        match self {
+            Self::Single(keyspace, edit) => write_one(&existing(db, keyspace)?, edit)?,
+            Self::Batch(edits) => write_batch(db, edits)?,
+            Self::Transaction(edits) => return transact(db, edits),
+            Self::Load { rows, commit } => load(db, rows, *commit, now_ms)?,
+            Self::Claim { keyspace, pairs, ttl_ms } => {
+                let keyspace = existing(db, keyspace)?;
+                return match (&pairs[..], ttl_ms.map(Duration::from_millis)) {
+                    ([(key, value)], None) => keyspace.put_if_absent(key, value).map(|won| vec![won]),
+                    (_, None) => keyspace.put_many_if_absent(pairs.clone()),
+                    (_, Some(ttl)) => keyspace.put_many_if_absent_with_ttl(pairs.clone(), ttl),
+                };
+            }
+            Self::Swap { keyspace, key, expected, new } => {
+                return Ok(vec![existing(db, keyspace)?.compare_and_swap(key, expected.as_ref(), new.as_ref())?]);
+            }
+            Self::CreateKeyspace(name) => drop(db.keyspace(name)?),
+            Self::DropKeyspace(name) => return Ok(vec![db.drop_keyspace(name)?]),
+        }
+        Ok(Vec::new())
+    }
+}
+
+pub(crate) fn existing(db: &Db, name: &str) -> Result<Keyspace> {
+    db.existing_keyspace(name)?.ok_or_else(|| Error::invalid(format!("the keyspace {name} has vanished")))
+}
+
+fn write_one(keyspace: &Keyspace, edit: &Edit) -> Result<()> {
+    match edit {
+        Edit::Put { key, value, ttl_ms: None } => keyspace.put(key, value),
+        Edit::Put { key, value, ttl_ms: Some(ms) } => keyspace.put_with_ttl(key, value, Duration::from_millis(*ms)),
+        Edit::Delete(key) => keyspace.delete(key),
+        Edit::DeleteRange(range) => keyspace.delete_range(range.clone()),
+    }
+}
+
+fn write_batch(db: &Db, edits: &[(String, Edit)]) -> Result<()> {
+    let mut batch = Batch::new();
+    for (name, edit) in edits {
+        let keyspace = &existing(db, name)?;
+        match edit {
+            Edit::Put { key, value, ttl_ms: None } => batch.put_in(keyspace, key, value),
+            Edit::Put { key, value, ttl_ms: Some(ms) } => {
+                batch.put_with_ttl_in(keyspace, key, value, Duration::from_millis(*ms));
+            }
+            Edit::Delete(key) => batch.delete_in(keyspace, key),
+            Edit::DeleteRange(range) => batch.delete_range_in(keyspace, range.clone()),
+        }
+    }
+    db.write(batch)
+}
+
+fn transact(db: &Db, edits: &[(String, Edit)]) -> Result<Answers> {
+    db.transaction(|tx| {
+        let mut answers = Vec::new();
+        for (name, edit) in edits {
+            let mut tx = tx.keyspace(&existing(db, name)?)?;
+            if let Edit::Put { key, .. } | Edit::Delete(key) = edit {
+                answers.push(tx.contains(key)?);
+            }
+            match edit {
+                Edit::Put { key, value, ttl_ms: None } => tx.put(key, value),
+                Edit::Put { key, value, ttl_ms: Some(ms) } => tx.put_with_ttl(key, value, Duration::from_millis(*ms)),
+                Edit::Delete(key) => tx.delete(key),
+                Edit::DeleteRange(range) => tx.delete_range(range.clone()),
+            }?;
+        }
+        Ok(answers)
+    })
+}
+
+fn load(db: &Db, rows: &[(String, Edit)], commit: bool, now_ms: u64) -> Result<()> {
+    let mut loader = db.loader()?;
+    for (name, edit) in rows {
+        let Edit::Put { key, value, ttl_ms } = edit else { unreachable!("a load has only puts") };
+        loader.select(name)?;
+        match ttl_ms {
+            None => loader.put(key, value),
+            Some(ms) => loader.put_expiring(key, value, UNIX_EPOCH + Duration::from_millis(now_ms + ms)),
+        }?;
+    }
+    if commit { loader.commit().map(drop) } else { Ok(()) }
+}

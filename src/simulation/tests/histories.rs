@@ -1,0 +1,88 @@
+//! Seeded histories over every feature, with a crash or a fault at each file operation.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::logs::a_cancelled_record_comes_back;
+use super::seeds;
+use crate::simulation::harness::{History, Injection, Saboteur, Site};
+use crate::simulation::machine::Fault;
+
+const OPS: usize = 120;
+/// A fault needs a run of its own, so these histories are short.
+const OPS_WITH_FAULTS: usize = 30;
+
+fn history(seed: u64, ops: usize, crashes_per_moment: usize, saboteur: Saboteur) -> History {
+    History { seed, ops, crashes_per_moment, saboteur: Arc::new(saboteur) }
+}
+
+fn pass(history: &History) -> u64 {
+    history.run().unwrap_or_else(|failure| panic!("\n{failure}"))
+}
+
+#[test]
+fn a_crash_after_every_file_operation_loses_nothing_promised() {
+    let crashes: u64 = seeds(0..6).map(|seed| pass(&history(seed, OPS, 2, Saboteur::default()))).sum();
+    println!("recovered from {crashes} crashes");
+}
+
+/// Runs each history once for every call and every chosen fault that the call can suffer.
+fn fail_each_call(seeds: Range<u64>, chosen: impl Fn(Fault) -> bool) {
+    let (mut faults, mut crashes) = (0, 0);
+    for seed in seeds {
+        let unharmed = history(seed, OPS_WITH_FAULTS, 0, Saboteur::default());
+        pass(&unharmed);
+        for (call, action) in unharmed.saboteur.calls.lock().unwrap().iter().enumerate() {
+            for &fault in action.faults().iter().filter(|fault| chosen(**fault)) {
+                let saboteur = Saboteur { injection: Some(Injection { call, fault }), ..Saboteur::default() };
+                let harmed = history(seed, OPS_WITH_FAULTS, 1, saboteur);
+                crashes += pass(&harmed);
+                faults += 1;
+                assert!(harmed.saboteur.has_struck(), "seed {seed} is not deterministic");
+            }
+        }
+    }
+    println!("recovered from {faults} faults and {crashes} crashes after them");
+}
+
+#[test]
+fn a_transient_error_at_each_operation_leaves_a_consistent_database() {
+    fail_each_call(seeds(0..2), |fault| fault != Fault::NoSpace);
+}
+
+#[test]
+fn a_full_disk_at_each_operation_leaves_reads_working_and_reopens_once_there_is_room() {
+    fail_each_call(seeds(2..4), |fault| fault == Fault::NoSpace);
+}
+
+#[test]
+fn a_seed_replays_the_same_history() {
+    let runs = [(); 2].map(|()| {
+        let history = history(1, OPS_WITH_FAULTS, 1, Saboteur::default());
+        (pass(&history), history.saboteur.calls.lock().unwrap().clone())
+    });
+    assert_eq!(runs[0], runs[1]);
+}
+
+/// The proof of the harness, and that the engine pays for no sync it does not need.
+#[test]
+fn removing_any_one_sync_is_caught() {
+    let survey = Arc::new(Saboteur::default());
+    for seed in 0..40 {
+        pass(&History { seed, ops: OPS, crashes_per_moment: 0, saboteur: survey.clone() });
+    }
+    let is_caught = |site: Site| {
+        // Random records hardly ever line up as this case needs.
+        if a_cancelled_record_comes_back(Some(site)) {
+            println!("{site}: caught by a cancelled record");
+            return true;
+        }
+        let fails =
+            |seed| history(seed, OPS, 2, Saboteur { skipped_sync: Some(site), ..Saboteur::default() }).run().is_err();
+        (0..60).find(|seed| fails(*seed)).inspect(|seed| println!("{site}: caught by seed {seed}")).is_some()
+    };
+    let sites = survey.sync_sites.lock().unwrap();
+    assert!(sites.len() > 5, "the syncs are not told apart: {sites:?}");
+    let uncaught: Vec<_> = sites.iter().filter(|site| !is_caught(site)).map(ToString::to_string).collect();
+    assert!(uncaught.is_empty(), "no history needs the syncs at {uncaught:?}");
+}

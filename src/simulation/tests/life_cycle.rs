@@ -1,0 +1,134 @@
+//! With real threads: whatever befalls the background work, every call returns.
+
+use std::sync::RwLock;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+use super::*;
+use crate::ErrorKind;
+use crate::simulation::machine::Crash;
+
+/// Holds up the first flush until a writer has stalled behind it, and calls `meanwhile` with the
+/// number of rows acknowledged. The flush then goes on as `release` decides. Returns how the writer ended.
+fn stall_a_writer(
+    machine: &Machine,
+    db: &Db,
+    meanwhile: impl FnOnce(u32),
+    release: fn() -> Option<Fault>,
+) -> (u32, Error) {
+    let gate = Arc::new(RwLock::new(()));
+    let shut = gate.write().unwrap();
+    let waiting = gate.clone();
+    machine
+        .intercept(move |call| call.is(Action::Create, ".sst").then(|| drop(waiting.read())).and_then(|()| release()));
+    let rows = AtomicU32::new(0);
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            loop {
+                let number = rows.load(SeqCst);
+                match db.put(key(number), value(number)) {
+                    Ok(()) => rows.store(number + 1, SeqCst),
+                    Err(error) => return (number, error),
+                }
+            }
+        });
+        let mut seen = 0;
+        while seen == 0 || seen != rows.load(SeqCst) {
+            seen = rows.load(SeqCst);
+            thread::sleep(Duration::from_millis(200));
+        }
+        meanwhile(seen);
+        drop(shut);
+        writer.join().unwrap()
+    })
+}
+
+#[test]
+fn writes_finish_after_a_kill_with_the_flush_queue_full() {
+    must_finish(|| {
+        let mut machine = Machine::new();
+        let mut rows = 0;
+        let db = threaded(&machine).open(DIR).unwrap();
+        let original = machine.clone();
+        stall_a_writer(
+            &original,
+            &db,
+            |seen| (machine, rows) = (original.after(Crash::Kill), seen),
+            || Some(Fault::Refused),
+        );
+        let db = threaded(&machine).open(DIR).unwrap();
+        assert!(count_rows(&db) >= rows);
+        put_rows(&db, rows..rows + 1000);
+        assert_eq!(count_rows(&db), rows + 1000);
+    });
+}
+
+#[test]
+fn close_wakes_a_stalled_writer() {
+    must_finish(|| {
+        let machine = Machine::new();
+        let db = threaded(&machine).open(DIR).unwrap();
+        let (closing, mut closer) = (db.clone(), None);
+        let start_closing = |_| {
+            closer = Some(thread::spawn(move || closing.close()));
+            thread::sleep(Duration::from_millis(50));
+        };
+        let (rows, error) = stall_a_writer(&machine, &db, start_closing, || None);
+        assert_eq!(error.kind(), ErrorKind::Closed);
+        closer.unwrap().join().unwrap().unwrap();
+        assert_eq!(count_rows(&open(&machine)), rows);
+    });
+}
+
+/// Every call returns, reads go on, and a reopen finds all `rows`.
+fn assert_stopped_but_whole(machine: &Machine, db: &Db, rows: u32, cause: &str) {
+    machine.stop_intercepting();
+    let refused = db.put("late", "").unwrap_err();
+    assert_eq!(refused.kind(), ErrorKind::WritesStopped);
+    assert!(refused.to_string().contains(cause), "{refused}");
+    for result in [db.flush(), db.compact(), db.wait_idle(), db.ingest([("late", "")]).map(drop)] {
+        assert_eq!(result.unwrap_err().kind(), ErrorKind::WritesStopped);
+    }
+    assert_eq!(count_rows(db), rows);
+    assert!(db.close().is_err(), "the failure was forgotten at close");
+    assert_eq!(count_rows(&open(machine)), rows);
+}
+
+#[test]
+fn every_call_returns_after_a_background_error() {
+    must_finish(|| {
+        let machine = Machine::new();
+        let db = threaded(&machine).open(DIR).unwrap();
+        let (rows, _) = stall_a_writer(&machine, &db, drop, || Some(Fault::Refused));
+        assert_stopped_but_whole(&machine, &db, rows, "simulated I/O error");
+    });
+}
+
+#[test]
+fn every_call_returns_after_a_background_panic() {
+    must_finish(|| {
+        let machine = Machine::new();
+        let db = threaded(&machine).open(DIR).unwrap();
+        let (rows, _) = stall_a_writer(&machine, &db, drop, || panic!("simulated panic"));
+        assert_stopped_but_whole(&machine, &db, rows, "panic");
+    });
+}
+
+/// Some of these calls are made with a lock held, which the panic then poisons.
+#[test]
+fn a_panic_at_any_call_of_a_background_thread_hangs_nobody() {
+    must_finish(|| {
+        for fatal in 0..150 {
+            let machine = Machine::new();
+            let db = threaded(&machine).open(DIR).unwrap();
+            let (caller, calls) = (thread::current().id(), AtomicU32::new(0));
+            machine.intercept(move |_| {
+                let panics = thread::current().id() != caller && calls.fetch_add(1, SeqCst) == fatal;
+                assert!(!panics, "simulated panic");
+                None
+            });
+            let failed = (0..20_000).find(|number| db.put(key(*number), value(*number)).is_err());
+            let rows = failed.expect("the panic stops writes");
+            assert_stopped_but_whole(&machine, &db, rows, "panic");
+        }
+    });
+}

@@ -155,11 +155,21 @@ impl<'a> Bench<'a> {
     fn open_warm(&self, engine: Engine, folder: &Path) -> Result<Box<dyn Store>> {
         let store = engine.open(folder, &self.settings)?;
         store.settle()?;
+        system::read_into_page_cache(folder)?;
         match self.settings.class {
             Class::Tuned => load::warm(&*store, &self.data)?,
             Class::Small => load::check_sample(&*store, &self.data, 0)?,
         }
         Ok(store)
+    }
+
+    /// For the engines whose reads depend on it.
+    fn refresh_page_cache(&self) -> Result<()> {
+        let reads_files = |engine: &&Engine| self.settings.class == Class::Small || !engine.is_lsm();
+        self.engines
+            .iter()
+            .filter(reads_files)
+            .try_for_each(|&engine| system::read_into_page_cache(&self.folder(engine)))
     }
 
     /// Records each engine's median of `round`. Engines take turns, so that the machine's drift reaches all alike.
@@ -201,6 +211,7 @@ impl<'a> Bench<'a> {
         }
         let length = self.options.round();
         for (index, (workload, threads)) in (0..).zip(reads) {
+            self.refresh_page_cache()?;
             self.take_turns(workload.row, self.rounds, &stores, |store, data, round| {
                 let seed = index << 8 | u64::from(round);
                 Ok(timing::read_round(store, data, workload.mix, threads, seed, length)?
@@ -209,6 +220,7 @@ impl<'a> Bench<'a> {
         }
         if full_scan {
             let expected = Model::new(&self.data).full_scan();
+            self.refresh_page_cache()?;
             self.take_turns(SCAN, self.rounds.min(MAX_FULL_SCANS), &stores, |store, data, _| {
                 let (nanos, rows) = timed(|| store.session().scan(Span::All, usize::MAX))?;
                 ensure!(rows == expected, "wrong rows");
@@ -234,6 +246,7 @@ impl<'a> Bench<'a> {
             let mut script = Script::new(&data, 1);
             for &(workload, operations) in &writes {
                 store.settle()?;
+                system::read_into_page_cache(&folder)?;
                 let nanos = timing::play(&*store, &mut script, workload.mix, operations, limit)
                     .with_context(|| format!("{} on {}", workload.row.name, engine.name()))?;
                 self.record(workload.row, engine, nanos / workload.keys_per_operation as f64);

@@ -1,6 +1,7 @@
 //! What Linux counts about this process and its files.
 
 use std::fs::{self, File};
+use std::io::{self, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -39,6 +40,18 @@ pub fn drop_from_page_cache(folder: &Path) -> Result<()> {
     sync_disk(folder)?;
     for entry in WalkDir::new(folder) {
         rustix::fs::fadvise(File::open(entry?.path())?, 0, None, rustix::fs::Advice::DontNeed)?;
+    }
+    Ok(())
+}
+
+/// Some machines evict file pages that lie idle for a minute, and a timing would then be the device's.
+pub fn read_into_page_cache(folder: &Path) -> Result<()> {
+    for entry in WalkDir::new(folder) {
+        let entry = entry?;
+        // A compaction may have removed the file since it was listed.
+        if let (true, Ok(file)) = (entry.file_type().is_file(), File::open(entry.path())) {
+            io::copy(&mut BufReader::with_capacity(1 << 20, file), &mut io::sink())?;
+        }
     }
     Ok(())
 }

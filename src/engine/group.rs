@@ -5,12 +5,17 @@
 //! gathered as one record, syncs it, and makes it visible.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::Engine;
 use crate::error::Result;
 use crate::memtable::{Layer, Memtable};
 use crate::table::Count;
+use crate::threads::MutexGuard;
 use crate::wal::{Log, Record};
+
+/// Less than the sync of a fast device.
+const STRAGGLER_WAIT: Duration = Duration::from_micros(50);
 
 #[derive(Default)]
 pub(super) struct Group {
@@ -22,6 +27,8 @@ pub(super) struct Group {
     /// Writes are numbered as they join.
     last_joined: u64,
     last_durable: u64,
+    /// How many writes the last sync served or kept waiting.
+    writer_count: u64,
     has_leader: bool,
     follower_count: usize,
 }
@@ -55,10 +62,11 @@ impl Engine {
             return Ok(());
         }
         self.check_healthy()?;
+        group.has_leader = true;
+        group = self.await_stragglers(group);
         let state = &mut *group;
         let mut record = std::mem::replace(&mut state.gathered, std::mem::take(&mut state.idle_record));
         let (target, last) = (state.target.take(), state.last_joined);
-        state.has_leader = true;
         drop(group);
 
         self.store.count(Count::BytesWritten, record.len());
@@ -68,6 +76,7 @@ impl Engine {
 
         let mut group = self.group.lock();
         group.has_leader = false;
+        group.writer_count = group.last_joined - group.last_durable;
         if result.is_ok() {
             (group.last_durable, group.idle_record) = (last, record);
         }
@@ -77,5 +86,19 @@ impl Engine {
             self.synced.notify_all();
         }
         result
+    }
+
+    /// The writers that the last sync released are likely on their way back. Without a moment's wait
+    /// for them, the writers would split into two groups that take turns.
+    fn await_stragglers<'a>(&'a self, mut group: MutexGuard<'a, Group>) -> MutexGuard<'a, Group> {
+        let mut deadline = None;
+        while group.last_joined - group.last_durable < group.writer_count
+            && Instant::now() < *deadline.get_or_insert_with(|| Instant::now() + STRAGGLER_WAIT)
+        {
+            drop(group);
+            std::thread::yield_now();
+            group = self.group.lock();
+        }
+        group
     }
 }

@@ -9,6 +9,9 @@ use crate::keys::HashedKey;
 use crate::memtable::{Layer, Mark, Memtable, Version};
 use crate::table::{Count, Io, Search, Table, TableStore};
 
+/// Asking a memtable this large is a cache miss, during which the filters' lines can be fetched.
+const LARGE_MEMTABLE_BYTES: u32 = 1 << 20;
+
 /// What one memtable or run had to say about a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -96,6 +99,9 @@ enum Screening {
 impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
     #[inline(always)]
     pub(crate) fn get(&self, key: HashedKey<'_>, io: Io) -> Result<Answer> {
+        if self.mark.end > LARGE_MEMTABLE_BYTES {
+            self.prefetch(key);
+        }
         if let Some(answer) = self.ask_memtables(key) {
             return Ok(answer);
         }
@@ -116,6 +122,13 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
             }
         }
         Ok(Answer::Absent)
+    }
+
+    #[inline(never)]
+    fn prefetch(&self, key: HashedKey<'_>) {
+        self.view.active.prefetch(key.hash);
+        let filters = self.view.runs.iter().filter_map(|run| run.table_for(key.bytes)?.loaded_filter());
+        filters.for_each(|filter| filter.prefetch(key.hash));
     }
 
     /// The steps of [`get`](Self::get), each taken for all keys before the next, so that their

@@ -12,7 +12,7 @@ use crate::encoding::MARK;
 use crate::env::{Access, FileName, Folder, NamedFile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::keys::Seed;
-use crate::memtable::{Layer, Memtable, Room};
+use crate::memtable::{LOOKAHEAD, Layer, Memtable, Room};
 use crate::options::Options;
 use crate::table::{TableMeta, TableStore};
 use crate::threads::Mutex;
@@ -171,7 +171,7 @@ pub(super) fn read_logs(folder: &Folder, manifest: &Manifest, access: Access) ->
 fn replay(log: &LogContents, size: usize, seed: Seed, generation: u64) -> Result<Layer> {
     let room = Room { bytes: log.batches().map(<[u8]>::len).sum(), entries: log.entry_count };
     let memtable = Memtable::new(size, room, seed, generation)?;
-    let mut ahead = log.batches().skip(8);
+    let mut ahead = log.batches().skip(LOOKAHEAD);
     for batch in log.batches() {
         ahead.next().inspect(|later| memtable.prepare_for(later));
         memtable.apply(batch);

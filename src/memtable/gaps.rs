@@ -15,10 +15,13 @@ const MAX_GAPS: usize = 4096;
 /// A scan further behind than this records nothing: checking its gap would cost too much.
 const MAX_LAG_BYTES: u32 = 64 << 10;
 
+#[derive(Clone)]
 struct Gap {
     end: Value,
     /// It is empty at every mark from this one to `checked_to`.
     since: u32,
+    /// And from this time on: some of its entries may be dead only by expiry.
+    since_ms: u64,
 }
 
 #[derive(Default)]
@@ -28,30 +31,35 @@ pub(super) struct Gaps {
 }
 
 impl Memtable {
-    /// A range around `key` that holds no live key at `mark_end`.
-    pub(crate) fn gap_around(&self, key: &[u8], mark_end: u32) -> Option<KeyRange> {
+    /// A range around `key` that holds no live key at `mark_end` and `now_ms`.
+    pub(crate) fn gap_around(&self, key: &[u8], mark_end: u32, now_ms: u64) -> Option<KeyRange> {
         let mut gaps = self.gaps.lock();
         gaps.check_to(self, mark_end);
-        let (start, gap) = gaps.last_starting_by(key).filter(|(_, gap)| *key < *gap.end && gap.since <= mark_end)?;
+        let (start, gap) = gaps
+            .last_starting_by(key)
+            .filter(|(_, gap)| *key < *gap.end && gap.since <= mark_end && gap.since_ms <= now_ms)?;
         Some(KeyRange { start: start.clone(), end: gap.end.clone() })
     }
 
-    /// Notes that `range` held no live key at `mark_end`.
-    pub(crate) fn record_gap(&self, mut range: KeyRange, mark_end: u32) {
+    /// Notes that `range` held no live key at `mark_end` and `now_ms`.
+    pub(crate) fn record_gap(&self, mut range: KeyRange, mark_end: u32, now_ms: u64) {
         let mut gaps = self.gaps.lock();
         gaps.check_to(self, mark_end);
         let checked_to = gaps.checked_to;
         if checked_to - mark_end > MAX_LAG_BYTES {
             return;
         }
-        let mut since = mark_end;
+        let (mut since, mut since_ms) = (mark_end, now_ms);
         while let Some((start, gap)) = gaps.last_starting_by(&range.end).filter(|(_, gap)| gap.end >= range.start) {
             let start = start.clone();
-            since = since.max(gap.since);
+            (since, since_ms) = (since.max(gap.since), since_ms.max(gap.since_ms));
             range = KeyRange { start: range.start.min(start.clone()), end: range.end.max(gap.end.clone()) };
             gaps.by_start.remove(&start);
         }
-        gaps.by_start.insert(range.start, Gap { end: range.end, since });
+        if gaps.by_start.len() >= MAX_GAPS {
+            gaps.by_start.clear();
+        }
+        gaps.by_start.insert(range.start, Gap { end: range.end, since, since_ms });
         gaps.split_at_puts(self, mark_end, checked_to);
     }
 }
@@ -76,19 +84,15 @@ impl Gaps {
             if matches!(entry.kind, Kind::Put | Kind::Expiring)
                 && let Some((start, gap)) = self.last_starting_by(entry.key).filter(|(_, gap)| *entry.key < *gap.end)
             {
-                let (start, end, since) = (start.clone(), gap.end.clone(), gap.since);
+                let (start, Gap { end, since, since_ms }) = (start.clone(), gap.clone());
                 self.by_start.remove(&start);
-                let halves = [(start, entry.key.into()), (successor(entry.key), end)];
-                self.by_start.extend(
-                    halves
-                        .into_iter()
-                        .filter(|(start, end)| start < end)
-                        .map(|(start, end)| (start, Gap { end, since })),
-                );
+                // At the limit only the lower half stays, which for a queue has all that was popped.
+                for (start, end) in [(start, entry.key.into()), (successor(entry.key), end)] {
+                    if start < end && self.by_start.len() < MAX_GAPS {
+                        self.by_start.insert(start, Gap { end, since, since_ms });
+                    }
+                }
             }
-        }
-        if self.by_start.len() > MAX_GAPS {
-            self.by_start.clear();
         }
     }
 }

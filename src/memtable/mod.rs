@@ -31,7 +31,7 @@ const ARENA_BYTES_PER_SLOT: usize = 32;
 /// bounds the walk of an old snapshot through a hot key's versions.
 const STRETCH_BYTES: u32 = 64 << 10;
 /// How many entries ahead of an insert the index is prefetched.
-const LOOKAHEAD: usize = 8;
+pub(crate) const LOOKAHEAD: usize = 8;
 
 /// The space that some entries need.
 #[derive(Clone, Copy, Default)]

@@ -12,6 +12,10 @@ use crate::keys::{Direction, compare};
 
 /// Each chunk is kept this many times the size of the next newer one.
 const CHUNK_RATIO: usize = 8;
+/// A scan steps over the writes in a chunk that came after its mark. With more of them than this, it
+/// gets a chunk of its own.
+const MAX_INVISIBLE_BYTES: u32 = 128 << 10;
+const KEPT_SNAPSHOT_CHUNKS: usize = 8;
 
 /// The keys written between two marks.
 pub(super) struct Chunk {
@@ -21,9 +25,13 @@ pub(super) struct Chunk {
     pub(super) positions: Vec<u32>,
 }
 
-/// Oldest first.
 #[derive(Default)]
-pub(super) struct Order(Vec<Arc<Chunk>>);
+pub(super) struct Order {
+    /// Oldest first.
+    chunks: Vec<Arc<Chunk>>,
+    /// Chunks that end at an old snapshot's mark, most recently made last.
+    for_snapshots: Vec<Arc<Chunk>>,
+}
 
 impl Memtable {
     /// Gives `each` cursors that together cover the entries before `mark_end`, newest first.
@@ -31,30 +39,46 @@ impl Memtable {
         if mark_end == 0 {
             return;
         }
-        let mut order = self.order.lock();
-        order.extend_to(self, mark_end);
-        for chunk in order.0.iter().rev().filter(|chunk| chunk.start < mark_end) {
-            each(ChunkCursor::new(self.clone(), chunk.clone(), mark_end, direction));
+        let Order { chunks, for_snapshots } = &mut *self.order.lock();
+        self.extend_order(chunks, mark_end);
+        for chunk in chunks.iter().rev().filter(|chunk| chunk.start < mark_end) {
+            let is_far_ahead = chunk.end.saturating_sub(mark_end) > MAX_INVISIBLE_BYTES;
+            let chunk = if is_far_ahead {
+                self.chunk_for_snapshot(for_snapshots, chunk.start, mark_end)
+            } else {
+                chunk.clone()
+            };
+            each(ChunkCursor::new(self.clone(), chunk, mark_end, direction));
         }
     }
-}
 
-impl Order {
-    fn extend_to(&mut self, memtable: &Memtable, end: u32) {
-        let start = self.0.last().map_or(0, |chunk| chunk.end);
+    fn extend_order(&self, chunks: &mut Vec<Arc<Chunk>>, end: u32) {
+        let start = chunks.last().map_or(0, |chunk| chunk.end);
         if start >= end {
             return;
         }
-        let key_at = |position| memtable.entry(position).key;
-        let fresh = memtable.entries_between(start, end).filter(|(_, entry)| entry.kind != Kind::DeleteRange);
-        let mut newest =
-            Chunk { start, end, positions: newest_in_key_order(fresh.map(|(position, _)| position), key_at) };
+        let mut newest = self.sorted_chunk(start, end);
         while let Some(older) =
-            self.0.pop_if(|older| older.positions.len() <= CHUNK_RATIO * newest.positions.len().max(2))
+            chunks.pop_if(|older| older.positions.len() <= CHUNK_RATIO * newest.positions.len().max(2))
         {
-            newest = Chunk { start: older.start, end, positions: merge(&newest.positions, &older.positions, key_at) };
+            let positions = merge(&newest.positions, &older.positions, |position| self.entry(position).key);
+            newest = Chunk { start: older.start, end, positions };
         }
-        self.0.push(Arc::new(newest));
+        chunks.push(Arc::new(newest));
+    }
+
+    fn chunk_for_snapshot(&self, kept: &mut Vec<Arc<Chunk>>, start: u32, end: u32) -> Arc<Chunk> {
+        if let Some(chunk) = kept.iter().find(|chunk| (chunk.start, chunk.end) == (start, end)) {
+            return chunk.clone();
+        }
+        kept.drain(..(kept.len() + 1).saturating_sub(KEPT_SNAPSHOT_CHUNKS));
+        kept.push_mut(Arc::new(self.sorted_chunk(start, end))).clone()
+    }
+
+    fn sorted_chunk(&self, start: u32, end: u32) -> Chunk {
+        let keyed = self.entries_between(start, end).filter(|(_, entry)| entry.kind != Kind::DeleteRange);
+        let positions = newest_in_key_order(keyed.map(|(position, _)| position), |position| self.entry(position).key);
+        Chunk { start, end, positions }
     }
 }
 

@@ -84,7 +84,7 @@ impl LiveCursor {
                 && let Some(entry) = self.merge.entry()
             {
                 first_dead.get_or_insert_with(|| entry.key.into());
-                if let Some(gap) = memtable.gap_around(entry.key, mark_end) {
+                if let Some(gap) = memtable.gap_around(entry.key, mark_end, self.now_ms) {
                     self.merge.jump(&gap, cut.overlay.len())?;
                     continue;
                 }
@@ -101,7 +101,7 @@ impl LiveCursor {
                     KeyRange { start: live.map_or_else(|| range.start.clone(), successor), end: successor(&first_dead) }
                 }
             };
-            memtable.record_gap(gap, mark_end);
+            memtable.record_gap(gap, mark_end, self.now_ms);
         }
         Ok(())
     }

@@ -81,16 +81,12 @@ impl Keyspace {
 
     #[inline(always)]
     fn read<T>(&self, read: impl FnOnce(Reads<'_>) -> Result<T>) -> Result<T> {
-        self.check()?;
         let engine = &self.handle.engine;
         let view = engine.view.load();
-        read(Reads {
-            store: &engine.store,
-            space: &self.named.space,
-            view: &view,
-            mark: &view.active.visible.load(),
-            overlay: &[],
-        })
+        let mark = view.active.visible.load();
+        // After the mark, so that a drop is an error and never an empty keyspace.
+        self.check()?;
+        read(Reads { store: &engine.store, space: &self.named.space, view: &view, mark: &mark, overlay: &[] })
     }
 
     fn scan(&self, range: impl FnOnce(&Space) -> KeyRange, is_prefix: bool) -> Scan {

@@ -161,7 +161,14 @@ impl Log {
 
     /// Reads back from `file` every record appended so far.
     pub(crate) fn verify(&self, file: &NamedFile, seed: Seed) -> Result<()> {
-        let _header_at_rest = self.durable.lock();
+        // A sync may rewrite the header meanwhile. Holding syncs back is for a second look only.
+        self.read_back(file, seed).or_else(|_| {
+            let _header_at_rest = self.durable.lock();
+            self.read_back(file, seed)
+        })
+    }
+
+    fn read_back(&self, file: &NamedFile, seed: Seed) -> Result<()> {
         let end = self.end();
         let mut contents = LogContents::read(file, end, self.number, Some(seed))?;
         // Only the records were read, so the length of what was read says nothing.

@@ -27,6 +27,8 @@ pub(crate) struct RunSummary {
     pub(crate) entries: u64,
     /// Tombstones and range deletes.
     pub(crate) deletes: u64,
+    /// The part of `bytes` that is large values which newer runs delete.
+    pub(crate) deleted_bytes: u64,
     /// Whether a table of it is worth rewriting for what has expired or was range-deleted.
     pub(crate) has_garbage: bool,
     pub(crate) is_being_merged: bool,
@@ -42,10 +44,12 @@ pub(crate) fn pick(runs: &[RunSummary], pace: Pace) -> Option<Range<usize>> {
         // Waits for running merges, whose output it would only rewrite again.
         Pace::Settling if free.len() < runs.len() => alike(free, 4),
         Pace::Settling => down_to_outgrown(free, |newer, run| {
-            newer.bytes * SETTLED_RATIO >= run.bytes || newer.entries * SETTLED_RATIO >= run.entries
+            (newer.bytes + run.deleted_bytes) * SETTLED_RATIO >= run.bytes
+                || newer.entries * SETTLED_RATIO >= run.entries
         }),
     };
-    let mostly_deleted = || down_to_outgrown(free, |newer, run| newer.deletes * 2 > run.entries);
+    let mostly_deleted =
+        || down_to_outgrown(free, |newer, run| newer.deletes * 2 > run.entries || run.deleted_bytes * 2 > run.bytes);
     let crowded = || (runs.len() >= CROWDED_RUNS && free.len() >= 4).then(|| alike(free, 4).unwrap_or(0..4));
     garbage.or_else(by_size).or_else(mostly_deleted).or_else(crowded)
 }

@@ -153,7 +153,7 @@ impl Rewrite<'_> {
             }
             if entry.is_live(|| now_ms) {
                 writer.add(entry)?;
-            } else if self.keeps_tombstones || self.older_may_hold(entry.key)? {
+            } else if self.keeps_tombstones || self.older_may_hold(entry.key) {
                 // An expired value must go on hiding the older ones, as a tombstone.
                 tombstone.clear();
                 tombstone.delete(entry.key, &[])?;
@@ -165,13 +165,16 @@ impl Rewrite<'_> {
     }
 
     /// The older runs' filters let most tombstones of short-lived keys go at their first flush.
-    fn older_may_hold(&self, key: &[u8]) -> Result<bool> {
-        for table in self.older.iter().filter_map(|run| run.table_for(key)) {
-            if table.key_filter()?.may_contain(self.store.seed.hash(key).hash) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    fn older_may_hold(&self, key: &[u8]) -> bool {
+        let hash = self.store.seed.hash(key).hash;
+        // A filter that cannot be read says "maybe": its damage need not stop all writing.
+        let may_hold = |table: &&Table| table.key_filter().map_or(true, |filter| filter.may_contain(hash));
+        self.older
+            .iter()
+            .filter_map(|run| run.table_for(key))
+            .find(may_hold)
+            .map(|table| table.note_deleted(key))
+            .is_some()
     }
 
     fn finish(&self, writer: RunWriter, deletions: &Deletions) -> Result<Arc<Run>> {

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use crate::error::Result;
 use crate::keys::Deletions;
 use crate::table::Table;
 use crate::tree::Run;
 
 /// Notes in each table how much of it the range deletes of newer runs hide.
-pub(crate) fn survey(runs: &[Arc<Run>]) -> Result<()> {
+pub(crate) fn survey(runs: &[Arc<Run>]) {
     for (index, run) in runs.iter().enumerate() {
         let newer = deletions_of(&runs[..index]);
         for table in &run.tables {
@@ -17,12 +16,12 @@ pub(crate) fn survey(runs: &[Arc<Run>]) -> Result<()> {
             let hidden = if newer.covers(&range) {
                 table.meta().data_bytes
             } else {
-                newer.overlapping(&range).map(|deleted| table.bytes_within(deleted)).sum::<Result<u64>>()?
+                // An index that cannot be read need not stop all writing.
+                newer.overlapping(&range).map_while(|deleted| table.bytes_within(deleted).ok()).sum()
             };
             table.file.hidden_bytes.store(hidden, Ordering::Relaxed);
         }
     }
-    Ok(())
 }
 
 pub(super) fn deletions_of(runs: &[Arc<Run>]) -> Deletions {

@@ -71,9 +71,13 @@ impl Engine {
             self.or_stop(|| match job.task {
                 Task::PrepareSpare => self.prepare_spare(),
                 Task::Flush => self.flush_oldest(),
-                Task::Survey => survey(&job.runs),
+                Task::Survey => {
+                    survey(&job.runs);
+                    Ok(())
+                }
                 Task::Sweep => self.store.empty_trash(),
-                Task::Merge | Task::Ingest => self.merge(job, false),
+                Task::Merge => self.merge(job, false),
+                Task::Ingest => unreachable!("a bulk load does its own steps"),
             })
         })
     }

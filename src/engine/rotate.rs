@@ -14,7 +14,7 @@ use crate::wal::Log;
 
 /// Writers slow down at this many frozen memtables, and wait when they would need one more.
 pub(super) const MAX_FROZEN: usize = 2;
-/// Writers slow down from this many runs on.
+/// Writers slow down at more than this many runs.
 pub(super) const SLOWDOWN_RUNS: usize = 20;
 /// Writers wait for merges at this many runs.
 const STOP_RUNS: usize = 32;

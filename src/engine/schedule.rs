@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::Engine;
 use crate::compaction::{Pace, RunSummary, is_worth_reclaiming, pick};
@@ -106,6 +107,7 @@ impl Engine {
             bytes: run.disk_bytes(),
             entries: run.key_count() + run.deletions.len() as u64,
             deletes: run.sum(|meta| meta.tombstone_count) + run.deletions.len() as u64,
+            deleted_bytes: run.tables.iter().map(|table| table.file.deleted_bytes.load(Ordering::Relaxed)).sum(),
             has_garbage: run.tables.iter().any(|table| is_worth_reclaiming(table, now_ms)),
             is_being_merged: schedule.merging.iter().any(|merging| merging.is(run)),
         };

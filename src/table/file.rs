@@ -32,6 +32,8 @@ pub(crate) struct TableFile {
     pub(crate) size: u64,
     /// An estimate of how much of it newer range deletes hide.
     pub(crate) hidden_bytes: AtomicU64,
+    /// An estimate of how much of it is large values that tombstones flushed since open hide.
+    pub(crate) deleted_bytes: AtomicU64,
     descriptor: Arc<Descriptor>,
     standing: Mutex<Standing>,
     /// Keeps several threads from loading the same part at once.
@@ -46,6 +48,7 @@ impl TableFile {
             store,
             meta,
             hidden_bytes: 0.into(),
+            deleted_bytes: 0.into(),
             descriptor: Arc::default(),
             standing: Mutex::new(standing),
             loading: Mutex::default(),

@@ -1,9 +1,10 @@
 //! Point reads in one table: filter, index, cache, file.
 
 use std::cell::Cell;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
-use super::block::Block;
+use super::block::{BLOCK_BYTES, Block, MAX_FRAME_BYTES};
 use super::file::{Standing, TableFile};
 use super::index::Index;
 use super::{Count, TableMeta, TableStore};
@@ -12,8 +13,8 @@ use crate::error::Result;
 use crate::filter::{Shape, TableFilter};
 use crate::keys::{HashedKey, KeyRange};
 
-const KEY_FILTER: usize = 0;
-const PREFIX_FILTER: usize = 1;
+pub(super) const KEY_FILTER: usize = 0;
+pub(super) const PREFIX_FILTER: usize = 1;
 /// A thread's read buffers are kept unless a large value has grown them past this.
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
@@ -162,6 +163,17 @@ impl Table {
             let _ = BUFFERS.try_with(|buffers| buffers.set((stored, block)));
         }
         result
+    }
+
+    /// Notes a newer tombstone for `key`. Counting tombstones says little of the space to be gained
+    /// where a few values are large, so a value with a block to itself is noted by its size.
+    pub(crate) fn note_deleted(&self, key: &[u8]) {
+        let Ok(index) = self.file.index() else { return };
+        let block = index.block_for(key);
+        let extent = index.extent(block..block + 1);
+        if extent.end - extent.start > (BLOCK_BYTES + MAX_FRAME_BYTES) as u64 {
+            self.file.deleted_bytes.fetch_add(extent.end - extent.start, Ordering::Relaxed);
+        }
     }
 
     /// A key of the table's range that lies about `offset` bytes into its blocks.

@@ -2,8 +2,10 @@
 
 use super::block::{self, Block, MAX_FRAME_BYTES};
 use super::index::Index;
+use super::reader::{KEY_FILTER, PREFIX_FILTER};
 use super::{Table, TableMeta};
 use crate::encoding::{Entry, Kind, Value};
+use crate::env::Access;
 use crate::error::{Error, Result};
 use crate::keys::{KeyRange, successor};
 
@@ -13,12 +15,13 @@ impl Table {
     pub(crate) fn verify(&self) -> Result<u64> {
         let (file, meta) = (&*self.file, self.meta());
         // By name: a descriptor that is already open would not notice a removed file.
-        let named = file.store.folder.open(file.name(), crate::env::Access::Read)?;
+        let named = file.store.folder.open(file.name(), Access::Read)?;
         if TableMeta::from_footer(&named)? != *meta || named.size()? != file.size {
             return Err(file.damaged(meta.footer_offset(), "this is not the table that the manifest describes"));
         }
         let index = file.read_index()?;
-        let (keys, prefixes) = (self.read_filter(0, meta.shapes[0])?, self.read_filter(1, meta.shapes[1])?);
+        let read_filter = |which| self.read_filter(which, meta.shapes[which]);
+        let (keys, prefixes) = (read_filter(KEY_FILTER)?, read_filter(PREFIX_FILTER)?);
         let hash = |bytes: &[u8]| file.store.seed.hash(bytes).hash;
         let (mut stored, mut unpacked, mut previous) = (Vec::new(), Vec::new(), Vec::new());
         let (mut key_count, mut tombstone_count) = (0, 0);

@@ -45,8 +45,7 @@ impl<'a> Reads<'a> {
     fn find(&self, key: &[u8], wants_value: bool, io: Io, trace: impl Fn(Place<'_>, Verdict)) -> Result<Answer> {
         check_key(key)?;
         let mut buffer = KeyBuffer::default();
-        let bytes = self.space.stored(key, &mut buffer);
-        self.lookup(wants_value, trace).get(HashedKey { hash: self.space.hash(self.store.seed, key, bytes), bytes }, io)
+        self.lookup(wants_value, trace).get(self.space.hashed(self.store.seed, key, &mut buffer), io)
     }
 
     /// Without `wants_value`, a found key's value is left empty.

@@ -8,7 +8,7 @@ use super::run_writer::RunWriter;
 use super::survey::deletions_of;
 use crate::encoding::{Entries, Entry, Value};
 use crate::error::{Error, Result};
-use crate::keys::{Deletions, Direction, KeyRange};
+use crate::keys::{Deletions, Direction, HashedKey, KeyRange};
 use crate::memtable::Layer;
 use crate::options::Options;
 use crate::table::{Purpose, Table, TableSettings, TableStore};
@@ -166,12 +166,12 @@ impl Rewrite<'_> {
 
     /// The older runs' filters let most tombstones of short-lived keys go at their first flush.
     fn older_may_hold(&self, key: &[u8]) -> bool {
-        let hash = self.store.seed.hash(key).hash;
+        let HashedKey { hash, split, .. } = self.store.seed.hash(key);
         // A filter that cannot be read says "maybe": its damage need not stop all writing.
         let may_hold = |table: &&Table| table.key_filter().map_or(true, |filter| filter.may_contain(hash));
         self.older
             .iter()
-            .filter_map(|run| run.table_for(key))
+            .filter_map(|run| run.table_for(split))
             .find(may_hold)
             .map(|table| table.note_deleted(key))
             .is_some()

@@ -6,9 +6,10 @@ use crate::encoding::Entry;
 use crate::error::Result;
 use crate::table::{Table, TableSettings, TableStore, TableWriter};
 
-/// Bounds the memory that building a table's filter takes to a fraction of a write buffer.
+/// Bounds the memory that building a table's filter takes to a fraction of a write buffer. At the
+/// defaults it also makes a full table's filter one huge page.
 const WRITE_BUFFER_BYTES_PER_KEY: usize = 40;
-const WRITE_BUFFERS_PER_TABLE: u64 = 2;
+const WRITE_BUFFERS_PER_TABLE: u64 = 3;
 
 pub(super) struct RunWriter {
     store: Arc<TableStore>,

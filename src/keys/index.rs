@@ -4,9 +4,10 @@
 //! key reaching the node must have. Children are found by arithmetic. Whole keys are compared only
 //! where those eight bytes tie.
 
-use super::{common_prefix_len, head};
+use super::{SplitKey, common_prefix_len, head};
+use crate::memory::prefetch;
 
-const FAN_OUT: usize = 16;
+pub(crate) const FAN_OUT: usize = 16;
 
 #[repr(align(128))]
 struct Node {
@@ -22,8 +23,9 @@ struct Level {
 }
 
 pub(crate) struct KeyIndex {
+    /// The keys of the inner nodes, then those of the leaves, so that the former stay in the
+    /// processor's cache. The one at place `p` is `bytes[edges[p]..edges[p + 1]]`.
     bytes: Vec<u8>,
-    /// Key `i` is `bytes[edges[i]..edges[i + 1]]`.
     edges: Vec<usize>,
     /// What all keys start with.
     prefix: Vec<u8>,
@@ -35,9 +37,11 @@ pub(crate) struct KeyIndex {
 impl KeyIndex {
     /// `keys` must not descend.
     pub(crate) fn new(keys: &[&[u8]]) -> Self {
+        let mut placed = keys.to_vec();
+        keys.iter().enumerate().for_each(|(index, key)| placed[place(index, keys.len())] = key);
         let mut edges = Vec::with_capacity(keys.len() + 1);
         edges.push(0);
-        keys.iter().for_each(|key| edges.push(edges[edges.len() - 1] + key.len()));
+        placed.iter().for_each(|key| edges.push(edges[edges.len() - 1] + key.len()));
         let prefix = match (keys.first(), keys.last()) {
             (Some(first), Some(last)) => first[..common_prefix_len(first, last)].to_vec(),
             _ => Vec::new(),
@@ -53,35 +57,39 @@ impl KeyIndex {
                 nodes.push(Node { heads, skip });
             }
         }
-        Self { bytes: keys.concat(), edges, prefix, nodes, levels }
+        Self { bytes: placed.concat(), edges, prefix, nodes, levels }
     }
 
     pub(crate) fn len(&self) -> usize {
         self.edges.len() - 1
     }
 
+    #[inline]
     pub(crate) fn key(&self, index: usize) -> Option<&[u8]> {
-        Some(&self.bytes[*self.edges.get(index)?..*self.edges.get(index + 1)?])
+        let place = (index < self.len()).then(|| place(index, self.len()))?;
+        Some(&self.bytes[self.edges[place]..self.edges[place + 1]])
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {
         self.bytes.len() + size_of_val(&self.edges[..]) + size_of_val(&self.nodes[..])
     }
 
-    /// How many of the keys are at or before `key`.
+    /// How many of the keys are at or before `key`. Before each node is read, `narrowed` hears the
+    /// lowest rank and the number of ranks still possible, so that the caller can prefetch.
     #[inline(always)]
-    pub(crate) fn rank(&self, key: &[u8]) -> usize {
-        let has_prefix = match *self.prefix {
-            [space] => key.first() == Some(&space),
-            _ => key.starts_with(&self.prefix),
-        };
-        if !has_prefix {
-            return if *key < *self.prefix { 0 } else { self.len() };
+    pub(crate) fn rank(&self, key: SplitKey<'_>, narrowed: impl Fn(usize, usize)) -> usize {
+        let prefix = SplitKey::new(&self.prefix);
+        if prefix.first.is_some()
+            && (key.first != prefix.first || !(prefix.rest.is_empty() || key.rest.starts_with(prefix.rest)))
+        {
+            return if key < prefix { 0 } else { self.len() };
         }
         let mut position = 0;
         for level in &self.levels {
             let node = &self.nodes[level.first_node + position];
-            let head = head(key, node.skip);
+            prefetch(&node.heads[0]);
+            narrowed(position * FAN_OUT * level.stride, FAN_OUT * level.stride);
+            let head = key.head(node.skip);
             // A binary search without branches: the heads of random keys are unpredictable.
             let mut child = 0;
             for half in [8, 4, 2, 1] {
@@ -97,11 +105,26 @@ impl KeyIndex {
 
     /// How many of the keys whose head is `heads[0]` are at or before `key`.
     #[inline(never)]
-    fn break_tie(&self, key: &[u8], heads: &[u64], position: usize, stride: usize) -> usize {
-        const STEPS: [usize; FAN_OUT - 1] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
-        let tied = heads.iter().take_while(|&&head| head == heads[0]).count();
-        STEPS[..tied].partition_point(|step| self.key((position + step) * stride - 1).is_some_and(|held| held <= key))
+    fn break_tie(&self, key: SplitKey<'_>, heads: &[u64], position: usize, stride: usize) -> usize {
+        let mut tied: [&[u8]; FAN_OUT - 1] = Default::default();
+        let held = (1..)
+            .zip(heads)
+            .take_while(|(_, head)| **head == heads[0])
+            .map_while(|(step, _)| self.key((position + step) * stride - 1));
+        let mut count = 0;
+        for (slot, held) in tied.iter_mut().zip(held) {
+            held.last().into_iter().for_each(prefetch);
+            (*slot, count) = (held, count + 1);
+        }
+        tied[..count].partition_point(|held| SplitKey::new(held) <= key)
     }
+}
+
+/// Where key `index` of `count` is kept.
+#[inline(always)]
+fn place(index: usize, count: usize) -> usize {
+    let inner_so_far = (index + 1) / FAN_OUT;
+    if (index + 1).is_multiple_of(FAN_OUT) { inner_so_far - 1 } else { count / FAN_OUT + index - inner_so_far }
 }
 
 #[cfg(test)]
@@ -117,7 +140,7 @@ mod tests {
             keys.sort();
             let index = KeyIndex::new(&keys.iter().map(Vec::as_slice).collect::<Vec<_>>());
             for key in (0..3_000).map(|_| awkward_key(&mut rng)).chain(keys.clone()) {
-                assert_eq!(index.rank(&key), keys.partition_point(|held| *held <= key));
+                assert_eq!(index.rank(SplitKey::new(&key), |_, _| {}), keys.partition_point(|held| *held <= key));
             }
         }
     }

@@ -6,7 +6,7 @@ mod space;
 
 use std::cmp::Ordering;
 
-pub(crate) use index::KeyIndex;
+pub(crate) use index::{FAN_OUT, KeyIndex};
 pub(crate) use range::{Deletions, Direction, KeyRange, successor};
 pub use space::Prefix;
 pub(crate) use space::{KeyBuffer, Space};
@@ -16,6 +16,33 @@ pub(crate) use space::{KeyBuffer, Space};
 pub(crate) struct HashedKey<'a> {
     pub(crate) hash: u64,
     pub(crate) bytes: &'a [u8],
+    /// The same bytes.
+    pub(crate) split: SplitKey<'a>,
+}
+
+/// A stored key as its first byte, as a rule the keyspace's id, and the rest. A lookup's `rest` is
+/// the user's own bytes: reading its fresh copy of the whole key would stall the processor until
+/// the lookup before it has finished waiting for memory.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SplitKey<'a> {
+    first: Option<u8>,
+    rest: &'a [u8],
+}
+
+impl<'a> SplitKey<'a> {
+    #[inline(always)]
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self { first: bytes.first().copied(), rest: bytes.get(1..).unwrap_or_default() }
+    }
+
+    /// As [`head`].
+    #[inline(always)]
+    fn head(self, skip: usize) -> u64 {
+        match skip.checked_sub(1) {
+            Some(skip) => head(self.rest, skip),
+            None => u64::from(self.first.unwrap_or(0)) << 56 | head(self.rest, 0) >> 8,
+        }
+    }
 }
 
 impl std::hash::Hash for HashedKey<'_> {
@@ -29,18 +56,16 @@ impl std::hash::Hash for HashedKey<'_> {
 pub(crate) struct Seed(pub(crate) u64);
 
 impl Seed {
-    /// The first byte, as a rule the keyspace's id, goes into the seed. That lets a lookup hash the
-    /// user's own bytes: reading its fresh copy of them would stall the processor.
     #[inline(always)]
     pub(crate) fn hash(self, bytes: &[u8]) -> HashedKey<'_> {
-        let (&first, rest) = bytes.split_first().unwrap_or((&0, &[]));
-        HashedKey { bytes, hash: self.hash_parts(first, rest) }
+        self.hash_split(bytes, SplitKey::new(bytes))
     }
 
     #[inline(always)]
-    fn hash_parts(self, first: u8, rest: &[u8]) -> u64 {
+    fn hash_split<'a>(self, bytes: &'a [u8], split: SplitKey<'a>) -> HashedKey<'a> {
         const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
-        xxhash_rust::xxh3::xxh3_64_with_seed(rest, self.0 ^ GOLDEN_RATIO.wrapping_mul(first.into()))
+        let seed = self.0 ^ GOLDEN_RATIO.wrapping_mul(split.first.unwrap_or(0).into());
+        HashedKey { hash: xxhash_rust::xxh3::xxh3_64_with_seed(split.rest, seed), bytes, split }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use super::{KeyRange, Seed, successor};
+use super::{HashedKey, KeyRange, Seed, SplitKey, successor};
 use crate::encoding::{Entries, Reader, Value, check_key, put_varint};
 use crate::error::Result;
 
@@ -80,24 +80,20 @@ impl Space {
         self.range(bounds).delete(entries)
     }
 
-    /// The hash of `stored`, which is the stored form of `key`.
+    /// The stored form of `key`, in `buffer`, ready to be looked up.
     #[inline(always)]
-    pub(crate) fn hash(&self, seed: Seed, key: &[u8], stored: &[u8]) -> u64 {
-        match *self.prefix() {
-            [id] => seed.hash_parts(id, key),
-            _ => seed.hash(stored).hash,
-        }
-    }
-
-    /// The stored form of `key`, in `buffer`.
-    #[inline(always)]
-    pub(crate) fn stored<'a>(&self, key: &[u8], buffer: &'a mut KeyBuffer) -> &'a [u8] {
-        buffer.fill(self.prefix(), key)
+    pub(crate) fn hashed<'a>(&self, seed: Seed, key: &'a [u8], buffer: &'a mut KeyBuffer) -> HashedKey<'a> {
+        let stored = buffer.fill(self.prefix(), key);
+        let split = match *self.prefix() {
+            [id] => SplitKey { first: Some(id), rest: key },
+            _ => SplitKey::new(stored),
+        };
+        seed.hash_split(stored, split)
     }
 
     /// The stored form of `key`, to keep.
     pub(crate) fn owned(&self, key: &[u8]) -> Value {
-        self.stored(key, &mut KeyBuffer::default()).into()
+        KeyBuffer::default().fill(self.prefix(), key).into()
     }
 
     /// The stored keys for the user's keys in `bounds`.

@@ -10,7 +10,8 @@ use std::ops::Range;
 
 use super::cache::Slot;
 use crate::encoding::{Reader, put_bytes, put_varint};
-use crate::keys::KeyIndex;
+use crate::keys::{FAN_OUT, KeyIndex, SplitKey};
+use crate::memory::prefetch;
 
 pub(super) fn encode_block(out: &mut Vec<u8>, stored_len: u64, separator: &[u8]) {
     put_varint(out, stored_len);
@@ -43,9 +44,21 @@ impl Index {
         self.slots.len()
     }
 
-    #[inline(always)]
     pub(super) fn block_for(&self, key: &[u8]) -> usize {
-        self.separators.rank(key)
+        self.block_for_split(SplitKey::new(key))
+    }
+
+    /// The block's slot is needed next, so it is fetched together with the index's last node.
+    #[inline(always)]
+    pub(super) fn block_for_split(&self, key: SplitKey<'_>) -> usize {
+        self.separators.rank(key, |first, count| {
+            if count == FAN_OUT {
+                [first, first + FAN_OUT / 2, first + FAN_OUT - 1]
+                    .into_iter()
+                    .filter_map(|block| self.slots.get(block))
+                    .for_each(prefetch);
+            }
+        })
     }
 
     pub(super) fn block_at(&self, offset: u64) -> usize {

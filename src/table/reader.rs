@@ -11,7 +11,7 @@ use super::{Count, TableMeta, TableStore};
 use crate::encoding::{Entry, Value};
 use crate::error::Result;
 use crate::filter::{Shape, TableFilter};
-use crate::keys::{HashedKey, KeyRange};
+use crate::keys::{HashedKey, KeyRange, SplitKey};
 
 pub(super) const KEY_FILTER: usize = 0;
 pub(super) const PREFIX_FILTER: usize = 1;
@@ -103,9 +103,12 @@ impl Table {
 
     /// The block that would hold `key`; `None` if `io` forbids loading the index.
     #[inline(always)]
-    pub(crate) fn block_for(&self, key: &[u8], io: Io) -> Result<Option<usize>> {
+    pub(crate) fn block_for(&self, key: SplitKey<'_>, io: Io) -> Result<Option<usize>> {
         let index = if io == Io::Never { self.file.index.get() } else { Some(self.file.index()?) };
-        Ok(index.map(|index| index.block_for(key)))
+        Ok(index.map(
+            #[inline(always)]
+            |index| index.block_for_split(key),
+        ))
     }
 
     /// Starts fetching a cached block's header.

@@ -127,18 +127,21 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
     #[inline(never)]
     fn prefetch(&self, key: HashedKey<'_>) {
         self.view.active.prefetch(key.hash);
-        let filters = self.view.runs.iter().filter_map(|run| run.table_for(key.bytes)?.loaded_filter());
+        let filters = self.view.runs.iter().filter_map(|run| run.table_for(key.split)?.loaded_filter());
         filters.for_each(|filter| filter.prefetch(key.hash));
     }
 
     /// The steps of [`get`](Self::get), each taken for all keys before the next, so that their
-    /// cache misses and device reads overlap. A key whose answer is left `None` is absent.
+    /// cache misses and device reads overlap. `answers` starts as all `None`; one left so is absent.
     pub(crate) fn get_many(&self, keys: &[HashedKey<'_>], answers: &mut [Option<Answer>]) -> Result<()> {
         for (memtable, _) in self.view.layers(self.mark, self.overlay).filter(|(_, mark)| mark.end > 0) {
             keys.iter().for_each(|key| memtable.prefetch(key.hash));
         }
         for (answer, &key) in answers.iter_mut().zip(keys) {
-            *answer = self.ask_memtables(key);
+            // Copying an empty answer whole would stall on the store that just made it.
+            if let Some(known) = self.ask_memtables(key) {
+                *answer = Some(known);
+            }
         }
         let (mut candidates, mut reads) = (Vec::with_capacity(keys.len()), Vec::new());
         for run in &self.view.runs {
@@ -202,7 +205,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
 
     #[inline(always)]
     fn locate<'r>(&self, run: &'r Run, key: HashedKey<'_>) -> Option<&'r Table> {
-        let table = run.table_for(key.bytes);
+        let table = run.table_for(key.split);
         if table.is_none() {
             self.store.count(Count::OutOfRange, 1);
             (self.trace)(Place::Run(run, None), Verdict::OutOfRange);
@@ -225,7 +228,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
             return Ok(Screening::RuledOut);
         }
         self.store.count(Count::FilterMaybes, table.has_filter().into());
-        Ok(table.block_for(key.bytes, io)?.map_or(Screening::NeedsIo, |block| Screening::Read { block }))
+        Ok(table.block_for(key.split, io)?.map_or(Screening::NeedsIo, |block| Screening::Read { block }))
     }
 
     /// `None` if the table lacks the key.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::keys::{Deletions, KeyIndex, KeyRange};
+use crate::keys::{Deletions, KeyIndex, KeyRange, SplitKey};
 use crate::table::{Count, Table, TableMeta};
 use crate::threads::Counters;
 
@@ -43,14 +43,14 @@ impl Run {
 
     /// The table whose key range holds `key`.
     #[inline(always)]
-    pub(crate) fn table_for(&self, key: &[u8]) -> Option<&Table> {
-        let rank = self.bounds.rank(key);
+    pub(crate) fn table_for(&self, key: SplitKey<'_>) -> Option<&Table> {
+        let rank = self.bounds.rank(key, |_, _| {});
         (rank % 2 == 1).then(|| &*self.tables[rank / 2])
     }
 
     /// Which tables' key ranges overlap `range`.
     pub(crate) fn overlapping(&self, range: &KeyRange) -> Range<usize> {
-        let first = self.bounds.rank(&range.start) / 2;
+        let first = self.bounds.rank(SplitKey::new(&range.start), |_, _| {}) / 2;
         first..first + self.tables[first..].partition_point(|table| table.meta().first_key < range.end)
     }
 

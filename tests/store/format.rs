@@ -122,3 +122,17 @@ fn a_newer_format_is_refused_by_name() {
     assert!(error.to_string().contains("MANIFEST: format version 2 is newer"), "{error}");
     assert_eq!(fs::read(&path).unwrap(), bytes);
 }
+
+/// `db-busy` was copied while open in `Logged` mode. It has a sealed log and a second one, a run of
+/// several tables, Bloom filters of 20 bits a key, and keyspace ids of two bytes.
+#[test]
+fn version_1_caught_at_work_is_read_in_full() {
+    let db = Db::options().read_only(true).open(Path::new(V1).join("db-busy")).unwrap();
+    let verified = db.verify().unwrap();
+    assert!(verified.logs >= 2 && db.stats().runs.iter().any(|run| run.tables > 1));
+    assert_eq!(db.keyspace_names().unwrap().len(), 131);
+    for name in (0..130).map(|number| format!("space {number}")) {
+        assert_holds(&db.keyspace(&name).unwrap(), &[(b"name".into(), name.clone().into())].into(), |_| 1);
+    }
+    assert_holds(&db, &(0..120).map(|number| (high_key(number), vec![number as u8; 20])).collect(), |_| 1);
+}

@@ -133,3 +133,14 @@ fn skipping_dead_keys_never_skips_a_live_one() {
         check(db.iter(), &live, random.bool());
     }
 }
+
+#[test]
+fn a_few_large_values_deleted_among_many_small_ones() {
+    let (dir, db) = fresh(logged());
+    let large = (0..20).map(|number| (key(number * 1000), noise(number, 200 * KIB)));
+    db.ingest((0..20_000).map(|number| (key(number), vec![])).chain(large)).unwrap();
+    (0..20).for_each(|number| db.delete(key(number * 1000)).unwrap());
+    db.flush().unwrap();
+    db.wait_idle().unwrap();
+    assert!(table_bytes(dir.path()) < MIB as u64, "{}", db.stats());
+}

@@ -171,3 +171,53 @@ fn cached_block_outlives_its_files_identity() {
         sides.into_iter().for_each(|(db, seed)| assert_holds(db, &version(seed)));
     }
 }
+
+#[test]
+fn a_later_scan_hides_from_an_earlier_one_what_has_since_expired() {
+    let (_dir, db) = fresh(logged());
+    (0..50).for_each(|number| db.delete(format!("m{number}")).unwrap());
+    let ttl = std::time::Duration::from_millis(500);
+    let mut batch = nopedb::Batch::new();
+    ["a", "z"].into_iter().for_each(|key| batch.put_with_ttl(key, "", ttl));
+    db.write(batch).unwrap();
+    let mut early = db.iter();
+    let sees_first = early.next().is_some();
+    outlive(ttl);
+    assert_eq!(db.iter().count(), 0);
+    assert_eq!(early.next().is_some(), sees_first);
+}
+
+#[test]
+fn old_snapshots_scan_a_memtable_that_has_grown_far_past_them() {
+    let (_dir, db) = fresh(logged());
+    let mut snapshots = Vec::new();
+    for round in 0..12 {
+        put_numbered(&db, (0..1500).map(|number| number * 12 + round));
+        snapshots.push(db.snapshot());
+    }
+    assert_eq!(db.iter().count(), 12 * 1500);
+    for (round, snapshot) in (0..).zip(&snapshots).chain((0..).zip(&snapshots)) {
+        assert_eq!(rows(snapshot.iter()), numbered((0..12 * 1500).filter(|number| number % 12 <= round)));
+    }
+}
+
+#[test]
+fn a_damaged_filter_or_index_stops_no_writes_and_revives_no_key() {
+    let (dir, db) = fresh(logged());
+    db.ingest(numbered(0..5000)).unwrap();
+    db.close().unwrap();
+    let (name, mut bytes) = files(dir.path()).into_iter().max_by_key(|(_, bytes)| bytes.len()).unwrap();
+    // The filter of 6,250 bytes and the footer end the file, and the index comes before them.
+    let len = bytes.len();
+    bytes[len - 6_600..len - 1_000].fill(0);
+    std::fs::write(dir.path().join(name), bytes).unwrap();
+
+    let db = logged().open(&dir).unwrap();
+    db.delete(key(7)).unwrap();
+    db.delete_range(key(100)..key(200)).unwrap();
+    db.flush().unwrap();
+    db.wait_idle().unwrap();
+    db.put("after", "").unwrap();
+    assert_eq!((get(&db, key(7)), get(&db, key(150))), (None, None));
+    assert_refused(db.get(key(8)), nopedb::ErrorKind::Corrupt);
+}

@@ -145,12 +145,12 @@ fn a_handle_that_outlives_close_leaves_the_next_owners_files_alone() {
 fn too_many_open_files() {
     if let Some(dir) = child::folder() {
         let db = tiny().cache_size(0).open(dir).unwrap();
-        let expected = Rows::from_iter((0..4000).map(|number| (key(number), noise(number, 9 * KIB))));
+        let expected = Rows::from_iter((0..6000).map(|number| (key(number), noise(number, 9 * KIB))));
         db.ingest(expected.iter().map(|(key, value)| (key, value))).unwrap();
         assert!(db.stats().runs[0].tables >= 2000, "{}", db.stats());
         on_threads(3, |_| assert_holds(&db, &expected));
-        assert!(db.contains_many(shuffled(0..4000).into_iter().map(key)).unwrap().into_iter().all(|found| found));
-        put_numbered(&db, 4000..5000);
+        assert!(db.contains_many(shuffled(0..6000).into_iter().map(key)).unwrap().into_iter().all(|found| found));
+        put_numbered(&db, 6000..7000);
         db.verify().unwrap();
         return child::say("passed");
     }

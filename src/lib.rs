@@ -96,4 +96,5 @@ pub use tree::Verdict;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/filters.md")]
 struct Manual;

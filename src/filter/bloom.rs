@@ -47,7 +47,8 @@ impl BloomFilter {
     /// Adds a key.
     #[inline]
     pub fn insert(&mut self, key: impl AsRef<[u8]>) {
-        self.insert_hash(Self::key_hash(key.as_ref()));
+        let (hash, blocks) = (Self::key_hash(key.as_ref()), self.bits.as_chunks_mut().0);
+        block::insert(&mut blocks[scale(hash, blocks.len())], hash, self.prober.probes);
     }
 
     /// `false` if the key was never inserted; `true` if it probably was.
@@ -181,14 +182,8 @@ impl BloomFilter {
     }
 
     #[inline(always)]
-    pub(crate) fn key_hash(key: &[u8]) -> u64 {
+    pub(super) fn key_hash(key: &[u8]) -> u64 {
         xxh3_64(key)
-    }
-
-    #[inline]
-    pub(crate) fn insert_hash(&mut self, hash: u64) {
-        let blocks = self.bits.as_chunks_mut().0;
-        block::insert(&mut blocks[scale(hash, blocks.len())], hash, self.prober.probes);
     }
 
     #[inline(always)]

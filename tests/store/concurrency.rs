@@ -7,6 +7,8 @@
 //! RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread \
 //!     cargo test -Zbuild-std --target x86_64-unknown-linux-gnu --test store concurrency
 //! ```
+//!
+//! For the address sanitizer, give `-Zsanitizer=address` and leave out `-Zbuild-std`.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread;

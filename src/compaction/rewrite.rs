@@ -152,12 +152,12 @@ impl Rewrite<'_> {
                 return Err(Error::closed());
             }
             if entry.is_live(|| now_ms) {
-                writer.add(entry)?;
+                writer.add(entry, || merge.packed_block())?;
             } else if self.keeps_tombstones || self.older_may_hold(entry.key) {
                 // An expired value must go on hiding the older ones, as a tombstone.
                 tombstone.clear();
                 tombstone.delete(entry.key, &[])?;
-                Entry::parse(tombstone.bytes(), 0).map_or(Ok(()), |tombstone| writer.add(tombstone))?;
+                Entry::parse(tombstone.bytes(), 0).map_or(Ok(()), |tombstone| writer.add(tombstone, || None))?;
             }
             merge.step()?;
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::encoding::Entry;
 use crate::error::Result;
-use crate::table::{Table, TableSettings, TableStore, TableWriter};
+use crate::table::{Packed, Table, TableSettings, TableStore, TableWriter};
 
 /// Bounds the memory that building a table's filter takes to a fraction of a write buffer. At the
 /// defaults it also makes a full table's filter one huge page.
@@ -27,13 +27,14 @@ impl RunWriter {
         Self { store: store.clone(), settings, max_bytes, max_keys, open: None, tables: Vec::new() }
     }
 
+    /// As [`TableWriter::add`].
     #[inline]
-    pub(super) fn add(&mut self, entry: Entry<'_>) -> Result<()> {
+    pub(super) fn add<'a>(&mut self, entry: Entry<'_>, source: impl FnOnce() -> Option<Packed<'a>>) -> Result<()> {
         let table = match &mut self.open {
             Some(table) => table,
             none => none.insert(TableWriter::create(&self.store, self.settings)?),
         };
-        table.add(entry)?;
+        table.add(entry, source)?;
         if table.data_bytes() >= self.max_bytes || table.key_count() >= self.max_keys {
             self.finish_table()
         } else {

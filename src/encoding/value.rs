@@ -8,6 +8,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 const INLINE_BYTES: usize = 22;
+/// A shorter value is cheaper to copy than a read buffer is to replace.
+const MIN_UNCOPIED_BYTES: usize = 8 << 10;
 
 /// A value or key read from the store. It derefs to `[u8]`, is cheap to clone, and holds no file
 /// or cache memory alive.
@@ -18,6 +20,23 @@ pub struct Value(Storage);
 enum Storage {
     Inline { len: u8, bytes: [u8; INLINE_BYTES] },
     Shared(Arc<[u8]>),
+    Tail { buffer: Arc<Vec<u8>>, start: usize },
+}
+
+impl Value {
+    /// `bytes`, without a copy if they are the end of `buffer` and most of its memory.
+    #[inline(always)]
+    pub(crate) fn within(bytes: &[u8], buffer: Option<&Arc<Vec<u8>>>) -> Self {
+        match buffer {
+            Some(buffer)
+                if bytes.len() >= MIN_UNCOPIED_BYTES.max(buffer.capacity() / 4 * 3)
+                    && bytes.as_ptr_range().end == buffer.as_ptr_range().end =>
+            {
+                Self(Storage::Tail { buffer: buffer.clone(), start: buffer.len() - bytes.len() })
+            }
+            _ => bytes.into(),
+        }
+    }
 }
 
 impl Default for Value {
@@ -52,6 +71,7 @@ impl Deref for Value {
         match &self.0 {
             Storage::Inline { len, bytes } => &bytes[..usize::from(*len)],
             Storage::Shared(bytes) => bytes,
+            Storage::Tail { buffer, start } => &buffer[*start..],
         }
     }
 }

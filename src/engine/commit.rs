@@ -109,9 +109,8 @@ impl Engine {
             Durability::Logged => {
                 // The index's cache misses pass during the system call.
                 writer.memtable.prepare_for(entries.bytes());
-                writer.record.extend(entries.bytes());
-                self.store.count(Count::BytesWritten, writer.record.len());
-                self.or_stop(|| log.append(&mut writer.record))?;
+                let written = self.or_stop(|| log.append(entries.bytes(), &mut writer.record))?;
+                self.store.count(Count::BytesWritten, written);
                 writer.memtable.visible.store(&writer.memtable.apply(entries.bytes()));
                 Ok(())
             }

@@ -2,8 +2,11 @@
 
 mod folder;
 mod real;
+#[cfg(target_os = "linux")]
+mod writeback;
 
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 pub(crate) use folder::{FileName, Folder, NamedFile};
@@ -60,6 +63,9 @@ pub(crate) trait File: Send + Sync {
     /// Makes the contents and the size durable, but not the file's name.
     #[cfg_attr(test, track_caller)]
     fn sync(&self) -> io::Result<()>;
+    /// A hint to start writing `extent` to the device. It promises nothing, and leaves any failure
+    /// for [`sync`](Self::sync) to report.
+    fn start_writeback(&self, _extent: Range<u64>) {}
     /// Fills `buffer` if that needs no wait for the device. Otherwise starts fetching the bytes
     /// and returns false, so that several fetches overlap.
     fn read_or_announce(&self, _buffer: &mut [u8], _offset: u64) -> bool {

@@ -112,6 +112,11 @@ impl File for fs::File {
     }
 
     #[cfg(target_os = "linux")]
+    fn start_writeback(&self, extent: std::ops::Range<u64>) {
+        super::writeback::start(self, extent);
+    }
+
+    #[cfg(target_os = "linux")]
     fn read_or_announce(&self, buffer: &mut [u8], offset: u64) -> bool {
         use rustix::io::{ReadWriteFlags, preadv2};
         let len = buffer.len();

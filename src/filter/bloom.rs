@@ -44,6 +44,10 @@ impl BloomFilter {
         Ok(Self { bits: Pages::zeroed(size.length(1)?)?, prober: Prober::new(Cpu::detect(), size.probes) })
     }
 
+    pub(crate) fn clear(&mut self) {
+        self.bits.fill(0);
+    }
+
     /// Adds a key.
     #[inline]
     pub fn insert(&mut self, key: impl AsRef<[u8]>) {

@@ -1,27 +1,21 @@
 //! Data blocks.
 //!
 //! ```text
-//! stored: CRC-32 of the rest (u32) | codec (u8) | payload length (varint) | block length (varint) | payload
-//! block:  count (u16) | a hash tag (u8) for each entry | an offset (u16) for each entry | entries
+//! count (u16) | a hash tag (u8) for each entry | an offset (u16) for each entry | entries
 //! ```
 //!
 //! Offsets count from the first entry. A lookup reads the tags and then, as a rule, one entry.
 
-use crate::encoding::{Entry, Kind, Layout, MAX_ENTRY_BYTES, Reader, checksum, put_varint};
+use crate::encoding::{Entry, Kind, Layout};
 use crate::keys::{HashedKey, compare};
 use crate::memory::prefetch_all;
 
 /// A block is no larger, unless it holds one entry only.
 pub(super) const BLOCK_BYTES: usize = 4096;
-const CRC_BYTES: usize = 4;
-pub(super) const MAX_FRAME_BYTES: usize = CRC_BYTES + 1 + 2 * 5;
 const COUNT_BYTES: usize = 2;
 const HEADER_BYTES_PER_ENTRY: usize = 3;
 /// How much of an entry is fetched at once, before its length is known.
 const ENTRY_PREFETCH_BYTES: usize = 128;
-const RAW: u8 = 0;
-const LZ4: u8 = 1;
-const LZ4_MAX_RATIO: usize = 255;
 
 /// What is wrong with a block.
 pub(super) type Damage = &'static str;
@@ -31,8 +25,9 @@ pub(super) fn tag(hash: u64) -> u8 {
     hash as u8
 }
 
-fn crc_salt(table_salt: u64, offset: u64) -> u32 {
-    (table_salt ^ offset) as u32
+/// The length of a block that holds only `entry`.
+pub(super) fn lone_len(entry: &[u8]) -> usize {
+    COUNT_BYTES + HEADER_BYTES_PER_ENTRY + entry.len()
 }
 
 #[derive(Default)]
@@ -41,7 +36,6 @@ pub(super) struct BlockBuilder {
     offsets: Vec<[u8; 2]>,
     entries: Vec<u8>,
     block: Vec<u8>,
-    compressed: Vec<u8>,
 }
 
 impl BlockBuilder {
@@ -67,8 +61,8 @@ impl BlockBuilder {
         last.map_or(&[], |entry| entry.key)
     }
 
-    /// Appends the stored form, for `offset` in the file, to `out`, and starts an empty block.
-    pub(super) fn finish(&mut self, out: &mut Vec<u8>, table_salt: u64, offset: u64) {
+    /// Returns the block, and starts an empty one.
+    pub(super) fn finish(&mut self) -> &[u8] {
         self.block.clear();
         for part in
             [&(self.tags.len() as u16).to_le_bytes()[..], &self.tags, self.offsets.as_flattened(), &self.entries]
@@ -78,56 +72,8 @@ impl BlockBuilder {
         self.tags.clear();
         self.offsets.clear();
         self.entries.clear();
-
-        let room = lz4_flex::block::get_maximum_output_size(self.block.len());
-        self.compressed.resize(room.max(self.compressed.len()), 0);
-        let (codec, payload) = match lz4_flex::block::compress_into(&self.block, &mut self.compressed) {
-            // Saving less than an eighth does not pay for decompressing on every read.
-            Ok(len) if len <= self.block.len() - self.block.len() / 8 => (LZ4, &self.compressed[..len]),
-            _ => (RAW, &self.block[..]),
-        };
-        let start = out.len();
-        out.extend([0, 0, 0, 0, codec]);
-        put_varint(out, payload.len() as u64);
-        put_varint(out, self.block.len() as u64);
-        out.extend_from_slice(payload);
-        let (crc, covered) = out[start..].split_at_mut(CRC_BYTES);
-        crc.copy_from_slice(&checksum(crc_salt(table_salt, offset), covered).to_le_bytes());
+        &self.block
     }
-}
-
-/// The length of the stored block that starts with `frame`, which no checksum has vouched for yet.
-pub(super) fn stored_len(frame: &[u8]) -> Option<u64> {
-    let mut reader = Reader(frame.get(CRC_BYTES + 1..)?);
-    let (payload_len, _) = (reader.count()?, reader.count()?);
-    Some((frame.len() - reader.0.len()) as u64 + payload_len)
-}
-
-/// Checks the block stored at `offset` and leaves its contents in `block`.
-pub(super) fn unpack(stored: &[u8], table_salt: u64, offset: u64, block: &mut Vec<u8>) -> Result<(), Damage> {
-    let mut reader = Reader(stored);
-    if reader.u32() != Some(checksum(crc_salt(table_salt, offset), reader.0)) {
-        return Err("a data block fails its checksum");
-    }
-    let frame = (reader.u8(), reader.length(), reader.length());
-    let payload = reader.0;
-    match frame {
-        (Some(RAW), Some(payload_len), Some(len)) if payload_len == payload.len() && len == payload_len => {
-            block.clear();
-            block.extend_from_slice(payload);
-        }
-        (Some(LZ4), Some(payload_len), Some(len))
-            if payload_len == payload.len()
-                && len <= MAX_ENTRY_BYTES.min(payload_len.saturating_mul(LZ4_MAX_RATIO)) =>
-        {
-            block.resize(len, 0);
-            if lz4_flex::block::decompress_into(payload, block).ok() != Some(len) {
-                return Err(MALFORMED);
-            }
-        }
-        _ => return Err(MALFORMED),
-    }
-    Ok(())
 }
 
 /// An unpacked block.

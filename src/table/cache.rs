@@ -92,6 +92,7 @@ struct Front {
     renewal_credit: usize,
     /// The blocks requested once since it was last emptied.
     doorkeeper: Option<BloomFilter>,
+    /// Their size, in typical blocks.
     first_requests: u64,
     #[cfg(test)]
     admits_everything: bool,
@@ -159,7 +160,7 @@ impl Cache {
             return;
         }
         let Some(mut front) = self.front.try_lock() else { return };
-        if self.has_room(&front, block) || self.is_second_request(&mut front, block_id).unwrap_or(false) {
+        if self.has_room(&front, block) || self.is_second_request(&mut front, block, block_id).unwrap_or(false) {
             let most_credit = RENEWALS_PER_ADMISSION * self.segment_bytes;
             front.renewal_credit = most_credit.min(front.renewal_credit + RENEWALS_PER_ADMISSION * block.len());
             self.append(&mut front, slot, block);
@@ -176,20 +177,21 @@ impl Cache {
         front.serial() + u64::from(!fits(front, block)) < self.segment_count.max(2)
     }
 
-    fn is_second_request(&self, front: &mut Front, block_id: u64) -> Result<bool> {
-        // It remembers about as many blocks as the cache holds.
+    fn is_second_request(&self, front: &mut Front, block: &[u8], block_id: u64) -> Result<bool> {
+        // It remembers about as much as the cache holds.
         let capacity = (self.segment_count * self.segment_bytes as u64 / BLOCK_BYTES as u64).max(1);
         let doorkeeper = match &mut front.doorkeeper {
-            Some(doorkeeper) if front.first_requests < capacity => doorkeeper,
-            stale => {
-                front.first_requests = 0;
-                stale.insert(BloomFilter::with_rate(capacity as _, DOORKEEPER_RATE)?)
-            }
+            Some(doorkeeper) => doorkeeper,
+            none => none.insert(BloomFilter::with_rate(capacity as _, DOORKEEPER_RATE)?),
         };
+        if front.first_requests >= capacity {
+            front.first_requests = 0;
+            doorkeeper.clear();
+        }
         let seen = doorkeeper.contains(block_id.to_le_bytes());
         if !seen {
             doorkeeper.insert(block_id.to_le_bytes());
-            front.first_requests += 1;
+            front.first_requests += block.len().div_ceil(BLOCK_BYTES) as u64;
         }
         Ok(seen)
     }

@@ -7,7 +7,7 @@ use super::block::{Block, Damage};
 use super::cache::Segment;
 use super::file::TableFile;
 use super::index::Index;
-use super::{Count, Table};
+use super::{Count, Packed, Table};
 use crate::encoding::Layout;
 use crate::error::{Error, Result};
 use crate::keys::Direction;
@@ -25,14 +25,20 @@ pub(crate) enum Purpose {
     Upkeep,
 }
 
+/// What holds a cursor's current block.
+enum Holder {
+    Cache(Arc<Segment>),
+    Window,
+    Scratch,
+}
+
 pub(crate) struct TableCursor {
     file: Arc<TableFile>,
     direction: Direction,
     purpose: Purpose,
-    /// The current block lies at `cached_at` in `segment`, or else in `unpacked`.
-    segment: Option<Arc<Segment>>,
-    cached_at: Range<usize>,
-    unpacked: Vec<u8>,
+    holder: Holder,
+    held_at: Range<usize>,
+    scratch: Vec<u8>,
     block: Option<usize>,
     entry: usize,
     /// Stored blocks as last read, and their numbers.
@@ -48,9 +54,9 @@ impl TableCursor {
             file: table.file.clone(),
             direction,
             purpose,
-            segment: None,
-            cached_at: 0..0,
-            unpacked: Vec::new(),
+            holder: Holder::Scratch,
+            held_at: 0..0,
+            scratch: Vec::new(),
             block: None,
             entry: 0,
             window: Vec::new(),
@@ -62,7 +68,18 @@ impl TableCursor {
     /// The buffer that this cursor's layouts refer to.
     #[inline(always)]
     pub(crate) fn buffer(&self) -> &[u8] {
-        self.segment.as_ref().map_or(&self.unpacked, |segment| &segment.bytes()[self.cached_at.clone()])
+        let holder = match &self.holder {
+            Holder::Cache(segment) => segment.bytes(),
+            Holder::Window => &self.window,
+            Holder::Scratch => &self.scratch,
+        };
+        &holder[self.held_at.clone()]
+    }
+
+    /// The current block as it was read from the file, unless it came from the cache.
+    pub(crate) fn packed_block(&self) -> Option<Packed<'_>> {
+        let number = self.block.filter(|_| !matches!(self.holder, Holder::Cache(_)))?;
+        Packed::parse(&self.window[within(self.file.index.get()?, &self.window_blocks, number)])
     }
 
     pub(crate) fn seek(&mut self, target: &[u8]) -> Result<Option<Layout>> {
@@ -117,13 +134,14 @@ impl TableCursor {
             return Ok(());
         }
         let (file, index) = (&*self.file, self.file.index()?);
-        (self.block, self.segment) = (None, None);
+        (self.block, self.holder, self.held_at) = (None, Holder::Scratch, 0..0);
         if self.purpose == Purpose::Scan
             && let Some(cached) = file.store.cache.get(&index.slots[number])
         {
             file.store.count(Count::CacheHits, 1);
             prefetch_all(&cached.bytes()[..cached.bytes().len().min(BLOCK_PREFETCH_BYTES)]);
-            (self.segment, self.cached_at) = cached.into_owned();
+            let (segment, at) = cached.into_owned();
+            (self.holder, self.held_at) = (segment.map_or(Holder::Scratch, Holder::Cache), at);
         } else {
             if !self.window_blocks.contains(&number) {
                 let blocks =
@@ -133,19 +151,28 @@ impl TableCursor {
                 self.window_blocks = blocks;
                 self.bytes_read += self.window.len() as u64;
             }
-            let (extent, base) = (index.extent(number..number + 1), index.extent(self.window_blocks.clone()).start);
-            file.unpack(
-                &self.window[(extent.start - base) as usize..(extent.end - base) as usize],
-                extent.start,
-                &mut self.unpacked,
-            )?;
+            let at = within(index, &self.window_blocks, number);
+            let packed =
+                file.unpack(&self.window[at.clone()], index.extent(number..number).start, &mut self.scratch)?;
+            let block = packed.block(&self.scratch);
             if self.purpose == Purpose::Scan {
-                file.note_block_read(index, number, &self.unpacked);
+                file.note_block_read(index, number, block);
             }
+            (self.holder, self.held_at) = if packed.is_raw() {
+                (Holder::Window, at.end - block.len()..at.end)
+            } else {
+                (Holder::Scratch, 0..block.len())
+            };
         }
         self.block = Some(number);
         Ok(())
     }
+}
+
+/// Where block `number` lies in the bytes of `blocks`.
+fn within(index: &Index, blocks: &Range<usize>, number: usize) -> Range<usize> {
+    let (extent, base) = (index.extent(number..number + 1), index.extent(blocks.clone()).start);
+    (extent.start - base) as usize..(extent.end - base) as usize
 }
 
 /// Block `number`, and as many of those that the walk meets next as fit in `bytes`.

@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::block::{self, Damage};
+use super::block::Damage;
 use super::index::Index;
 use super::meta::Section;
+use super::packed::set_len;
 use super::store::Descriptor;
-use super::{Count, TableMeta, TableStore};
+use super::{Count, Packed, TableMeta, TableStore};
 use crate::encoding::checksum;
 use crate::env::{FileName, NamedFile};
 use crate::error::{Error, Result};
@@ -120,12 +121,14 @@ impl TableFile {
 
     /// Reads `extent`, which comes from the index, into `buffer`.
     pub(super) fn read_extent(&self, extent: Range<u64>, buffer: &mut Vec<u8>) -> Result<()> {
-        buffer.resize((extent.end - extent.start) as usize, 0);
+        set_len(buffer, (extent.end - extent.start) as usize);
         self.with_descriptor(|file| file.read_at(buffer, extent.start))
     }
 
-    pub(super) fn unpack(&self, stored: &[u8], offset: u64, block: &mut Vec<u8>) -> Result<()> {
-        block::unpack(stored, self.meta.salt, offset, block).map_err(|damage| self.damaged(offset, damage))
+    /// Checks the block stored at `offset` and, if it is compressed, decompresses it into `scratch`.
+    pub(super) fn unpack<'a>(&self, stored: &'a [u8], offset: u64, scratch: &mut Vec<u8>) -> Result<Packed<'a>> {
+        let packed = Packed::check(stored, self.meta.salt, offset).and_then(|packed| packed.decompress(scratch));
+        packed.map_err(|damage| self.damaged(offset, damage))
     }
 
     /// Counts block `number`, which a lookup or a scan has read, and offers it to the cache.

@@ -4,9 +4,10 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
-use super::block::{BLOCK_BYTES, Block, MAX_FRAME_BYTES};
+use super::block::{BLOCK_BYTES, Block};
 use super::file::{Standing, TableFile};
 use super::index::Index;
+use super::packed::{MAX_FRAME_BYTES, set_len};
 use super::{Count, TableMeta, TableStore};
 use crate::encoding::{Entry, Value};
 use crate::error::Result;
@@ -18,9 +19,20 @@ pub(super) const PREFIX_FILTER: usize = 1;
 /// A thread's read buffers are kept unless a large value has grown them past this.
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
+/// A large value shares the buffer that it was read into.
+pub(crate) type ReadBuffer = Arc<Vec<u8>>;
+
 thread_local! {
-    /// A block as stored, and unpacked.
-    static BUFFERS: Cell<(Vec<u8>, Vec<u8>)> = const { Cell::new((Vec::new(), Vec::new())) };
+    /// A block as stored, and decompressed.
+    static BUFFERS: Cell<Option<[ReadBuffer; 2]>> = const { Cell::new(None) };
+}
+
+/// `buffer` to write to, or a new one if a value still shares it.
+fn reuse(buffer: &mut ReadBuffer) -> &mut Vec<u8> {
+    if Arc::strong_count(buffer) > 1 {
+        *buffer = ReadBuffer::default();
+    }
+    Arc::make_mut(buffer)
 }
 
 /// How far a read may go for bytes that are not in memory.
@@ -116,24 +128,26 @@ impl Table {
         self.file.index.get().and_then(|index| self.file.store.cache.peek(&index.slots[number]));
     }
 
-    /// Looks for `key` in block `number`, and gives its entry to `found`.
+    /// Looks for `key` in block `number`, and gives `found` its entry, with the buffer that holds
+    /// it if it was read from the file.
     #[inline(always)]
     pub(crate) fn search<T>(
         &self,
         number: usize,
         key: HashedKey<'_>,
         io: Io,
-        found: impl FnOnce(Entry<'_>) -> T,
+        found: impl FnOnce(Entry<'_>, Option<&ReadBuffer>) -> T,
     ) -> Result<Search<T>> {
         let (file, index) = (&*self.file, self.file.index()?);
-        let search = |block: &[u8]| match Block::new(block).and_then(|block| block.find(key)) {
-            Ok(entry) => Ok(entry.map_or(Search::Missing, |entry| Search::Found(found(entry)))),
-            Err(damage) => Err(file.damaged_block(number, damage)),
-        };
+        let search =
+            |block: &[u8], buffer: Option<&ReadBuffer>| match Block::new(block).and_then(|block| block.find(key)) {
+                Ok(entry) => Ok(entry.map_or(Search::Missing, |entry| Search::Found(found(entry, buffer)))),
+                Err(damage) => Err(file.damaged_block(number, damage)),
+            };
         match file.store.cache.get(&index.slots[number]) {
             Some(cached) => {
                 file.store.count(Count::CacheHits, 1);
-                search(cached.bytes())
+                search(cached.bytes(), None)
             }
             None if io == Io::Never => Ok(Search::NeedsIo),
             None => self.search_file(index, number, io, search),
@@ -146,24 +160,25 @@ impl Table {
         index: &Index,
         number: usize,
         io: Io,
-        search: impl FnOnce(&[u8]) -> Result<Search<T>>,
+        search: impl FnOnce(&[u8], Option<&ReadBuffer>) -> Result<Search<T>>,
     ) -> Result<Search<T>> {
-        let (mut stored, mut block) = BUFFERS.try_with(Cell::take).unwrap_or_default();
-        let extent = index.extent(number..number + 1);
+        let [mut stored, mut scratch] = BUFFERS.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let (file, extent, bytes) = (&*self.file, index.extent(number..number + 1), reuse(&mut stored));
         let is_read = if io == Io::NoWait {
-            stored.resize((extent.end - extent.start) as usize, 0);
-            self.file.with_descriptor(|file| Ok(file.file.read_or_announce(&mut stored, extent.start)))?
+            set_len(bytes, (extent.end - extent.start) as usize);
+            file.with_descriptor(|file| Ok(file.file.read_or_announce(bytes, extent.start)))?
         } else {
-            self.file.read_extent(extent.clone(), &mut stored).map(|()| true)?
+            file.read_extent(extent.clone(), bytes).map(|()| true)?
         };
         let mut result = Ok(Search::NeedsIo);
         if is_read {
-            self.file.unpack(&stored, extent.start, &mut block)?;
-            self.file.note_block_read(index, number, &block);
-            result = search(&block);
+            let packed = file.unpack(&stored, extent.start, reuse(&mut scratch))?;
+            let buffer = if packed.is_raw() { &stored } else { &scratch };
+            file.note_block_read(index, number, packed.block(&scratch));
+            result = search(packed.block(&scratch), Some(buffer));
         }
-        if stored.capacity().max(block.capacity()) <= KEPT_BUFFER_BYTES {
-            let _ = BUFFERS.try_with(|buffers| buffers.set((stored, block)));
+        if stored.capacity().max(scratch.capacity()) <= KEPT_BUFFER_BYTES {
+            let _ = BUFFERS.try_with(|buffers| buffers.set(Some([stored, scratch])));
         }
         result
     }

@@ -1,7 +1,8 @@
 //! Reading a whole table afresh from its file: to verify it, or to save what is left of it.
 
-use super::block::{self, Block, MAX_FRAME_BYTES};
+use super::block::{self, Block};
 use super::index::Index;
+use super::packed::{self, MAX_FRAME_BYTES};
 use super::reader::{KEY_FILTER, PREFIX_FILTER};
 use super::{Table, TableMeta};
 use crate::encoding::{Entry, Kind, Value};
@@ -23,16 +24,16 @@ impl Table {
         let read_filter = |which| self.read_filter(which, meta.shapes[which]);
         let (keys, prefixes) = (read_filter(KEY_FILTER)?, read_filter(PREFIX_FILTER)?);
         let hash = |bytes: &[u8]| file.store.seed.hash(bytes).hash;
-        let (mut stored, mut unpacked, mut previous) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut stored, mut scratch, mut previous) = (Vec::new(), Vec::new(), Vec::new());
         let (mut key_count, mut tombstone_count) = (0, 0);
         for number in 0..index.block_count() {
             let extent = index.extent(number..number + 1);
             let damaged = |cause| file.damaged(extent.start, cause);
             file.read_extent(extent.clone(), &mut stored)?;
-            file.unpack(&stored, extent.start, &mut unpacked)?;
-            let block = Block::new(&unpacked).map_err(damaged)?;
+            let unpacked = file.unpack(&stored, extent.start, &mut scratch)?.block(&scratch);
+            let block = Block::new(unpacked).map_err(damaged)?;
             for position in 0..block.count {
-                let Entry { kind, key, .. } = block.layout(position).map_err(damaged)?.entry(&unpacked);
+                let Entry { kind, key, .. } = block.layout(position).map_err(damaged)?.entry(unpacked);
                 let in_order = if key_count == 0 { meta.first_key == key } else { *previous < *key };
                 if !in_order || index.block_for(key) != number {
                     return Err(damaged("a key is out of order"));
@@ -59,20 +60,21 @@ impl Table {
     /// read, with the cause.
     pub(crate) fn salvage(&self, mut save: impl FnMut(Entry<'_>) -> Result<()>) -> Result<Vec<(KeyRange, Error)>> {
         let (meta, index) = (self.meta(), self.file.read_index().ok());
-        let (mut losses, mut unpacked) = (Vec::<(KeyRange, Error)>::new(), Vec::new());
+        let (mut losses, mut stored, mut scratch) = (Vec::<(KeyRange, Error)>::new(), Vec::new(), Vec::new());
         let KeyRange { start: mut unread_from, end: table_end } = meta.range();
         let (mut offset, mut number) = (0, 0);
         while offset < meta.data_bytes {
-            let entries = self.read_block_at(offset, index.as_ref(), number, &mut unpacked).and_then(|end| {
-                let entries = Block::new(&unpacked)
+            let entries = self.read_block_at(offset, index.as_ref(), number, &mut stored).and_then(|end| {
+                let unpacked = self.file.unpack(&stored, offset, &mut scratch)?.block(&scratch);
+                let entries = Block::new(unpacked)
                     .and_then(|block| (0..block.count).map(|at| block.layout(at)).collect::<Result<Vec<_>, _>>());
-                Ok((end, entries.map_err(|damage| self.file.damaged(offset, damage))?))
+                Ok((end, unpacked, entries.map_err(|damage| self.file.damaged(offset, damage))?))
             });
             number += 1;
             match entries {
-                Ok((end, layouts)) => {
-                    layouts.iter().try_for_each(|layout| save(layout.entry(&unpacked)))?;
-                    unread_from = layouts.last().map_or(unread_from, |last| successor(last.key(&unpacked)));
+                Ok((end, unpacked, layouts)) => {
+                    layouts.iter().try_for_each(|layout| save(layout.entry(unpacked)))?;
+                    unread_from = layouts.last().map_or(unread_from, |last| successor(last.key(unpacked)));
                     offset = end;
                 }
                 Err(cause) => {
@@ -91,19 +93,18 @@ impl Table {
         Ok(losses)
     }
 
-    /// Unpacks the block at `offset`, and returns where it ends.
-    fn read_block_at(&self, offset: u64, index: Option<&Index>, number: usize, unpacked: &mut Vec<u8>) -> Result<u64> {
-        let (file, mut stored) = (&*self.file, Vec::new());
+    /// Reads the block at `offset`, and returns where it ends.
+    fn read_block_at(&self, offset: u64, index: Option<&Index>, number: usize, stored: &mut Vec<u8>) -> Result<u64> {
+        let file = &*self.file;
         let end = match index {
             Some(index) => index.extent(number..number + 1).end,
             None => {
                 let limit = file.with_descriptor(|file| file.size())?.clamp(offset, self.meta().data_bytes);
-                file.read_extent(offset..limit.min(offset + MAX_FRAME_BYTES as u64), &mut stored)?;
-                let end = block::stored_len(&stored).map(|len| offset + len).filter(|&end| end <= limit);
+                file.read_extent(offset..limit.min(offset + MAX_FRAME_BYTES as u64), stored)?;
+                let end = packed::stored_len(stored).map(|len| offset + len).filter(|&end| end <= limit);
                 end.ok_or_else(|| file.damaged(offset, "a data block is cut short"))?
             }
         };
-        file.read_extent(offset..end, &mut stored)?;
-        file.unpack(&stored, offset, unpacked).map(|()| end)
+        file.read_extent(offset..end, stored).map(|()| end)
     }
 }

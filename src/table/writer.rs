@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::block::BlockBuilder;
+use super::block::{BLOCK_BYTES, BlockBuilder, lone_len};
 use super::index::{self, Index};
-use super::{Count, Standing, Table, TableMeta, TableStore};
+use super::{Count, Packed, Standing, Table, TableMeta, TableStore};
 use crate::encoding::{Entry, Kind, Value, checksum};
 use crate::env::{Access, FileName, NamedFile};
 use crate::error::Result;
@@ -12,6 +12,9 @@ use crate::filter::{Filter, TableFilter};
 use crate::keys::{Prefix, common_prefix_len};
 
 const WRITE_BYTES: usize = 256 << 10;
+/// The device is handed this much at a time, so that it works while the rest is being made and the
+/// final sync has little left to do.
+const WRITEBACK_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) struct TableSettings {
@@ -29,6 +32,7 @@ pub(crate) struct TableWriter {
     draft: Draft,
     salt: u64,
     block: BlockBuilder,
+    compressed: Vec<u8>,
     /// Bytes that follow the `written` ones in the file.
     pending: Vec<u8>,
     written: u64,
@@ -69,6 +73,7 @@ impl TableWriter {
             draft: Draft { store: store.clone(), number, is_finished: false },
             salt: store.folder.env.random(),
             block: BlockBuilder::default(),
+            compressed: Vec::new(),
             pending: Vec::new(),
             written: 0,
             index: Vec::new(),
@@ -92,10 +97,14 @@ impl TableWriter {
         self.key_hashes.len()
     }
 
+    /// `source` gives the block that the entry was read from, if any. An entry that has a block to
+    /// itself keeps that block, so a large value is compressed once and not by every merge.
     #[inline]
-    pub(crate) fn add(&mut self, entry: Entry<'_>) -> Result<()> {
+    pub(crate) fn add<'a>(&mut self, entry: Entry<'_>, source: impl FnOnce() -> Option<Packed<'a>>) -> Result<()> {
         if !self.block.has_room_for(entry.encoded) {
             self.finish_block()?;
+        }
+        if self.block.is_empty() && !self.key_hashes.is_empty() {
             self.separator.clear();
             self.separator.extend(entry.key.iter().take(common_prefix_len(&self.last_key, entry.key) + 1));
         }
@@ -104,7 +113,11 @@ impl TableWriter {
         }
         let seed = self.draft.store.seed;
         let hash = seed.hash(entry.key).hash;
-        self.block.add(entry.encoded, hash);
+        let lone_len = lone_len(entry.encoded);
+        match (lone_len > BLOCK_BYTES).then(source).flatten().filter(|packed| packed.block_len == lone_len) {
+            Some(packed) => self.keep_block(entry.key, packed)?,
+            None => self.block.add(entry.encoded, hash),
+        }
         self.key_hashes.push(hash);
         if let Some(prefix) =
             self.settings.prefix_rule.and_then(|rule| rule.of(entry.key)).map(|prefix| seed.hash(prefix).hash)
@@ -120,9 +133,25 @@ impl TableWriter {
     }
 
     fn finish_block(&mut self) -> Result<()> {
+        if self.block.is_empty() {
+            return Ok(());
+        }
         self.block.last_key().clone_into(&mut self.last_key);
         let offset = self.data_bytes();
-        self.block.finish(&mut self.pending, self.salt, offset);
+        Packed::new(self.block.finish(), &mut self.compressed).store(&mut self.pending, self.salt, offset);
+        self.index_block(offset)
+    }
+
+    #[inline(never)]
+    fn keep_block(&mut self, key: &[u8], packed: Packed<'_>) -> Result<()> {
+        key.clone_into(&mut self.last_key);
+        let offset = self.data_bytes();
+        packed.store(&mut self.pending, self.salt, offset);
+        self.index_block(offset)
+    }
+
+    /// Completes the block that was stored at `offset`.
+    fn index_block(&mut self, offset: u64) -> Result<()> {
         let stored_len = self.data_bytes() - offset;
         index::encode_block(&mut self.index, stored_len, &self.separator);
         if self.pending.len() >= WRITE_BYTES { self.write_pending() } else { Ok(()) }
@@ -131,8 +160,13 @@ impl TableWriter {
     fn write_pending(&mut self) -> Result<()> {
         self.file.write_at(&self.pending, self.written)?;
         self.draft.store.count(Count::BytesWritten, self.pending.len() as u64);
+        let before = self.written;
         self.written = self.data_bytes();
         self.pending.clear();
+        let [from, to] = [before, self.written].map(|offset| offset - offset % WRITEBACK_BYTES);
+        if from < to {
+            self.file.file.start_writeback(from..to);
+        }
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use crate::encoding::{Entry, Kind, Value};
 use crate::error::Result;
 use crate::keys::HashedKey;
 use crate::memtable::{Layer, Mark, Memtable, Version};
-use crate::table::{Count, Io, Search, Table, TableStore};
+use crate::table::{Count, Io, ReadBuffer, Search, Table, TableStore};
 
 /// Asking a memtable this large is a cache miss, during which the filters' lines can be fetched.
 const LARGE_MEMTABLE_BYTES: u32 = 1 << 20;
@@ -197,7 +197,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
                 return None;
             }
             Some(Version::RangeDeleted) => (Verdict::RangeDeleted, Answer::Absent),
-            Some(Version::Entry(entry)) => self.judge(entry),
+            Some(Version::Entry(entry)) => self.judge(entry, None),
         };
         (self.trace)(Place::Memtable(index), verdict);
         Some(answer)
@@ -234,7 +234,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
     /// `None` if the table lacks the key.
     #[inline(always)]
     fn read(&self, run: &Run, table: &Table, block: usize, key: HashedKey<'_>, io: Io) -> Result<Option<Answer>> {
-        let (verdict, answer) = match table.search(block, key, io, |entry| self.judge(entry))? {
+        let (verdict, answer) = match table.search(block, key, io, |entry, buffer| self.judge(entry, buffer))? {
             Search::NeedsIo => return Ok(Some(Answer::NeedsIo)),
             Search::Found((verdict, answer)) => (verdict, Some(answer)),
             Search::Missing if table.has_filter() => {
@@ -258,9 +258,10 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
     }
 
     #[inline(always)]
-    fn judge(&self, entry: Entry<'_>) -> (Verdict, Answer) {
+    fn judge(&self, entry: Entry<'_>, buffer: Option<&ReadBuffer>) -> (Verdict, Answer) {
         if entry.is_live(|| self.store.now_ms()) {
-            (Verdict::Found, Answer::Found(if self.wants_value { entry.value().into() } else { Value::default() }))
+            let value = if self.wants_value { Value::within(entry.value(), buffer) } else { Value::default() };
+            (Verdict::Found, Answer::Found(value))
         } else {
             (if entry.kind == Kind::Delete { Verdict::Deleted } else { Verdict::Expired }, Answer::Absent)
         }

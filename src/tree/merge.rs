@@ -11,7 +11,7 @@ use crate::encoding::Entry;
 use crate::error::Result;
 use crate::keys::{Deletions, Direction, KeyRange, head};
 use crate::memtable::{Mark, Memtable};
-use crate::table::Purpose;
+use crate::table::{Packed, Purpose};
 
 /// Add the layers, newest first; then [`start`](Self::start).
 pub(crate) struct Merge {
@@ -83,6 +83,11 @@ impl Merge {
     #[inline(always)]
     pub(crate) fn entry(&self) -> Option<Entry<'_>> {
         self.queue.last().map(|&source| self.sources[source].entry())
+    }
+
+    /// The block that holds the current entry, if that was just read from a file.
+    pub(crate) fn packed_block(&self) -> Option<Packed<'_>> {
+        self.sources[*self.queue.last()?].packed_block()
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use crate::encoding::{Entry, Layout};
 use crate::error::Result;
 use crate::keys::{Direction, head};
 use crate::memtable::ChunkCursor;
-use crate::table::{Purpose, TableCursor};
+use crate::table::{Packed, Purpose, TableCursor};
 
 pub(super) struct Source {
     /// Which memtable or run it belongs to, counted from the newest.
@@ -59,6 +59,13 @@ impl Source {
     #[inline(always)]
     pub(super) fn entry(&self) -> Entry<'_> {
         self.layout.entry(self.buffer())
+    }
+
+    pub(super) fn packed_block(&self) -> Option<Packed<'_>> {
+        match &self.cursor {
+            Cursor::Chunk(_) => None,
+            Cursor::Run(run) => run.cursor.packed_block(),
+        }
     }
 
     /// Whether a range delete of the same layer with this stamp hides the current entry, and

@@ -62,6 +62,12 @@ fn check(salt: u64, offset: u64, kind: RecordKind, len: u32, crc: u32) -> u32 {
     (xxh3_64_with_seed(fields.as_flattened(), salt) as u32) << 8 | kind as u32
 }
 
+/// What precedes `payload` in the record at `offset`.
+pub(super) fn frame(kind: RecordKind, salt: u64, offset: u64, payload: &[u8]) -> [[u8; 4]; 3] {
+    let (len, crc) = (payload.len() as u32, checksum(0, payload));
+    [check(salt, offset, kind, len, crc), len, crc].map(u32::to_le_bytes)
+}
+
 /// The kind and payload of the record at `offset`, if a whole and valid one is there.
 pub(super) fn parse_record(log: &[u8], offset: usize, salt: u64) -> Option<(RecordKind, &[u8])> {
     let mut reader = Reader(log.get(offset..)?);
@@ -96,9 +102,8 @@ impl Record {
     }
 
     pub(super) fn framed(&mut self, kind: RecordKind, salt: u64, offset: u64) -> &[u8] {
-        let (frame, payload) = self.0.split_at_mut(FRAME_BYTES);
-        let (len, crc) = (payload.len() as u32, checksum(0, payload));
-        frame.copy_from_slice([check(salt, offset, kind, len, crc), len, crc].map(u32::to_le_bytes).as_flattened());
+        let (room, payload) = self.0.split_at_mut(FRAME_BYTES);
+        room.copy_from_slice(frame(kind, salt, offset, payload).as_flattened());
         &self.0
     }
 

@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::LogContents;
-use super::format::{HEADER_BYTES, Header, Record, RecordKind};
+use super::format::{FRAME_BYTES, HEADER_BYTES, Header, Record, RecordKind, frame};
 use crate::env::{Access, FileName, Folder, NamedFile};
 use crate::error::{Error, Result};
 use crate::keys::Seed;
@@ -15,6 +15,8 @@ use crate::threads::Mutex;
 /// get zeros written ahead of them, more as the log grows.
 const ZERO_FILL_BYTES: std::ops::RangeInclusive<u64> = 32 << 10..=1 << 20;
 const PAGE_BYTES: u64 = 4096;
+/// Copying a payload this large behind its frame costs more than a second write.
+const UNCOPIED_BYTES: usize = 64 << 10;
 
 pub(crate) struct Log {
     pub(crate) number: u64,
@@ -73,9 +75,18 @@ impl Log {
         self.end().max(self.zeroed.load(Ordering::Relaxed))
     }
 
-    /// Hands `record` to the operating system and empties it.
-    pub(crate) fn append(&self, record: &mut Record) -> Result<()> {
-        self.write(record, RecordKind::Plain)
+    /// Hands `entries` to the operating system as one record, and returns its length. `buffer` is
+    /// empty before and after.
+    pub(crate) fn append(&self, entries: &[u8], buffer: &mut Record) -> Result<u64> {
+        let (offset, len) = (self.end(), (FRAME_BYTES + entries.len()) as u64);
+        if entries.len() < UNCOPIED_BYTES {
+            buffer.extend(entries);
+            return self.write(buffer, RecordKind::Plain).map(|()| len);
+        }
+        self.file.write_at(frame(RecordKind::Plain, self.salt, offset, entries).as_flattened(), offset)?;
+        self.file.write_at(entries, offset + FRAME_BYTES as u64)?;
+        self.end.store(offset + len, Ordering::Release);
+        Ok(len)
     }
 
     /// Puts `record` on the device and empties it. All before it must be there already.

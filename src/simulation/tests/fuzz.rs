@@ -140,10 +140,9 @@ fn a_forged_log_is_survived() {
             let (space, cut) = ([rng.u8(..3)], rng.usize(..9));
             entries.push(kind, [&space, &key.as_bytes()[..cut]], [&space, body.as_bytes()]).unwrap();
         }
-        let (mut payload, mut record) = (entries.bytes().to_vec(), Record::default());
+        let mut payload = entries.bytes().to_vec();
         mutate(&mut payload, rng);
-        record.extend(&payload);
-        log.append(&mut record).unwrap();
+        log.append(&payload, &mut Record::default()).unwrap();
         files.extend(machine.disk().contents("/"));
     });
 }

@@ -1,0 +1,109 @@
+//! A data block as a file holds it.
+//!
+//! ```text
+//! CRC-32 of the rest (u32) | codec (u8) | payload length (varint) | block length (varint) | payload
+//! ```
+
+use super::block::{Damage, MALFORMED};
+use crate::encoding::{MAX_ENTRY_BYTES, Reader, checksum, put_varint};
+
+const CRC_BYTES: usize = 4;
+pub(super) const MAX_FRAME_BYTES: usize = CRC_BYTES + 1 + 2 * 5;
+const LZ4_MAX_RATIO: usize = 255;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Codec {
+    Raw = 0,
+    Lz4 = 1,
+}
+
+/// A block, compressed if that pays.
+#[derive(Clone, Copy)]
+pub(crate) struct Packed<'a> {
+    codec: Codec,
+    pub(super) block_len: usize,
+    payload: &'a [u8],
+}
+
+impl<'a> Packed<'a> {
+    pub(super) fn new(block: &'a [u8], scratch: &'a mut Vec<u8>) -> Self {
+        let block_len = block.len();
+        scratch.resize(lz4_flex::block::get_maximum_output_size(block_len).max(scratch.len()), 0);
+        match lz4_flex::block::compress_into(block, scratch) {
+            // Saving less than an eighth does not pay for decompressing on every read.
+            Ok(len) if len <= block_len - block_len / 8 => {
+                Self { codec: Codec::Lz4, block_len, payload: &scratch[..len] }
+            }
+            _ => Self { codec: Codec::Raw, block_len, payload: block },
+        }
+    }
+
+    /// Appends the stored form, for `offset` in the file, to `out`.
+    pub(super) fn store(self, out: &mut Vec<u8>, table_salt: u64, offset: u64) {
+        let start = out.len();
+        out.extend([0, 0, 0, 0, self.codec as u8]);
+        put_varint(out, self.payload.len() as u64);
+        put_varint(out, self.block_len as u64);
+        out.extend_from_slice(self.payload);
+        let (crc, covered) = out[start..].split_at_mut(CRC_BYTES);
+        crc.copy_from_slice(&crc_at(table_salt, offset, covered).to_le_bytes());
+    }
+
+    /// Checks the block stored at `offset`.
+    pub(super) fn check(stored: &'a [u8], table_salt: u64, offset: u64) -> Result<Self, Damage> {
+        let mut reader = Reader(stored);
+        if reader.u32() != Some(crc_at(table_salt, offset, reader.0)) {
+            return Err("a data block fails its checksum");
+        }
+        Self::parse(stored).ok_or(MALFORMED)
+    }
+
+    /// For bytes that have been [`check`](Self::check)ed.
+    pub(super) fn parse(stored: &'a [u8]) -> Option<Self> {
+        let mut reader = Reader(stored.get(CRC_BYTES..)?);
+        let (codec, payload_len, block_len) = (reader.u8()?, reader.length()?, reader.length()?);
+        let codec = match codec {
+            0 if block_len == payload_len => Codec::Raw,
+            1 if block_len <= MAX_ENTRY_BYTES.min(payload_len.saturating_mul(LZ4_MAX_RATIO)) => Codec::Lz4,
+            _ => return None,
+        };
+        (payload_len == reader.0.len()).then_some(Self { codec, block_len, payload: reader.0 })
+    }
+
+    /// Whether the stored form ends with the block itself.
+    pub(super) fn is_raw(self) -> bool {
+        self.codec == Codec::Raw
+    }
+
+    /// Leaves a compressed block's contents in `scratch`.
+    pub(super) fn decompress(self, scratch: &mut Vec<u8>) -> Result<Self, Damage> {
+        if self.is_raw() {
+            return Ok(self);
+        }
+        set_len(scratch, self.block_len);
+        let is_whole = lz4_flex::block::decompress_into(self.payload, scratch).ok() == Some(self.block_len);
+        if is_whole { Ok(self) } else { Err(MALFORMED) }
+    }
+
+    /// The block, given the `scratch` that it was [`decompress`](Self::decompress)ed with.
+    pub(super) fn block(self, scratch: &'a [u8]) -> &'a [u8] {
+        if self.is_raw() { self.payload } else { scratch }
+    }
+}
+
+/// Takes no more memory than `len` needs, since a large value may come to share the buffer.
+pub(super) fn set_len(buffer: &mut Vec<u8>, len: usize) {
+    buffer.reserve_exact(len.saturating_sub(buffer.len()));
+    buffer.resize(len, 0);
+}
+
+fn crc_at(table_salt: u64, offset: u64, bytes: &[u8]) -> u32 {
+    checksum((table_salt ^ offset) as u32, bytes)
+}
+
+/// The length of the stored block that starts with `frame`, which no checksum has vouched for yet.
+pub(super) fn stored_len(frame: &[u8]) -> Option<u64> {
+    let mut reader = Reader(frame.get(CRC_BYTES + 1..)?);
+    let (payload_len, _) = (reader.count()?, reader.count()?);
+    Some((frame.len() - reader.0.len()) as u64 + payload_len)
+}

@@ -86,7 +86,7 @@ impl Keyspace {
                 &cut,
                 &entries,
                 || self.named.check(),
-                |changes| changes.concern(engine.store.seed.hash(&space.owned(key))),
+                |changes| changes.concern(space.hashed(engine.store.seed, key, &mut Vec::new())),
             )? {
                 return Ok(true);
             }

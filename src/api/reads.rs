@@ -3,7 +3,7 @@
 use super::Explanation;
 use crate::encoding::{Value, check_key};
 use crate::error::Result;
-use crate::keys::{HashedKey, KeyBuffer, Space};
+use crate::keys::{HashedKey, Space};
 use crate::memtable::{Layer, Mark};
 use crate::table::{Io, TableStore};
 use crate::tree::{Answer, Cut, Lookup, Place, Verdict, View};
@@ -44,7 +44,7 @@ impl<'a> Reads<'a> {
     #[inline(always)]
     fn find(&self, key: &[u8], wants_value: bool, io: Io, trace: impl Fn(Place<'_>, Verdict)) -> Result<Answer> {
         check_key(key)?;
-        let mut buffer = KeyBuffer::default();
+        let mut buffer = Vec::new();
         self.lookup(wants_value, trace).get(self.space.hashed(self.store.seed, key, &mut buffer), io)
     }
 

@@ -12,7 +12,7 @@ use super::{Keyspace, Scan};
 use crate::encoding::{Entries, Kind, Value};
 use crate::engine::{Attempts, Changes};
 use crate::error::{Error, Result};
-use crate::keys::{Deletions, KeyRange, Space};
+use crate::keys::{Deletions, KeyRange, Space, SplitKey};
 use crate::memtable::{Layer, Memtable, Room};
 use crate::tree::Cut;
 
@@ -73,7 +73,7 @@ impl Attempt {
         !read.is_empty()
             && changes.entries().any(|entry| match entry.kind {
                 Kind::DeleteRange => read.overlaps(&KeyRange::deleted_by(entry)),
-                _ => read.covering(entry.key).is_some(),
+                _ => read.covering(SplitKey::new(entry.key)).is_some(),
             })
     }
 

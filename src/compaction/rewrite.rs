@@ -166,7 +166,7 @@ impl Rewrite<'_> {
 
     /// The older runs' filters let most tombstones of short-lived keys go at their first flush.
     fn older_may_hold(&self, key: &[u8]) -> bool {
-        let HashedKey { hash, split, .. } = self.store.seed.hash(key);
+        let HashedKey { hash, split } = self.store.seed.hash(key);
         // A filter that cannot be read says "maybe": its damage need not stop all writing.
         let may_hold = |table: &&Table| table.key_filter().map_or(true, |filter| filter.may_contain(hash));
         self.older

@@ -125,10 +125,13 @@ pub(crate) fn check_key(key: &[u8]) -> Result<()> {
 
 #[inline]
 fn check_size(what: &str, bytes: usize, limit: usize) -> Result<()> {
-    if bytes > limit {
-        return Err(Error::invalid(format!("a {what} of {bytes} bytes is over the limit of {limit} bytes")));
-    }
-    Ok(())
+    if bytes > limit { Err(over_limit(what, bytes, limit)) } else { Ok(()) }
+}
+
+#[cold]
+#[inline(never)]
+fn over_limit(what: &str, bytes: usize, limit: usize) -> Error {
+    Error::invalid(format!("a {what} of {bytes} bytes is over the limit of {limit} bytes"))
 }
 
 /// Entries back to back: the bytes of a batch. A refused call adds nothing.

@@ -7,7 +7,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-const INLINE_BYTES: usize = 22;
+const INLINE_BYTES: usize = 23;
 /// A shorter value is cheaper to copy than a read buffer is to replace.
 const MIN_UNCOPIED_BYTES: usize = 8 << 10;
 
@@ -16,7 +16,9 @@ const MIN_UNCOPIED_BYTES: usize = 8 << 10;
 #[derive(Clone)]
 pub struct Value(Storage);
 
+/// With a tag of a whole word, a value moves in whole words. Moves of odd bytes stall the processor.
 #[derive(Clone)]
+#[repr(u64)]
 enum Storage {
     Inline { len: u8, bytes: [u8; INLINE_BYTES] },
     Shared(Arc<[u8]>),

@@ -1,130 +1,196 @@
-//! A static search tree over sorted keys that rarely touches the keys themselves.
+//! A static index over sorted keys that rarely touches the keys themselves.
 //!
-//! Nodes are 16-way and hold eight bytes of each of their keys, taken after the prefix that every
-//! key reaching the node must have. Children are found by arithmetic. Whole keys are compared only
-//! where those eight bytes tie.
+//! It compares *heads*: eight bytes of a key, taken after a prefix that is known to match. Keys that
+//! fall into a few large groups by head, as URLs do by site, are first told apart by a *fork* with
+//! one branch for each head. All other keys go in a *tree* of 16-way nodes, whose children are found
+//! by arithmetic, and where whole keys are compared only if heads tie.
+
+use std::ops::Range;
 
 use super::{SplitKey, common_prefix_len, head};
 use crate::memory::prefetch;
 
 pub(crate) const FAN_OUT: usize = 16;
+const FAN_OUT_BITS: u32 = FAN_OUT.ilog2();
+/// Keys fork if there are this many for each head, which keeps forks a small part of the memory.
+const MIN_KEYS_PER_BRANCH: usize = 32;
+const MAX_FORK_DEPTH: usize = 6;
 
 #[repr(align(128))]
 struct Node {
     /// `u64::MAX` past the last key.
     heads: [u64; FAN_OUT - 1],
+    /// The length of the prefix that every key reaching this node has.
     skip: usize,
 }
 
-struct Level {
-    first_node: usize,
-    /// The distance between the keys that this level's nodes hold.
-    stride: usize,
+/// Neighbouring keys with a common prefix.
+#[derive(Default)]
+struct Group {
+    ranks: Range<usize>,
+    prefix_len: usize,
+    /// The end of the prefix, which no fork above has vouched for, as a range of `prefixes`.
+    unchecked: Range<usize>,
+    /// A fork's branches. If there are none, the keys are in the tree at `root`.
+    branches: Range<usize>,
+    root: usize,
 }
 
+#[derive(Default)]
 pub(crate) struct KeyIndex {
-    /// The keys of the inner nodes, then those of the leaves, so that the former stay in the
-    /// processor's cache. The one at place `p` is `bytes[edges[p]..edges[p + 1]]`.
+    all: Group,
+    branches: Vec<Group>,
+    /// The head that leads to each of `branches`.
+    branch_heads: Vec<u64>,
+    prefixes: Vec<u8>,
+    /// Each tree's, level by level from its root.
+    nodes: Vec<Node>,
+    /// Key `rank` is `bytes[edges[rank]..edges[rank + 1]]`.
     bytes: Vec<u8>,
     edges: Vec<usize>,
-    /// What all keys start with.
-    prefix: Vec<u8>,
-    nodes: Vec<Node>,
-    /// From the root down.
-    levels: Vec<Level>,
 }
 
 impl KeyIndex {
     /// `keys` must not descend.
     pub(crate) fn new(keys: &[&[u8]]) -> Self {
-        let mut placed = keys.to_vec();
-        keys.iter().enumerate().for_each(|(index, key)| placed[place(index, keys.len())] = key);
         let mut edges = Vec::with_capacity(keys.len() + 1);
         edges.push(0);
-        placed.iter().for_each(|key| edges.push(edges[edges.len() - 1] + key.len()));
-        let prefix = match (keys.first(), keys.last()) {
-            (Some(first), Some(last)) => first[..common_prefix_len(first, last)].to_vec(),
-            _ => Vec::new(),
-        };
-        let depth = keys.len().checked_ilog(FAN_OUT).map_or(0, |levels| levels + 1);
-        let (mut nodes, mut levels) = (Vec::with_capacity(keys.len() / (FAN_OUT - 1) + depth as usize), Vec::new());
-        for stride in (0..depth).rev().map(|height| FAN_OUT.pow(height)) {
-            levels.push(Level { first_node: nodes.len(), stride });
-            for first_rank in (0..=keys.len()).step_by(stride * FAN_OUT) {
-                let key = |child: usize| keys.get((first_rank + child * stride).wrapping_sub(1));
-                let skip = key(0).zip(key(FAN_OUT)).map_or(prefix.len(), |(low, high)| common_prefix_len(low, high));
-                let heads = std::array::from_fn(|slot| key(slot + 1).map_or(u64::MAX, |key| head(key, skip)));
-                nodes.push(Node { heads, skip });
-            }
-        }
-        Self { bytes: placed.concat(), edges, prefix, nodes, levels }
+        keys.iter().for_each(|key| edges.push(edges[edges.len() - 1] + key.len()));
+        let mut index = Self { bytes: keys.concat(), edges, ..Self::default() };
+        index.all = index.add_group(keys, 0, 0, MAX_FORK_DEPTH);
+        index.nodes.shrink_to_fit();
+        index
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.edges.len() - 1
+    fn add_group(&mut self, keys: &[&[u8]], first_rank: usize, checked_len: usize, forks_left: usize) -> Group {
+        let prefix = keys.first().zip(keys.last()).map_or(&[][..], |(low, high)| &low[..common_prefix_len(low, high)]);
+        let start = self.prefixes.len();
+        self.prefixes.extend_from_slice(&prefix[checked_len..]);
+        let mut group = Group {
+            ranks: first_rank..first_rank + keys.len(),
+            prefix_len: prefix.len(),
+            unchecked: start..self.prefixes.len(),
+            branches: 0..0,
+            root: self.nodes.len(),
+        };
+        let most_branches = if forks_left > 0 { keys.len() / MIN_KEYS_PER_BRANCH } else { 0 };
+        let by_head = keys.chunk_by(|a, b| head(a, prefix.len()) == head(b, prefix.len()));
+        let by_head: Vec<_> = by_head.take(most_branches + 1).collect();
+        if !(2..=most_branches).contains(&by_head.len()) {
+            self.add_tree(keys, prefix.len());
+            return group;
+        }
+        group.branches = self.branches.len()..self.branches.len() + by_head.len();
+        self.branches.resize_with(group.branches.end, Group::default);
+        self.branch_heads.extend(by_head.iter().map(|keys| head(keys[0], prefix.len())));
+        let mut rank = first_rank;
+        for (branch, keys) in group.branches.clone().zip(by_head) {
+            self.branches[branch] = self.add_group(keys, rank, prefix.len(), forks_left - 1);
+            rank += keys.len();
+        }
+        group
+    }
+
+    fn add_tree(&mut self, keys: &[&[u8]], prefix_len: usize) {
+        for stride in strides(keys.len()).map(|bits| 1 << bits) {
+            for first_rank in (0..=keys.len()).step_by(stride * FAN_OUT) {
+                let key = |child: usize| keys.get((first_rank + child * stride).wrapping_sub(1));
+                let skip = key(0).zip(key(FAN_OUT)).map_or(prefix_len, |(low, high)| common_prefix_len(low, high));
+                let heads = std::array::from_fn(|slot| key(slot + 1).map_or(u64::MAX, |key| head(key, skip)));
+                self.nodes.push(Node { heads, skip });
+            }
+        }
     }
 
     #[inline]
-    pub(crate) fn key(&self, index: usize) -> Option<&[u8]> {
-        let place = (index < self.len()).then(|| place(index, self.len()))?;
-        Some(&self.bytes[self.edges[place]..self.edges[place + 1]])
+    pub(crate) fn key(&self, rank: usize) -> Option<&[u8]> {
+        Some(&self.bytes[*self.edges.get(rank)?..*self.edges.get(rank + 1)?])
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.edges[..]) + size_of_val(&self.nodes[..])
+        let forks = size_of_val(&self.branches[..]) + size_of_val(&self.branch_heads[..]) + self.prefixes.len();
+        forks + size_of_val(&self.nodes[..]) + self.bytes.len() + size_of_val(&self.edges[..])
     }
 
-    /// How many of the keys are at or before `key`. Before each node is read, `narrowed` hears the
-    /// lowest rank and the number of ranks still possible, so that the caller can prefetch.
+    /// How many of the keys are at or before `key`. Before the last node is read, `narrowed` hears
+    /// the lowest of the [`FAN_OUT`] ranks still possible, so that the caller can prefetch.
     #[inline(always)]
-    pub(crate) fn rank(&self, key: SplitKey<'_>, narrowed: impl Fn(usize, usize)) -> usize {
-        let prefix = SplitKey::new(&self.prefix);
-        if prefix.first.is_some()
-            && (key.first != prefix.first || !(prefix.rest.is_empty() || key.rest.starts_with(prefix.rest)))
-        {
-            return if key < prefix { 0 } else { self.len() };
+    pub(crate) fn rank(&self, key: SplitKey<'_>, narrowed: impl Fn(usize)) -> usize {
+        let mut group = &self.all;
+        loop {
+            let unchecked = &self.prefixes[group.unchecked.clone()];
+            if !key.has_at(group.prefix_len - unchecked.len(), unchecked) {
+                return self.rank_outside(group, key);
+            }
+            if group.branches.is_empty() {
+                return group.ranks.start + self.rank_in_tree(group, key, narrowed);
+            }
+            let (heads, head) = (&self.branch_heads[group.branches.clone()], key.head(group.prefix_len));
+            let branch = heads.partition_point(|&held| held < head);
+            if branch == heads.len() {
+                return group.ranks.end;
+            }
+            group = &self.branches[group.branches.start + branch];
+            if heads[branch] != head {
+                return group.ranks.start;
+            }
         }
-        let mut position = 0;
-        for level in &self.levels {
-            let node = &self.nodes[level.first_node + position];
+    }
+
+    /// A key without the group's prefix lies before or after all of the group.
+    #[inline(never)]
+    fn rank_outside(&self, group: &Group, key: SplitKey<'_>) -> usize {
+        if self.is_at_or_before(group.ranks.start, key) { group.ranks.end } else { group.ranks.start }
+    }
+
+    #[inline(always)]
+    fn rank_in_tree(&self, group: &Group, key: SplitKey<'_>, narrowed: impl Fn(usize)) -> usize {
+        let (count, mut level, mut position) = (group.ranks.end - group.ranks.start, group.root, 0);
+        for bits in strides(count) {
+            let node = &self.nodes[level + position];
             prefetch(&node.heads[0]);
-            narrowed(position * FAN_OUT * level.stride, FAN_OUT * level.stride);
+            position *= FAN_OUT;
+            if bits == 0 {
+                narrowed(group.ranks.start + position);
+            }
             let head = key.head(node.skip);
             // A binary search without branches: the heads of random keys are unpredictable.
             let mut child = 0;
             for half in [8, 4, 2, 1] {
                 child = std::hint::select_unpredictable(node.heads[child + half - 1] < head, child + half, child);
             }
+            position += child;
             if node.heads.get(child) == Some(&head) {
-                child += self.break_tie(key, &node.heads[child..], position * FAN_OUT + child, level.stride);
+                position += self.break_tie(group, key, &node.heads[child..], position, bits);
             }
-            position = position * FAN_OUT + child;
+            level += (count >> bits >> FAN_OUT_BITS) + 1;
         }
         position
     }
 
-    /// How many of the keys whose head is `heads[0]` are at or before `key`.
+    /// How many of the node's keys whose head is `heads[0]` are at or before `key`.
     #[inline(never)]
-    fn break_tie(&self, key: SplitKey<'_>, heads: &[u64], position: usize, stride: usize) -> usize {
-        let mut tied: [&[u8]; FAN_OUT - 1] = Default::default();
-        let held = (1..)
-            .zip(heads)
-            .take_while(|(_, head)| **head == heads[0])
-            .map_while(|(step, _)| self.key((position + step) * stride - 1));
-        let mut count = 0;
-        for (slot, held) in tied.iter_mut().zip(held) {
-            held.last().into_iter().for_each(prefetch);
-            (*slot, count) = (held, count + 1);
+    fn break_tie(&self, group: &Group, key: SplitKey<'_>, heads: &[u64], position: usize, bits: u32) -> usize {
+        let tied = heads.iter().take_while(|&&head| head == heads[0]).count();
+        let (mut low, mut high) = (0, tied.min((group.ranks.len() >> bits) - position));
+        while low < high {
+            let middle = (low + high) / 2;
+            let rank = group.ranks.start + ((position + middle + 1) << bits) - 1;
+            if self.is_at_or_before(rank, key) { low = middle + 1 } else { high = middle }
         }
-        tied[..count].partition_point(|held| SplitKey::new(held) <= key)
+        low
+    }
+
+    fn is_at_or_before(&self, rank: usize, key: SplitKey<'_>) -> bool {
+        self.key(rank).is_some_and(|held| key.is_at_or_after(held))
     }
 }
 
-/// Where key `index` of `count` is kept.
+/// For each level of a tree of `count` keys, from the root down, the log of the distance in rank
+/// between the keys that its nodes hold.
 #[inline(always)]
-fn place(index: usize, count: usize) -> usize {
-    let inner_so_far = (index + 1) / FAN_OUT;
-    if (index + 1).is_multiple_of(FAN_OUT) { inner_so_far - 1 } else { count / FAN_OUT + index - inner_so_far }
+fn strides(count: usize) -> impl Iterator<Item = u32> {
+    (0..(usize::BITS - count.leading_zeros()).div_ceil(FAN_OUT_BITS)).rev().map(|height| height * FAN_OUT_BITS)
 }
 
 #[cfg(test)]
@@ -132,16 +198,41 @@ mod tests {
     use super::*;
     use crate::keys::tests::awkward_key;
 
-    #[test]
-    fn rank_agrees_with_a_binary_search() {
+    /// Few choices at each of several places, with long or no fixed text between.
+    fn path(rng: &mut fastrand::Rng) -> Vec<u8> {
+        let parts: [&[u8]; 5] =
+            [b"", b"\0\0\0\0\0\0\0\0\0", b"\xff\xff\xff\xff\xff\xff\xff\xff/", b"customers/", b"customers/old/"];
+        let mut key: Vec<u8> = (0..3).flat_map(|_| parts[rng.usize(..parts.len())]).copied().collect();
+        key.extend((0..rng.usize(..4)).map(|_| [0, 1, 0xff][rng.usize(..3)]));
+        key
+    }
+
+    /// Returns how many branches the indexes had.
+    fn check_ranks(draw: fn(&mut fastrand::Rng) -> Vec<u8>) -> usize {
         let mut rng = fastrand::Rng::with_seed(3);
-        for count in [0, 1, 2, 15, 16, 17, 255, 256, 257, 5_000] {
-            let mut keys: Vec<_> = (0..count).map(|_| awkward_key(&mut rng)).collect();
+        let branch_counts = [0, 1, 2, 15, 16, 17, 255, 256, 257, 5_000].map(|count| {
+            let mut keys: Vec<_> = (0..count).map(|_| draw(&mut rng)).collect();
             keys.sort();
             let index = KeyIndex::new(&keys.iter().map(Vec::as_slice).collect::<Vec<_>>());
-            for key in (0..3_000).map(|_| awkward_key(&mut rng)).chain(keys.clone()) {
-                assert_eq!(index.rank(SplitKey::new(&key), |_, _| {}), keys.partition_point(|held| *held <= key));
+            let nearby = |_| {
+                let mut key = draw(&mut rng);
+                key.truncate(rng.usize(..2 * key.len() + 1));
+                if let Some(byte) = key.get_mut(rng.usize(..64)) {
+                    *byte = rng.u8(..);
+                }
+                key
+            };
+            for key in (0..5_000).map(nearby).chain(keys.clone()) {
+                assert_eq!(index.rank(SplitKey::new(&key), |_| {}), keys.partition_point(|held| *held <= key));
             }
-        }
+            index.branches.len()
+        });
+        branch_counts.iter().sum()
+    }
+
+    #[test]
+    fn rank_agrees_with_a_binary_search() {
+        check_ranks(awkward_key);
+        assert!(check_ranks(path) > 20, "keys with few heads fork");
     }
 }

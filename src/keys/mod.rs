@@ -9,21 +9,19 @@ use std::cmp::Ordering;
 pub(crate) use index::{FAN_OUT, KeyIndex};
 pub(crate) use range::{Deletions, Direction, KeyRange, successor};
 pub use space::Prefix;
-pub(crate) use space::{KeyBuffer, Space};
+pub(crate) use space::Space;
 
 /// A stored key with its hash, which serves every memtable, filter and block of one lookup.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct HashedKey<'a> {
     pub(crate) hash: u64,
-    pub(crate) bytes: &'a [u8],
-    /// The same bytes.
     pub(crate) split: SplitKey<'a>,
 }
 
 /// A stored key as its first byte, as a rule the keyspace's id, and the rest. A lookup's `rest` is
-/// the user's own bytes: reading its fresh copy of the whole key would stall the processor until
-/// the lookup before it has finished waiting for memory.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// the user's own bytes, so that it copies nothing: the fewer instructions lie between two lookups'
+/// cache misses, the more those overlap.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct SplitKey<'a> {
     first: Option<u8>,
     rest: &'a [u8],
@@ -33,6 +31,25 @@ impl<'a> SplitKey<'a> {
     #[inline(always)]
     pub(crate) fn new(bytes: &'a [u8]) -> Self {
         Self { first: bytes.first().copied(), rest: bytes.get(1..).unwrap_or_default() }
+    }
+
+    /// Whether `other` sorts no later than this key.
+    #[inline(always)]
+    fn is_at_or_after(self, other: &[u8]) -> bool {
+        let other = SplitKey::new(other);
+        self.first.cmp(&other.first).then_with(|| compare(self.rest, other.rest)).is_ge()
+    }
+
+    /// Whether the bytes from `start` on begin with `part`.
+    #[inline(always)]
+    fn has_at(self, start: usize, part: &[u8]) -> bool {
+        let (start, part) = match (start.checked_sub(1), part.split_first()) {
+            (_, None) => return true,
+            (Some(start), _) => (start, part),
+            (None, Some((&first, part))) if self.first == Some(first) => (0, part),
+            (None, _) => return false,
+        };
+        part.is_empty() || self.rest.get(start..).is_some_and(|rest| rest.starts_with(part))
     }
 
     /// As [`head`].
@@ -58,14 +75,14 @@ pub(crate) struct Seed(pub(crate) u64);
 impl Seed {
     #[inline(always)]
     pub(crate) fn hash(self, bytes: &[u8]) -> HashedKey<'_> {
-        self.hash_split(bytes, SplitKey::new(bytes))
+        self.hash_split(SplitKey::new(bytes))
     }
 
     #[inline(always)]
-    fn hash_split<'a>(self, bytes: &'a [u8], split: SplitKey<'a>) -> HashedKey<'a> {
+    fn hash_split(self, split: SplitKey<'_>) -> HashedKey<'_> {
         const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
         let seed = self.0 ^ GOLDEN_RATIO.wrapping_mul(split.first.unwrap_or(0).into());
-        HashedKey { hash: xxhash_rust::xxh3::xxh3_64_with_seed(split.rest, seed), bytes, split }
+        HashedKey { hash: xxhash_rust::xxh3::xxh3_64_with_seed(split.rest, seed), split }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::compare;
+use super::{SplitKey, compare};
 use crate::encoding::{Entries, Entry, Kind, Value};
 use crate::error::Result;
 
@@ -164,21 +164,24 @@ impl Deletions {
         self.0.iter().map(|deletion| &deletion.range)
     }
 
-    fn ending_after(&self, key: &[u8]) -> &[Deletion] {
-        &self.0[self.0.partition_point(|deletion| compare(&deletion.range.end, key).is_le())..]
+    fn ending_after(&self, key: SplitKey<'_>) -> &[Deletion] {
+        &self.0[self.0.partition_point(|deletion| key.is_at_or_after(&deletion.range.end))..]
     }
 
-    pub(crate) fn covering(&self, key: &[u8]) -> Option<&Deletion> {
-        self.ending_after(key).first().filter(|deletion| compare(&deletion.range.start, key).is_le())
+    pub(crate) fn covering(&self, key: SplitKey<'_>) -> Option<&Deletion> {
+        self.ending_after(key).first().filter(|deletion| key.is_at_or_after(&deletion.range.start))
     }
 
     /// Whether one deletion covers all of `range`.
     pub(crate) fn covers(&self, range: &KeyRange) -> bool {
-        self.covering(&range.start).is_some_and(|deletion| range.end <= deletion.range.end)
+        self.covering(SplitKey::new(&range.start)).is_some_and(|deletion| range.end <= deletion.range.end)
     }
 
     pub(crate) fn overlapping<'a>(&'a self, range: &'a KeyRange) -> impl Iterator<Item = &'a KeyRange> {
-        self.ending_after(&range.start).iter().map(|deletion| &deletion.range).take_while(|found| found.overlaps(range))
+        self.ending_after(SplitKey::new(&range.start))
+            .iter()
+            .map(|deletion| &deletion.range)
+            .take_while(|found| found.overlaps(range))
     }
 
     pub(crate) fn overlaps(&self, range: &KeyRange) -> bool {
@@ -206,8 +209,8 @@ mod tests {
             let layered = halves[1].over(&halves[0]);
             let united = Deletions::union(halves.iter().flat_map(Deletions::ranges));
             for (key, stamp) in (0..).zip(expected) {
-                assert_eq!(layered.covering(&[key]).map(|deletion| deletion.stamp), stamp);
-                assert_eq!(united.covering(&[key]).is_some(), stamp.is_some());
+                assert_eq!(layered.covering(SplitKey::new(&[key])).map(|deletion| deletion.stamp), stamp);
+                assert_eq!(united.covering(SplitKey::new(&[key])).is_some(), stamp.is_some());
             }
         }
     }

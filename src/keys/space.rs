@@ -35,7 +35,11 @@ impl Prefix {
 /// A keyspace's id as it stands in front of each of its keys. Being a varint, no id is a prefix
 /// of another.
 #[derive(Clone)]
-pub(crate) struct Space(Value);
+pub(crate) struct Space {
+    prefix: Value,
+    /// The prefix, if it is one byte.
+    short_id: Option<u8>,
+}
 
 impl Space {
     /// Maps the names of the other keyspaces to their ids.
@@ -45,7 +49,7 @@ impl Space {
     pub(crate) fn new(id: u64) -> Self {
         let mut bytes = Vec::new();
         put_varint(&mut bytes, id);
-        Self(bytes[..].into())
+        Self { prefix: bytes[..].into(), short_id: (bytes.len() == 1).then_some(bytes[0]) }
     }
 
     /// The keyspace id and the user's key in a stored key.
@@ -56,7 +60,7 @@ impl Space {
 
     #[inline(always)]
     pub(crate) fn prefix(&self) -> &[u8] {
-        &self.0
+        &self.prefix
     }
 
     /// Appends the stored form of `key`.
@@ -80,20 +84,22 @@ impl Space {
         self.range(bounds).delete(entries)
     }
 
-    /// The stored form of `key`, in `buffer`, ready to be looked up.
+    /// The stored form of `key`, ready to be looked up. Only an id of several bytes uses `buffer`.
     #[inline(always)]
-    pub(crate) fn hashed<'a>(&self, seed: Seed, key: &'a [u8], buffer: &'a mut KeyBuffer) -> HashedKey<'a> {
-        let stored = buffer.fill(self.prefix(), key);
-        let split = match *self.prefix() {
-            [id] => SplitKey { first: Some(id), rest: key },
-            _ => SplitKey::new(stored),
-        };
-        seed.hash_split(stored, split)
+    pub(crate) fn hashed<'a>(&self, seed: Seed, key: &'a [u8], buffer: &'a mut Vec<u8>) -> HashedKey<'a> {
+        seed.hash_split(match self.short_id {
+            Some(id) => SplitKey { first: Some(id), rest: key },
+            None => {
+                std::hint::cold_path();
+                *buffer = [self.prefix(), key].concat();
+                SplitKey::new(buffer)
+            }
+        })
     }
 
     /// The stored form of `key`, to keep.
     pub(crate) fn owned(&self, key: &[u8]) -> Value {
-        KeyBuffer::default().fill(self.prefix(), key).into()
+        joined(self.prefix(), key)
     }
 
     /// The stored keys for the user's keys in `bounds`.
@@ -104,7 +110,7 @@ impl Space {
             start: match bounds.start_bound() {
                 Bound::Included(key) => at(key),
                 Bound::Excluded(key) => after(key),
-                Bound::Unbounded => self.0.clone(),
+                Bound::Unbounded => self.prefix.clone(),
             },
             end: match bounds.end_bound() {
                 Bound::Included(key) => after(key),
@@ -119,36 +125,15 @@ impl Space {
         let start = self.owned(prefix);
         // The last byte of a varint is below 0x80, so there is always a byte to raise.
         let last = start.iter().rposition(|&byte| byte != 0xff).unwrap_or(0);
-        let mut buffer = KeyBuffer::default();
-        let end = buffer.fill(&start[..last], &[start[last] + 1]).into();
+        let end = joined(&start[..last], &[start[last] + 1]);
         KeyRange { start, end }
     }
 }
 
-/// Room for one stored key, on the stack if it is short.
-pub(crate) struct KeyBuffer {
-    short: [u8; STACK_KEY_BYTES],
-    long: Option<Vec<u8>>,
-}
-
-impl Default for KeyBuffer {
-    #[inline(always)]
-    fn default() -> Self {
-        Self { short: [0; STACK_KEY_BYTES], long: None }
-    }
-}
-
-impl KeyBuffer {
-    #[inline(always)]
-    fn fill(&mut self, front: &[u8], back: &[u8]) -> &[u8] {
-        let Some(short) = self.short.get_mut(..front.len() + back.len()) else {
-            return self.long.insert([front, back].concat());
-        };
-        match *front {
-            [only] => short[0] = only,
-            _ => short[..front.len()].copy_from_slice(front),
-        }
-        short[front.len()..].copy_from_slice(back);
-        short
-    }
+fn joined(front: &[u8], back: &[u8]) -> Value {
+    let mut buffer = [0; STACK_KEY_BYTES];
+    let Some(short) = buffer.get_mut(..front.len() + back.len()) else { return [front, back].concat()[..].into() };
+    short[..front.len()].copy_from_slice(front);
+    short[front.len()..].copy_from_slice(back);
+    short[..].into()
 }

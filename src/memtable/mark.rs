@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
 
-use crate::keys::{Deletions, KeyRange};
+use crate::keys::{Deletions, KeyRange, SplitKey};
 
 #[derive(Clone, Default)]
 pub(crate) struct Mark {
@@ -33,7 +33,7 @@ impl Mark {
 
     /// The position of the newest range delete that covers `key`, or 0.
     #[inline(always)]
-    pub(super) fn deletion_stamp(&self, key: &[u8]) -> u32 {
+    pub(super) fn deletion_stamp(&self, key: SplitKey<'_>) -> u32 {
         if self.deleted.is_none() {
             return 0;
         }

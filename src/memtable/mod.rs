@@ -21,7 +21,7 @@ pub(crate) use mark::{Mark, MarkCell};
 
 use crate::encoding::{Entry, Kind, each_entry};
 use crate::error::Result;
-use crate::keys::{HashedKey, KeyRange, Seed};
+use crate::keys::{HashedKey, KeyRange, Seed, SplitKey};
 use crate::memory::{Arena, AtomicWords, prefetch};
 use crate::threads::Mutex;
 
@@ -199,7 +199,7 @@ impl Memtable {
     #[inline]
     pub(crate) fn get(&self, key: HashedKey<'_>, mark: &Mark) -> Option<Version<'_>> {
         let position = self.version_before(self.find(key).1, mark.end);
-        if mark.deletion_stamp(key.bytes) > position {
+        if mark.deletion_stamp(key.split) > position {
             return Some(Version::RangeDeleted);
         }
         (position != 0).then(|| Version::Entry(self.entry(position)))
@@ -207,7 +207,7 @@ impl Memtable {
 
     /// Whether a write between position `since` and `mark` concerns `key`.
     pub(crate) fn has_changed(&self, key: HashedKey<'_>, since: u32, mark: &Mark) -> bool {
-        self.find(key).1.max(mark.deletion_stamp(key.bytes)) > since
+        self.find(key).1.max(mark.deletion_stamp(key.split)) > since
     }
 
     /// Each entry between two marks' ends, oldest first, with its position.
@@ -239,7 +239,9 @@ impl Memtable {
             let slot = &self.slots[index];
             let held = slot.load(Ordering::Acquire);
             let position = held & self.position_mask;
-            if held == 0 || (held ^ position == self.tag(key.hash) && self.entry(position).key == key.bytes) {
+            if held == 0
+                || (held ^ position == self.tag(key.hash) && SplitKey::new(self.entry(position).key) == key.split)
+            {
                 return (slot, position);
             }
             index = if index + 1 == self.slots.len() { 0 } else { index + 1 };

@@ -7,7 +7,7 @@
 //! Offsets count from the first entry. A lookup reads the tags and then, as a rule, one entry.
 
 use crate::encoding::{Entry, Kind, Layout};
-use crate::keys::{HashedKey, compare};
+use crate::keys::{HashedKey, SplitKey, compare};
 use crate::memory::prefetch_all;
 
 /// A block is no larger, unless it holds one entry only.
@@ -131,7 +131,7 @@ impl<'a> Block<'a> {
                 let rest = self.bytes.get(self.entry_start(index)..).unwrap_or_default();
                 prefetch_all(&rest[..rest.len().min(ENTRY_PREFETCH_BYTES)]);
                 let entry = self.layout(index)?.entry(self.bytes);
-                if entry.key == key.bytes {
+                if SplitKey::new(entry.key) == key.split {
                     return Ok(Some(entry));
                 }
                 candidates &= candidates - 1;

@@ -51,13 +51,9 @@ impl Index {
     /// The block's slot is needed next, so it is fetched together with the index's last node.
     #[inline(always)]
     pub(super) fn block_for_split(&self, key: SplitKey<'_>) -> usize {
-        self.separators.rank(key, |first, count| {
-            if count == FAN_OUT {
-                [first, first + FAN_OUT / 2, first + FAN_OUT - 1]
-                    .into_iter()
-                    .filter_map(|block| self.slots.get(block))
-                    .for_each(prefetch);
-            }
+        self.separators.rank(key, |first| {
+            let blocks = [first, first + FAN_OUT / 2, first + FAN_OUT - 1];
+            blocks.into_iter().filter_map(|block| self.slots.get(block)).for_each(prefetch);
         })
     }
 

@@ -1,5 +1,6 @@
 //! Point reads: the memtables, then each run's key range, filter and block, newest first.
 
+use std::cell::Cell;
 use std::fmt;
 
 use super::{Run, View};
@@ -96,6 +97,33 @@ enum Screening {
     NeedsIo,
 }
 
+/// Whether this thread's last eight lookups got past the oldest run's filter, as bits.
+struct RecentHits;
+
+thread_local! {
+    static RECENT_HITS: Cell<u8> = const { Cell::new(0) };
+}
+
+impl RecentHits {
+    #[inline(always)]
+    fn note(is_hit: bool) {
+        RECENT_HITS.set(RECENT_HITS.get() << 1 | u8::from(is_hit));
+    }
+
+    /// Two or more, which false positives alone seldom make.
+    #[inline(always)]
+    fn are_many() -> bool {
+        RECENT_HITS.get() & RECENT_HITS.get().wrapping_sub(1) != 0
+    }
+}
+
+/// Searches the index, if it is loaded, while the filter's line is being fetched.
+#[inline(never)]
+fn block_early(table: &Table, key: HashedKey<'_>) -> Option<usize> {
+    table.loaded_filter()?.prefetch(key.hash);
+    table.block_for(key.split, Io::Never).ok()?
+}
+
 impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
     #[inline(always)]
     pub(crate) fn get(&self, key: HashedKey<'_>, io: Io) -> Result<Answer> {
@@ -105,9 +133,16 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
         if let Some(answer) = self.ask_memtables(key) {
             return Ok(answer);
         }
-        for run in &self.view.runs {
+        let mut runs = self.view.runs.iter();
+        while let Some(run) = runs.next() {
             if let Some(table) = self.locate(run, key) {
-                match self.screen(run, table, key, io)? {
+                let is_oldest = runs.len() == 0;
+                let block = if is_oldest && RecentHits::are_many() { block_early(table, key) } else { None };
+                let screening = self.screen(run, table, key, block, io)?;
+                if is_oldest {
+                    RecentHits::note(!matches!(screening, Screening::RuledOut));
+                }
+                match screening {
                     Screening::RuledOut => {}
                     Screening::NeedsIo => return Ok(Answer::NeedsIo),
                     Screening::Read { block } => {
@@ -152,7 +187,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
                 }
             }
             for (index, table) in candidates.drain(..) {
-                if let Screening::Read { block } = self.screen(run, table, keys[index], Io::Wait)? {
+                if let Screening::Read { block } = self.screen(run, table, keys[index], None, Io::Wait)? {
                     reads.push((index, table, block));
                 }
             }
@@ -214,7 +249,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
     }
 
     #[inline(always)]
-    fn screen(&self, run: &Run, table: &Table, key: HashedKey<'_>, io: Io) -> Result<Screening> {
+    fn screen(&self, run: &Run, table: &Table, key: HashedKey<'_>, block: Option<usize>, io: Io) -> Result<Screening> {
         let may_hold = match table.loaded_filter() {
             Some(filter) => filter.may_contain(key.hash),
             None if !table.has_filter() => true,
@@ -228,7 +263,8 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
             return Ok(Screening::RuledOut);
         }
         self.store.count(Count::FilterMaybes, table.has_filter().into());
-        Ok(table.block_for(key.split, io)?.map_or(Screening::NeedsIo, |block| Screening::Read { block }))
+        let block = if block.is_some() { block } else { table.block_for(key.split, io)? };
+        Ok(block.map_or(Screening::NeedsIo, |block| Screening::Read { block }))
     }
 
     /// `None` if the table lacks the key.
@@ -250,7 +286,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
 
     #[inline(always)]
     fn is_range_deleted(&self, run: &Run, key: HashedKey<'_>) -> bool {
-        let is_deleted = !run.deletions.is_empty() && run.deletions.covering(key.bytes).is_some();
+        let is_deleted = !run.deletions.is_empty() && run.deletions.covering(key.split).is_some();
         if is_deleted {
             (self.trace)(Place::Run(run, None), Verdict::RangeDeleted);
         }

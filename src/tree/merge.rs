@@ -9,7 +9,7 @@ use super::Run;
 use super::source::Source;
 use crate::encoding::Entry;
 use crate::error::Result;
-use crate::keys::{Deletions, Direction, KeyRange, head};
+use crate::keys::{Deletions, Direction, KeyRange, SplitKey, head};
 use crate::memtable::{Mark, Memtable};
 use crate::table::{Packed, Purpose};
 
@@ -170,7 +170,8 @@ impl Merge {
         self.is_at_hidden = false;
         while let Some(source) = self.queue.last().map(|&source| &self.sources[source]) {
             let mut newer = self.deletions.iter().take_while(|(layer, _)| *layer <= source.layer);
-            let Some((layer, deletion)) = newer.find_map(|(layer, set)| Some((*layer, set.covering(source.key())?)))
+            let Some((layer, deletion)) =
+                newer.find_map(|(layer, set)| Some((*layer, set.covering(SplitKey::new(source.key()))?)))
             else {
                 break;
             };

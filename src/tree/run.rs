@@ -44,13 +44,13 @@ impl Run {
     /// The table whose key range holds `key`.
     #[inline(always)]
     pub(crate) fn table_for(&self, key: SplitKey<'_>) -> Option<&Table> {
-        let rank = self.bounds.rank(key, |_, _| {});
+        let rank = self.bounds.rank(key, |_| {});
         (rank % 2 == 1).then(|| &*self.tables[rank / 2])
     }
 
     /// Which tables' key ranges overlap `range`.
     pub(crate) fn overlapping(&self, range: &KeyRange) -> Range<usize> {
-        let first = self.bounds.rank(SplitKey::new(&range.start), |_, _| {}) / 2;
+        let first = self.bounds.rank(SplitKey::new(&range.start), |_| {}) / 2;
         first..first + self.tables[first..].partition_point(|table| table.meta().first_key < range.end)
     }
 

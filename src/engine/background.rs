@@ -21,10 +21,18 @@ impl Engine {
         let roles = std::iter::repeat_n(("nopedb-worker", Self::work as fn(&Self)), WORKERS);
         for (name, role) in roles.chain([("nopedb-timer", Self::keep_time as fn(&Self))]) {
             let engine = self.clone();
-            let thread = std::thread::Builder::new().name(name.into()).spawn(move || role(&engine));
-            threads.push(thread.map_err(|cause| Error::io("start a thread", &self.store.folder.path, None, cause))?);
+            threads.push(self.spawn(name, move || role(&engine))?);
         }
         Ok(())
+    }
+
+    pub(super) fn spawn<T: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<JoinHandle<T>> {
+        let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+        thread.map_err(|cause| Error::io("start a thread", &self.store.folder.path, None, cause))
     }
 
     // A failure is kept in `failure` and reported to writers, so these two loops drop their copies.
@@ -70,6 +78,11 @@ impl Engine {
         self.run_as(schedule, job, |job| {
             self.or_stop(|| match job.task {
                 Task::PrepareSpare => self.prepare_spare(),
+                Task::Prefault => {
+                    let range = self.schedule.lock().to_prefault.take().unwrap_or_default();
+                    self.view.load_full().active.prefault(range);
+                    Ok(())
+                }
                 Task::Flush => self.flush_oldest(),
                 Task::Survey => {
                     survey(&job.runs);
@@ -77,7 +90,6 @@ impl Engine {
                 }
                 Task::Sweep => self.store.empty_trash(),
                 Task::Merge => self.merge(job, false),
-                Task::Ingest => unreachable!("a bulk load does its own steps"),
             })
         })
     }

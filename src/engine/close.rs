@@ -21,7 +21,7 @@ impl Engine {
         let mut schedule = self.schedule.lock();
         self.closed.store(true, Ordering::Relaxed);
         [&self.changed, &self.closing].into_iter().for_each(|signal| signal.notify_all());
-        while !schedule.running.is_empty() {
+        while schedule.is_at_work() {
             schedule = self.changed.wait(schedule);
         }
         drop(schedule);

@@ -82,6 +82,10 @@ impl Engine {
             self.schedule.lock().wants_spare = true;
             self.changed.notify_all();
         }
+        if let Some(range) = writer.memtable.next_to_prefault(room) {
+            self.schedule.lock().to_prefault = Some(range);
+            self.changed.notify_all();
+        }
         Ok(writer)
     }
 

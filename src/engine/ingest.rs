@@ -6,10 +6,9 @@ use std::thread::JoinHandle;
 
 use super::Engine;
 use super::install::Origin;
-use super::schedule::{Job, Task};
 use crate::compaction::{Rewrite, SortedBuffer, Spills};
 use crate::encoding::Entries;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::memtable::{Memtable, Room};
 
 /// A load in progress. Dropping it discards its tables.
@@ -52,9 +51,7 @@ impl Ingest {
         if self.engine.options.stepped {
             self.spills = spill()?;
         } else {
-            let thread = std::thread::Builder::new().name("nopedb-ingest".into()).spawn(spill);
-            self.spilling =
-                Some(thread.map_err(|cause| Error::io("start a thread", &self.engine.store.folder.path, None, cause))?);
+            self.spilling = Some(self.engine.spawn("nopedb-ingest", spill)?);
         }
         Ok(())
     }
@@ -107,13 +104,18 @@ impl Drop for Ingest {
 }
 
 impl Engine {
-    /// Closing waits for a job, so no file is created after the lock is released.
+    /// Closing waits for a step, so no file is created after the lock is released.
     fn ingest_step<T>(&self, work: impl FnOnce(&Rewrite<'_>) -> Result<T>) -> Result<T> {
-        let schedule = self.wait_until(|_, _| true)?;
-        let job = Job { task: Task::Ingest, runs: self.view.load().runs.clone(), inputs: 0..0 };
-        self.run_as(schedule, job, |job| {
-            let is_awaited = !self.options.stepped;
-            work(&Rewrite { keeps_tombstones: true, is_awaited, stays_loaded: false, ..self.rewrite(&[], &job.runs) })
-        })
+        struct UnderWay<'a>(&'a Engine);
+        impl Drop for UnderWay<'_> {
+            fn drop(&mut self) {
+                self.0.schedule.lock().ingest_steps -= 1;
+                self.0.changed.notify_all();
+            }
+        }
+        self.wait_until(|_, _| true)?.ingest_steps += 1;
+        let _under_way = UnderWay(self);
+        let (runs, is_awaited) = (self.view.load().runs.clone(), !self.options.stepped);
+        work(&Rewrite { keeps_tombstones: true, is_awaited, stays_loaded: false, ..self.rewrite(&[], &runs) })
     }
 }

@@ -18,12 +18,11 @@ pub(super) const QUIET_TICKS: u32 = 5;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Task {
     PrepareSpare,
+    Prefault,
     Flush,
     Survey,
     Sweep,
     Merge,
-    /// A step of a bulk load, in its caller's thread.
-    Ingest,
 }
 
 pub(super) struct Job {
@@ -45,7 +44,11 @@ pub(super) struct Schedule {
     pub(super) manifest_bytes: u64,
     pub(super) wants_spare: bool,
     pub(super) wants_survey: bool,
-    pub(super) running: Vec<Task>,
+    /// Memory of the active memtable that writes are about to reach.
+    pub(super) to_prefault: Option<Range<usize>>,
+    running: Vec<Task>,
+    /// Steps of bulk loads, which run in their callers' threads.
+    pub(super) ingest_steps: usize,
     merging: Vec<Arc<Run>>,
     /// Callers of `wait_idle`.
     pub(super) settlers: usize,
@@ -62,6 +65,10 @@ impl Schedule {
     /// The logs that the manifest names.
     pub(super) fn log_numbers(&self) -> Vec<u64> {
         self.logs.iter().chain(&self.spare).map(|log| log.number).collect()
+    }
+
+    pub(super) fn is_at_work(&self) -> bool {
+        !self.running.is_empty() || self.ingest_steps > 0
     }
 
     pub(super) fn count(&self, task: Task) -> usize {
@@ -88,6 +95,7 @@ impl Engine {
         let chores = [
             (Task::PrepareSpare, schedule.wants_spare && schedule.spare.is_none()),
             (Task::Flush, !view.frozen.is_empty()),
+            (Task::Prefault, schedule.to_prefault.is_some()),
             (Task::Survey, schedule.wants_survey),
             (Task::Sweep, self.store.has_trash()),
         ];

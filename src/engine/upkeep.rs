@@ -57,7 +57,7 @@ impl Engine {
         self.schedule.lock().settlers += 1;
         self.changed.notify_all();
         let result =
-            self.wait_until(|schedule, _| schedule.running.is_empty() && self.due_job(schedule).is_none()).map(drop);
+            self.wait_until(|schedule, _| !schedule.is_at_work() && self.due_job(schedule).is_none()).map(drop);
         self.schedule.lock().settlers -= 1;
         result
     }

@@ -4,21 +4,29 @@
 //! Bytes from `len` on are touched only through the one [`Appender`] that the mutex allows, which
 //! raises `len` with a release store after writing them; readers load it with acquire.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::Pages;
+use super::{HUGE_PAGE_BYTES, Pages};
 use crate::error::Result;
 
 pub(crate) struct Arena {
     pages: Pages,
     len: AtomicUsize,
+    /// Where the memory ends that [`next_to_prefault`](Self::next_to_prefault) has dealt with.
+    prefaulted: AtomicUsize,
     appending: Mutex<()>,
 }
 
 impl Arena {
     pub(crate) fn new(capacity: usize) -> Result<Self> {
-        Ok(Self { pages: Pages::zeroed(capacity)?, len: AtomicUsize::new(0), appending: Mutex::new(()) })
+        Ok(Self {
+            pages: Pages::zeroed(capacity)?,
+            len: AtomicUsize::new(0),
+            prefaulted: HUGE_PAGE_BYTES.into(),
+            appending: Mutex::new(()),
+        })
     }
 
     /// Everything appended so far.
@@ -30,6 +38,26 @@ impl Arena {
 
     pub(crate) fn room(&self) -> usize {
         self.pages.raw_parts().1 - self.bytes().len()
+    }
+
+    /// The fresh memory that appends will reach soon after `more` bytes, each part once. An arena
+    /// that stays small never has any. For the thread that appends.
+    #[inline]
+    pub(crate) fn next_to_prefault(&self, more: usize) -> Option<Range<usize>> {
+        let (start, end) = (self.prefaulted.load(Ordering::Relaxed), self.bytes().len() + more);
+        let (soon, capacity) = (end + end.min(2 * HUGE_PAGE_BYTES), self.pages.raw_parts().1);
+        if soon.min(capacity) <= start {
+            return None;
+        }
+        let end = soon.next_multiple_of(2 * HUGE_PAGE_BYTES).min(capacity);
+        self.prefaulted.store(end, Ordering::Relaxed);
+        Some(start..end)
+    }
+
+    /// Takes the page faults in `range`, so that the thread that appends does not.
+    pub(crate) fn prefault(&self, range: Range<usize>) {
+        let capacity = self.pages.raw_parts().1;
+        self.pages.prefault(range.start..range.end.min(capacity));
     }
 
     /// Forgets the contents and keeps the memory.

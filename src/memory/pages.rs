@@ -3,11 +3,11 @@
 //! Filters, memtables and the block cache are probed at random, and on ordinary pages each probe
 //! also misses the TLB.
 //!
-//! Safety argument: `start..start + len` lies inside the allocation that `_owner` keeps alive and
+//! Safety argument: `start..start + len` lies inside the allocation that `owner` keeps alive and
 //! that never moves. Nothing reaches it except through `start`, and the slices handed out borrow
 //! `self`, so the usual rules for `Box<[u8]>` apply.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::AtomicU32;
 
 use memmap2::MmapMut;
@@ -21,15 +21,18 @@ pub(crate) const HUGE_PAGE_BYTES: usize = 2 << 20;
 pub(crate) struct Pages {
     start: *mut u8,
     len: usize,
-    _owner: Box<dyn Send + Sync>,
+    owner: Owner,
+}
+
+enum Owner {
+    Heap { _bytes: Vec<u8> },
+    Map(MmapMut),
 }
 
 // SAFETY: the buffer is owned exclusively, like a `Box<[u8]>`.
 unsafe impl Send for Pages {}
 // SAFETY: as above; a shared reference only reads.
 unsafe impl Sync for Pages {}
-impl std::panic::UnwindSafe for Pages {}
-impl std::panic::RefUnwindSafe for Pages {}
 
 impl Pages {
     /// Fails if the system will not give that much memory.
@@ -38,7 +41,7 @@ impl Pages {
             let mut heap = vec![0u8; len + CACHE_LINE_BYTES];
             let base = heap.as_mut_ptr();
             let start = base.wrapping_add(base.addr().wrapping_neg() % CACHE_LINE_BYTES);
-            return Ok(Self { start, len, _owner: Box::new(heap) });
+            return Ok(Self { start, len, owner: Owner::Heap { _bytes: heap } });
         }
         let mut map = MmapMut::map_anon(len.saturating_add(HUGE_PAGE_BYTES))
             .map_err(|cause| Error::invalid(format!("cannot allocate {len} bytes: {cause}")))?;
@@ -47,7 +50,20 @@ impl Pages {
         #[cfg(target_os = "linux")]
         let _ = map.advise_range(memmap2::Advice::HugePage, padding, len);
         let start = map.as_mut_ptr().wrapping_add(padding);
-        Ok(Self { start, len, _owner: Box::new(map) })
+        Ok(Self { start, len, owner: Owner::Map(map) })
+    }
+
+    /// Has the system supply the memory behind `range` now, where it can. No byte changes.
+    pub(super) fn prefault(&self, range: Range<usize>) {
+        let Owner::Map(map) = &self.owner else { return };
+        // A page at a time, as the call holds up every thread that maps or unmaps memory.
+        for offset in range.step_by(HUGE_PAGE_BYTES) {
+            let at = self.start.addr() - map.as_ptr().addr() + offset;
+            #[cfg(target_os = "linux")]
+            let _ = map.advise_range(memmap2::Advice::PopulateWrite, at, HUGE_PAGE_BYTES.min(self.len - offset));
+            #[cfg(not(target_os = "linux"))]
+            let _ = at;
+        }
     }
 
     pub(super) fn raw_parts(&self) -> (*mut u8, usize) {
@@ -80,6 +96,11 @@ impl AtomicWords {
     pub(crate) fn zeroed(count: usize) -> Result<Self> {
         Pages::zeroed(count.saturating_mul(size_of::<AtomicU32>())).map(Self)
     }
+
+    pub(crate) fn cleared(mut self) -> Self {
+        self.0.fill(0);
+        self
+    }
 }
 
 impl Deref for AtomicWords {
@@ -89,7 +110,7 @@ impl Deref for AtomicWords {
     fn deref(&self) -> &[AtomicU32] {
         let (start, len) = self.0.raw_parts();
         // SAFETY: the buffer is aligned to a cache line, any bits are a valid `AtomicU32`, and
-        // this type never views it as anything else.
+        // it is viewed as anything else only through `self` by value.
         unsafe { std::slice::from_raw_parts(start.cast(), len / size_of::<AtomicU32>()) }
     }
 }

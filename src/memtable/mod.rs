@@ -13,6 +13,7 @@ mod mark;
 mod order;
 mod sort;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
@@ -104,13 +105,15 @@ impl Memtable {
         generation: u64,
     ) -> Result<Arc<Self>> {
         let capacity = size.max(room.arena_bytes());
-        let reused = retired.and_then(Arc::into_inner).map(|retired| retired.arena.cleared());
+        let slot_count = (size / ARENA_BYTES_PER_SLOT).max(room.entries * 2).max(1);
+        let (arena, slots) = retired.and_then(Arc::into_inner).map(|old| (old.arena.cleared(), old.slots)).unzip();
+        let (arena, slots) = (arena.filter(|old| old.room() == capacity), slots.filter(|old| old.len() == slot_count));
         Ok(Arc::new(Self {
             generation,
             applied: MarkCell::default(),
             visible: MarkCell::default(),
-            arena: reused.filter(|arena| arena.room() == capacity).map_or_else(|| Arena::new(capacity), Ok)?,
-            slots: AtomicWords::zeroed((size / ARENA_BYTES_PER_SLOT).max(room.entries * 2).max(1))?,
+            arena: arena.map_or_else(|| Arena::new(capacity), Ok)?,
+            slots: slots.map_or_else(|| AtomicWords::zeroed(slot_count), |slots| Ok(slots.cleared()))?,
             position_mask: u32::MAX >> (capacity as u32 | 1).leading_zeros(),
             seed,
             key_count: 0.into(),
@@ -128,6 +131,16 @@ impl Memtable {
     /// Whether half of the arena or of the index is used.
     pub(crate) fn is_half_full(&self) -> bool {
         !self.fits(Room { bytes: self.used_bytes(), entries: self.key_count() })
+    }
+
+    /// As [`Arena::next_to_prefault`], before a write that takes `room`.
+    #[inline]
+    pub(crate) fn next_to_prefault(&self, room: Room) -> Option<Range<usize>> {
+        self.arena.next_to_prefault(room.arena_bytes())
+    }
+
+    pub(crate) fn prefault(&self, range: Range<usize>) {
+        self.arena.prefault(range);
     }
 
     pub(crate) fn used_bytes(&self) -> usize {

@@ -9,7 +9,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use arc_swap::{ArcSwapOption, Guard};
 
@@ -82,6 +82,7 @@ pub(crate) struct Cache {
     segment_bytes: usize,
     /// A hit in a segment with a lower serial number copies its block to the front.
     renew_below: AtomicU64,
+    is_full: AtomicBool,
     front: Mutex<Front>,
 }
 
@@ -109,11 +110,24 @@ impl Cache {
         let segment_bytes = (capacity / MIN_SEGMENTS).max(capacity.min(2 * BLOCK_BYTES)).clamp(1, HUGE_PAGE_BYTES);
         let segment_count = ((capacity as u64).min(MAX_CAPACITY_BYTES) / segment_bytes as u64).max(1);
         let ring = (0..segment_count.next_power_of_two()).map(|_| ArcSwapOption::empty()).collect();
-        Self { ring, segment_count, segment_bytes, renew_below: 0.into(), front: Mutex::default() }
+        Self {
+            ring,
+            segment_count,
+            segment_bytes,
+            renew_below: 0.into(),
+            is_full: false.into(),
+            front: Mutex::default(),
+        }
     }
 
     pub(crate) fn memory_bytes(&self) -> u64 {
         self.ring.iter().filter_map(|place| Some(place.load().as_ref()?.bytes().len() as u64)).sum()
+    }
+
+    /// Whether the blocks read so far were more than it holds.
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.is_full.load(Ordering::Relaxed)
     }
 
     #[inline(always)]
@@ -182,7 +196,10 @@ impl Cache {
         let capacity = (self.segment_count * self.segment_bytes as u64 / BLOCK_BYTES as u64).max(1);
         let doorkeeper = match &mut front.doorkeeper {
             Some(doorkeeper) => doorkeeper,
-            none => none.insert(BloomFilter::with_rate(capacity as _, DOORKEEPER_RATE)?),
+            none => {
+                self.is_full.store(true, Ordering::Relaxed);
+                none.insert(BloomFilter::with_rate(capacity as _, DOORKEEPER_RATE)?)
+            }
         };
         if front.first_requests >= capacity {
             front.first_requests = 0;

@@ -10,7 +10,7 @@ use super::index::Index;
 use super::{Count, Packed, Table};
 use crate::encoding::Layout;
 use crate::error::{Error, Result};
-use crate::keys::Direction;
+use crate::keys::{Direction, SplitKey};
 use crate::memory::prefetch_all;
 
 const MAX_READAHEAD_BYTES: u64 = 64 << 10;
@@ -84,7 +84,7 @@ impl TableCursor {
 
     pub(crate) fn seek(&mut self, target: &[u8]) -> Result<Option<Layout>> {
         self.bytes_read = 0;
-        self.load(self.file.index()?.block_for(target))?;
+        self.load(self.file.index()?.block_to_read(SplitKey::new(target), self.file.store.cache.is_full()))?;
         self.entry = self.direction.landing(self.in_block(|block| block.count_before(target))?);
         self.settle()
     }

@@ -119,7 +119,7 @@ impl Table {
         let index = if io == Io::Never { self.file.index.get() } else { Some(self.file.index()?) };
         Ok(index.map(
             #[inline(always)]
-            |index| index.block_for_split(key),
+            |index| index.block_to_read(key, self.file.store.cache.is_full()),
         ))
     }
 

@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::filter::{Filter, TableFilter};
 use crate::keys::{Prefix, common_prefix_len};
 
+/// Writes are whole multiples of this, which lets the page cache keep the file in large pages.
 const WRITE_BYTES: usize = 256 << 10;
 /// The device is handed this much at a time, so that it works while the rest is being made and the
 /// final sync has little left to do.
@@ -154,15 +155,16 @@ impl TableWriter {
     fn index_block(&mut self, offset: u64) -> Result<()> {
         let stored_len = self.data_bytes() - offset;
         index::encode_block(&mut self.index, stored_len, &self.separator);
-        if self.pending.len() >= WRITE_BYTES { self.write_pending() } else { Ok(()) }
+        let whole = self.pending.len() - self.pending.len() % WRITE_BYTES;
+        if whole > 0 { self.write_pending(whole) } else { Ok(()) }
     }
 
-    fn write_pending(&mut self) -> Result<()> {
-        self.file.write_at(&self.pending, self.written)?;
-        self.draft.store.count(Count::BytesWritten, self.pending.len() as u64);
+    fn write_pending(&mut self, len: usize) -> Result<()> {
+        self.file.write_at(&self.pending[..len], self.written)?;
+        self.draft.store.count(Count::BytesWritten, len as u64);
+        self.pending.drain(..len);
         let before = self.written;
-        self.written = self.data_bytes();
-        self.pending.clear();
+        self.written += len as u64;
         let [from, to] = [before, self.written].map(|offset| offset - offset % WRITEBACK_BYTES);
         if from < to {
             self.file.file.start_writeback(from..to);
@@ -214,7 +216,7 @@ impl TableWriter {
             prefix_rule,
         };
         sections.into_iter().chain([&meta.footer()[..]]).for_each(|part| self.pending.extend_from_slice(part));
-        self.write_pending()?;
+        self.write_pending(self.pending.len())?;
         self.file.sync()?;
 
         self.draft.is_finished = true;

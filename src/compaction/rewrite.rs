@@ -32,7 +32,7 @@ pub(crate) struct Rewrite<'a> {
     pub(crate) keeps_tombstones: bool,
     /// Whether the new tables are about to be read, and so keep their filters and indexes loaded.
     pub(crate) stays_loaded: bool,
-    /// Whether a caller waits for the result, so that a large merge may take a second thread.
+    /// Whether a caller waits for the result, so that a large job may take a second thread.
     pub(crate) is_awaited: bool,
     /// Set to abandon the work.
     pub(crate) cancelled: &'a AtomicBool,
@@ -40,13 +40,18 @@ pub(crate) struct Rewrite<'a> {
 
 impl Rewrite<'_> {
     pub(crate) fn flush(&self, layer: &Layer) -> Result<Arc<Run>> {
-        let mut writer = self.writer(layer.memtable.key_count() as u64, self.store.take_number());
-        self.copy_memtable(layer, &mut writer)?;
+        let (memtable, recency) = (&layer.memtable, self.store.take_number());
+        let mut writer = self.writer(memtable.key_count() as u64, recency);
+        let is_large = memtable.used_bytes() as u64 >= MIN_SPLIT_BYTES.max(self.options.write_buffer_size as u64 / 4);
+        let middle = (self.is_awaited && is_large).then(|| memtable.middle_key()).flatten().map(Value::from);
+        copy_split(KeyRange::everything(), middle, &mut writer, |range, writer| {
+            self.copy_memtable(layer, range, writer)
+        })?;
         self.finish(writer, &Deletions::union(layer.mark.deletions().flat_map(|set| set.ranges())))
     }
 
-    pub(super) fn copy_memtable(&self, layer: &Layer, writer: &mut RunWriter) -> Result<()> {
-        let mut merge = Merge::new(KeyRange::everything(), Direction::Forward);
+    pub(super) fn copy_memtable(&self, layer: &Layer, range: &KeyRange, writer: &mut RunWriter) -> Result<()> {
+        let mut merge = Merge::new(range.clone(), Direction::Forward);
         merge.add_memtable(&layer.memtable, &layer.mark);
         self.copy(merge, writer)
     }
@@ -71,25 +76,13 @@ impl Rewrite<'_> {
             hiding = run.deletions.over(&hiding);
         }
         let recency = tables.iter().map(|(table, _)| table.meta().recency).max().unwrap_or(0);
-        let new_writer = || self.writer(survivors.iter().map(|run| run.key_count()).sum(), recency);
-        let mut writer = new_writer();
+        let mut writer = self.writer(survivors.iter().map(|run| run.key_count()).sum(), recency);
         for (range, alone) in overlapping_groups(tables) {
             if let Some(table) = alone {
                 writer.adopt(table)?;
-            } else if let Some(middle) = self.split_point(&survivors, &range)? {
-                let (low, high) =
-                    (KeyRange { start: range.start, end: middle.clone() }, KeyRange { start: middle, end: range.end });
-                let copy_high = || {
-                    let mut writer = new_writer();
-                    self.copy_runs(&survivors, &high, &mut writer).and_then(|()| writer.finish())
-                };
-                let (low, high) = join(
-                    || self.copy_runs(&survivors, &low, &mut writer).and_then(|()| writer.finish_table()),
-                    copy_high,
-                );
-                low.and(high)?.into_iter().try_for_each(|table| writer.adopt(table))?;
             } else {
-                self.copy_runs(&survivors, &range, &mut writer)?;
+                let middle = self.split_point(&survivors, &range)?;
+                copy_split(range, middle, &mut writer, |range, writer| self.copy_runs(&survivors, range, writer))?;
             }
         }
         self.finish(writer, &deletions_of(inputs))
@@ -180,6 +173,25 @@ impl Rewrite<'_> {
     fn finish(&self, writer: RunWriter, deletions: &Deletions) -> Result<Arc<Run>> {
         Ok(Run::new(writer.finish()?, Deletions::union(deletions.ranges().filter(|range| self.overlaps_older(range)))))
     }
+}
+
+/// Has `copy` write `range` to `writer`; with a `middle`, the keys from there on in a second thread.
+fn copy_split(
+    range: KeyRange,
+    middle: Option<Value>,
+    writer: &mut RunWriter,
+    copy: impl Fn(&KeyRange, &mut RunWriter) -> Result<()> + Sync,
+) -> Result<()> {
+    let Some(middle) = middle else { return copy(&range, writer) };
+    let (low, high) =
+        (KeyRange { start: range.start, end: middle.clone() }, KeyRange { start: middle, end: range.end });
+    let blank = writer.blank();
+    let copy_high = || {
+        let mut writer = blank.blank();
+        copy(&high, &mut writer).and_then(|()| writer.finish())
+    };
+    let (low, high) = join(|| copy(&low, writer).and_then(|()| writer.finish_table()), copy_high);
+    low.and(high)?.into_iter().try_for_each(|table| writer.adopt(table))
 }
 
 /// Splits tables into groups that overlap, in key order: each group's range, and its table if it

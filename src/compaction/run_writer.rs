@@ -27,6 +27,11 @@ impl RunWriter {
         Self { store: store.clone(), settings, max_bytes, max_keys, open: None, tables: Vec::new() }
     }
 
+    /// A writer with the same settings and no tables.
+    pub(super) fn blank(&self) -> Self {
+        Self { store: self.store.clone(), open: None, tables: Vec::new(), ..*self }
+    }
+
     /// As [`TableWriter::add`].
     #[inline]
     pub(super) fn add<'a>(&mut self, entry: Entry<'_>, source: impl FnOnce() -> Option<Packed<'a>>) -> Result<()> {

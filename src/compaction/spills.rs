@@ -56,7 +56,7 @@ impl Spills {
         let key_count = if is_last && self.is_empty() { buffer.layer.memtable.key_count() as u64 } else { u64::MAX };
         let new_writer = || rewrite.writer(key_count, rewrite.store.take_number());
         let mut writer = self.open.take().map_or_else(new_writer, |(writer, _)| writer);
-        rewrite.copy_memtable(&buffer.layer, &mut writer)?;
+        rewrite.copy_memtable(&buffer.layer, &KeyRange::everything(), &mut writer)?;
         self.open = Some((writer, buffer.last_key));
         Ok(())
     }

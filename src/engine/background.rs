@@ -5,6 +5,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::install::Origin;
+use super::rotate::MAX_FROZEN;
 use super::schedule::{Job, MAX_MERGES, Schedule, Task};
 use super::{Engine, NEVER};
 use crate::compaction::{Rewrite, survey};
@@ -119,7 +120,9 @@ impl Engine {
     pub(super) fn flush_oldest(&self) -> Result<()> {
         let view = self.view.load_full();
         let Some(layer) = view.frozen.last() else { return Ok(()) };
-        let run = Rewrite { cancelled: &NEVER, ..self.rewrite(&[], &view.runs) }.flush(layer)?;
+        let is_awaited =
+            !self.options.stepped && (view.frozen.len() >= MAX_FROZEN || self.schedule.lock().is_flush_requested);
+        let run = Rewrite { is_awaited, cancelled: &NEVER, ..self.rewrite(&[], &view.runs) }.flush(layer)?;
         self.install(run, Origin::Flush)
     }
 

@@ -50,6 +50,8 @@ pub(super) struct Schedule {
     /// Steps of bulk loads, which run in their callers' threads.
     pub(super) ingest_steps: usize,
     merging: Vec<Arc<Run>>,
+    /// Whether the last memtable was frozen on request, and not because it was full.
+    pub(super) is_flush_requested: bool,
     /// Callers of `wait_idle`.
     pub(super) settlers: usize,
     /// Callers of `compact` that wait for all runs to be free.

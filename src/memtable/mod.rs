@@ -31,6 +31,7 @@ const ARENA_BYTES_PER_SLOT: usize = 32;
 /// A jump leads to the key's newest version in an earlier stretch of this many bytes, which
 /// bounds the walk of an old snapshot through a hot key's versions.
 const STRETCH_BYTES: u32 = 64 << 10;
+const SAMPLE_KEYS: usize = 1024;
 /// How many entries ahead of an insert the index is prefetched.
 pub(crate) const LOOKAHEAD: usize = 8;
 
@@ -221,6 +222,18 @@ impl Memtable {
     /// Whether a write between position `since` and `mark` concerns `key`.
     pub(crate) fn has_changed(&self, key: HashedKey<'_>, since: u32, mark: &Mark) -> bool {
         self.find(key).1.max(mark.deletion_stamp(key.split)) > since
+    }
+
+    /// A key near the middle of the order, going by a sample: the slots hold the keys shuffled.
+    pub(crate) fn middle_key(&self) -> Option<&[u8]> {
+        let positions = self.slots.iter().map(|slot| slot.load(Ordering::Acquire) & self.position_mask);
+        let mut sample: Vec<_> = positions
+            .filter(|&position| position != 0)
+            .take(SAMPLE_KEYS)
+            .map(|position| self.entry(position).key)
+            .collect();
+        sample.sort_unstable();
+        sample.get(sample.len() / 2).copied()
     }
 
     /// Each entry between two marks' ends, oldest first, with its position.

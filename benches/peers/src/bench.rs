@@ -30,6 +30,9 @@ const B_TREE_BATCH_ROWS: u64 = 5_000_000;
 /// A workload that writes is cut short after this many times the length of a round.
 const WRITE_ROUNDS: u32 = 50;
 const MAX_FULL_SCANS: u8 = 3;
+/// A load this short is swayed by what the machine did just before, so the engines take turns at it.
+const MAX_SHORT_LOAD_ROWS: u64 = 200_000;
+const SHORT_LOAD_ROUNDS: u8 = 5;
 
 pub struct Bench<'a> {
     pub options: &'a Options,
@@ -140,14 +143,24 @@ impl<'a> Bench<'a> {
     }
 
     pub fn measure_batches(&mut self) -> Result<()> {
-        if [BATCHES, WRITTEN, SIZE].into_iter().any(|row| self.options.wants(row)) {
-            for engine in self.engines.clone().into_iter().filter(|engine| engine.is_lsm()) {
-                let bytes = system::disk_bytes(&self.loaded(engine)?)?;
-                for (row, value) in std::mem::take(&mut self.load_figures) {
-                    self.record(row, engine, value);
-                }
-                self.record(SIZE, engine, bytes as f64 / 1e6);
+        if ![BATCHES, WRITTEN, SIZE].into_iter().any(|row| self.options.wants(row)) {
+            return Ok(());
+        }
+        let engines: Vec<_> = self.engines.iter().copied().filter(|engine| engine.is_lsm()).collect();
+        let mut samples = vec![Vec::new(); engines.len()];
+        let is_short = self.options.wants(BATCHES) && self.data.rows <= MAX_SHORT_LOAD_ROWS;
+        for _ in 1..if is_short { SHORT_LOAD_ROUNDS } else { 1 } {
+            for (&engine, samples) in engines.iter().zip(&mut samples) {
+                samples.push(load_in_batches(engine, self.scratch()?.path(), &self.settings, &self.data)?);
             }
+        }
+        for (engine, mut samples) in engines.into_iter().zip(samples) {
+            let bytes = system::disk_bytes(&self.loaded(engine)?)?;
+            samples.push(std::mem::take(&mut self.load_figures));
+            for (index, &(row, _)) in samples[0].iter().enumerate() {
+                self.record(row, engine, median(samples.iter().map(|figures| figures[index].1).collect()));
+            }
+            self.record(SIZE, engine, bytes as f64 / 1e6);
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ const COLD_HIT: Row = Row::nanos("cold-hit", "get, present");
 const COLD_MANY: Row = Row::nanos("cold-many", "get_many of 64 present keys, per key");
 const COLD_SHARE: Row = Row::new("cold-share", "time of get_many over that of a loop of gets", "ratio");
 const CHECKPOINT: Row = Row::new("checkpoint", "checkpoint", "ms");
-const DELETE_RANGE: Row = Row::new("delete-range", "delete a tenth of the keys", "µs");
+const DELETE_RANGE: Row = Row::new("delete-range", "delete a hundredth of the keys", "µs");
 const CREATE: Row = Row::new("create", "create a database with 128 keyspaces", "ms");
 const SORTED: Row = Row::nanos("ingest-sorted", "sorted rows, per row, settled");
 const UNSORTED: Row = Row::nanos("ingest-unsorted", "unsorted rows (the peers in batches), per row, settled");
@@ -69,13 +69,13 @@ pub fn upkeep(bench: &mut Bench) -> Result<()> {
     for engine in bench.engines_for(DELETE_RANGE, &Engine::LSMS) {
         let store = engine.open(&bench.writable(engine)?, &bench.settings)?;
         let data = &bench.data;
-        let edge = |tenths: u64| stored_id(data.rows * tenths / 10);
+        let edge = |percent: u64| stored_id(data.rows * percent / 100);
         let mut samples = Vec::new();
-        for tenth in 0..5 {
-            let (from, until) = (data.key(edge(tenth)), data.key(edge(tenth + 1)));
+        for percent in 0..50 {
+            let (from, until) = (data.key(edge(percent)), data.key(edge(percent + 1)));
             samples.push(timed(|| store.delete_range(&from, &until))?.0);
         }
-        load::check_scan(&*store, data, edge(5)..data.ids())?;
+        load::check_scan(&*store, data, edge(50)..data.ids())?;
         bench.record(DELETE_RANGE, engine, median(samples) / 1e3);
     }
     for engine in bench.engines_for(CREATE, &Engine::LSMS) {

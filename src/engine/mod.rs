@@ -18,6 +18,7 @@ mod commit;
 mod group;
 mod ingest;
 mod install;
+mod loss;
 mod optimistic;
 mod recover;
 mod repair;
@@ -34,8 +35,8 @@ use std::thread::JoinHandle;
 use arc_swap::ArcSwap;
 
 pub(crate) use ingest::Ingest;
+pub use loss::{Loss, Lost};
 pub(crate) use optimistic::{Attempts, Changes};
-pub use repair::{Loss, Lost};
 pub use verify::Verified;
 
 use crate::compaction::Rewrite;

@@ -1,9 +1,6 @@
 //! Point reads: the memtables, then each run's key range, filter and block, newest first.
 
-use std::cell::Cell;
-use std::fmt;
-
-use super::{Run, View};
+use super::{Run, Verdict, View, recent_hits};
 use crate::encoding::{Entry, Kind, Value};
 use crate::error::Result;
 use crate::keys::HashedKey;
@@ -12,46 +9,6 @@ use crate::table::{Count, Io, ReadBuffer, Search, Table, TableStore};
 
 /// Asking a memtable this large is a cache miss, during which the filters' lines can be fetched.
 const LARGE_MEMTABLE_BYTES: u32 = 1 << 20;
-
-/// What one memtable or run had to say about a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Verdict {
-    /// The memtable has no version of the key.
-    NotInMemtable,
-    /// The key lies outside the key range of every table of the run.
-    OutOfRange,
-    /// The table's filter answered "definitely not", so the table was not read.
-    FilterSaidNo,
-    /// The filter answered "maybe", and the table turned out to lack the key.
-    FalsePositive,
-    /// The table has no filter, and turned out to lack the key.
-    NotInTable,
-    /// The key's value is here.
-    Found,
-    /// The key was deleted here.
-    Deleted,
-    /// A range that holds the key was deleted here.
-    RangeDeleted,
-    /// The key's value is here, and has expired.
-    Expired,
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::NotInMemtable => "not here",
-            Self::OutOfRange => "out of range",
-            Self::FilterSaidNo => "filter said no",
-            Self::FalsePositive => "false positive",
-            Self::NotInTable => "not here (no filter)",
-            Self::Found => "found",
-            Self::Deleted => "deleted",
-            Self::RangeDeleted => "deleted with a range",
-            Self::Expired => "expired",
-        })
-    }
-}
 
 /// Where a verdict was reached.
 pub(crate) enum Place<'a> {
@@ -97,26 +54,6 @@ enum Screening {
     NeedsIo,
 }
 
-/// Whether this thread's last eight lookups got past the oldest run's filter, as bits.
-struct RecentHits;
-
-thread_local! {
-    static RECENT_HITS: Cell<u8> = const { Cell::new(0) };
-}
-
-impl RecentHits {
-    #[inline(always)]
-    fn note(is_hit: bool) {
-        RECENT_HITS.set(RECENT_HITS.get() << 1 | u8::from(is_hit));
-    }
-
-    /// Two or more, which false positives alone seldom make.
-    #[inline(always)]
-    fn are_many() -> bool {
-        RECENT_HITS.get() & RECENT_HITS.get().wrapping_sub(1) != 0
-    }
-}
-
 /// Searches the index, if it is loaded, while the filter's line is being fetched.
 #[inline(never)]
 fn block_early(table: &Table, key: HashedKey<'_>) -> Option<usize> {
@@ -136,11 +73,12 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
         let mut runs = self.view.runs.iter();
         while let Some(run) = runs.next() {
             if let Some(table) = self.locate(run, key) {
+                // The oldest run holds most keys, so it is where hits are to be expected.
                 let is_oldest = runs.len() == 0;
-                let block = if is_oldest && RecentHits::are_many() { block_early(table, key) } else { None };
+                let block = if is_oldest && recent_hits::are_many() { block_early(table, key) } else { None };
                 let screening = self.screen(run, table, key, block, io)?;
                 if is_oldest {
-                    RecentHits::note(!matches!(screening, Screening::RuledOut));
+                    recent_hits::note(!matches!(screening, Screening::RuledOut));
                 }
                 match screening {
                     Screening::RuledOut => {}

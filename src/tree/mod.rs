@@ -5,15 +5,17 @@ mod live;
 mod lookup;
 mod manifest;
 mod merge;
+mod recent_hits;
 mod run;
 mod source;
+mod verdict;
 mod view;
 
 pub(crate) use budget::{bits_for_new_run, fit_filters};
 pub(crate) use live::LiveCursor;
-pub use lookup::Verdict;
 pub(crate) use lookup::{Answer, Lookup, Place};
 pub(crate) use manifest::Manifest;
 pub(crate) use merge::Merge;
 pub(crate) use run::Run;
+pub use verdict::Verdict;
 pub(crate) use view::{Cut, View};

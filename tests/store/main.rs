@@ -10,6 +10,7 @@ mod format;
 mod full_disk;
 #[cfg(unix)]
 mod kill;
+mod large;
 mod limits;
 mod model;
 mod support;

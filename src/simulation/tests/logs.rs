@@ -56,6 +56,24 @@ fn an_unsynced_tail_cut_at_any_byte_opens() {
     }
 }
 
+/// Such a batch takes two writes: its frame, then its entries.
+#[test]
+fn a_large_batch_is_whole_or_absent_whichever_write_fails() {
+    for (failing, fault) in (0..3).flat_map(|write| [Fault::Refused, Fault::Partial].map(|fault| (write, fault))) {
+        let (machine, db) = with_one_log(Durability::Logged);
+        put_rows(&db, 0..10);
+        let writes = AtomicUsize::new(0);
+        machine.intercept(move |call| {
+            (call.is(Action::Write, ".log") && writes.fetch_add(1, Relaxed) == failing).then_some(fault)
+        });
+        let mut batch = Batch::new();
+        (10..1000).for_each(|number| batch.put(key(number), value(number)));
+        let rows = if db.write(batch).is_ok() { 1000 } else { 10 };
+        assert_eq!(rows == 10, failing < 2);
+        assert_eq!([count_rows(&db), count_rows(&open(&machine.after(Crash::Kill)))], [rows; 2]);
+    }
+}
+
 #[test]
 fn a_zeroed_page_inside_an_unsynced_batch_drops_it_and_all_later_ones() {
     let (machine, db) = with_one_log(Durability::Logged);

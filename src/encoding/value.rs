@@ -123,3 +123,18 @@ impl fmt::Debug for Value {
         write!(f, "b\"{}\"", self.escape_ascii())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_value_that_fills_a_buffer_shares_it() {
+        let buffer = Arc::new((0..100_000).map(|at| at as u8).collect::<Vec<_>>());
+        for (range, is_shared) in [(30..100_000, true), (30..99_999, false), (30_000..100_000, false)] {
+            let value = Value::within(&buffer[range.clone()], Some(&buffer));
+            assert!(value == buffer[range]);
+            assert_eq!(Arc::strong_count(&buffer) == 2, is_shared);
+        }
+    }
+}

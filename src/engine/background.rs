@@ -80,8 +80,7 @@ impl Engine {
             self.or_stop(|| match job.task {
                 Task::PrepareSpare => self.prepare_spare(),
                 Task::Prefault => {
-                    let range = self.schedule.lock().to_prefault.take().unwrap_or_default();
-                    self.view.load_full().active.prefault(range);
+                    self.prefault();
                     Ok(())
                 }
                 Task::Flush => self.flush_oldest(),
@@ -117,11 +116,18 @@ impl Engine {
         work(&UnderWay(self, job).1)
     }
 
+    fn prefault(&self) {
+        let mut schedule = self.schedule.lock();
+        let (range, memtable) = (schedule.to_prefault.take(), self.view.load().active.clone());
+        drop(schedule);
+        memtable.prefault(range.unwrap_or_default());
+    }
+
     pub(super) fn flush_oldest(&self) -> Result<()> {
         let view = self.view.load_full();
         let Some(layer) = view.frozen.last() else { return Ok(()) };
         let is_awaited =
-            !self.options.stepped && (view.frozen.len() >= MAX_FROZEN || self.schedule.lock().is_flush_requested);
+            !self.options.stepped && (view.frozen.len() >= MAX_FROZEN || self.schedule.lock().was_frozen_early);
         let run = Rewrite { is_awaited, cancelled: &NEVER, ..self.rewrite(&[], &view.runs) }.flush(layer)?;
         self.install(run, Origin::Flush)
     }

@@ -83,7 +83,7 @@ impl Engine {
             self.changed.notify_all();
         }
         if let Some(range) = writer.memtable.next_to_prefault(room) {
-            self.schedule.lock().to_prefault = Some(range);
+            self.schedule.lock().to_prefault.get_or_insert(range.clone()).end = range.end;
             self.changed.notify_all();
         }
         Ok(writer)

@@ -41,7 +41,10 @@ impl Engine {
     }
 
     pub(super) fn next_memtable(&self, writer: &Writer, room: Room, generations: u64) -> Result<Arc<Memtable>> {
-        let retired = self.schedule.lock().retired.take();
+        let mut schedule = self.schedule.lock();
+        schedule.to_prefault = None;
+        let retired = schedule.retired.take();
+        drop(schedule);
         Memtable::reusing(
             retired,
             self.options.write_buffer_size,
@@ -67,7 +70,7 @@ impl Engine {
         let frozen = Layer::applied(std::mem::replace(&mut writer.memtable, memtable));
         (writer.log, writer.has_asked_for_spare) = (schedule.spare.take(), false);
         schedule.logs.extend(writer.log.clone());
-        schedule.is_flush_requested = room.entries == 0;
+        schedule.was_frozen_early = room.entries == 0;
         let filter_checks = self.store.total(Count::ReadsSkipped) + self.store.total(Count::FilterMaybes);
         let is_read_much = filter_checks - schedule.filter_checks_at_freeze > frozen.memtable.key_count() as u64;
         schedule.pace = if is_read_much { Pace::ReadingAndWriting } else { Pace::MostlyWriting };

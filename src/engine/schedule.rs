@@ -50,8 +50,8 @@ pub(super) struct Schedule {
     /// Steps of bulk loads, which run in their callers' threads.
     pub(super) ingest_steps: usize,
     merging: Vec<Arc<Run>>,
-    /// Whether the last memtable was frozen on request, and not because it was full.
-    pub(super) is_flush_requested: bool,
+    /// Whether the last memtable was frozen before it was full, as a rule by a caller who now waits.
+    pub(super) was_frozen_early: bool,
     /// Callers of `wait_idle`.
     pub(super) settlers: usize,
     /// Callers of `compact` that wait for all runs to be free.

@@ -65,7 +65,7 @@ impl KeyIndex {
     fn add_group(&mut self, keys: &[&[u8]], first_rank: usize, checked_len: usize, forks_left: usize) -> Group {
         let prefix = keys.first().zip(keys.last()).map_or(&[][..], |(low, high)| &low[..common_prefix_len(low, high)]);
         let start = self.prefixes.len();
-        self.prefixes.extend_from_slice(&prefix[checked_len..]);
+        self.prefixes.extend_from_slice(prefix.get(checked_len..).unwrap_or_default());
         let mut group = Group {
             ranks: first_rank..first_rank + keys.len(),
             prefix_len: prefix.len(),

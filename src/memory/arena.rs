@@ -56,8 +56,7 @@ impl Arena {
 
     /// Takes the page faults in `range`, so that the thread that appends does not.
     pub(crate) fn prefault(&self, range: Range<usize>) {
-        let capacity = self.pages.raw_parts().1;
-        self.pages.prefault(range.start..range.end.min(capacity));
+        self.pages.prefault(range);
     }
 
     /// Forgets the contents and keeps the memory.
@@ -89,5 +88,30 @@ impl Appender<'_> {
         free[N..N + body.len()].copy_from_slice(body);
         self.arena.len.store(offset + N + body.len(), Ordering::Release);
         offset
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prefaulting_runs_ahead_of_appends_and_changes_nothing() {
+        let (chunk, count) = (vec![7; 100_000], 200);
+        let arena = Arena::new(count * chunk.len()).unwrap();
+        let mut covered = HUGE_PAGE_BYTES;
+        std::thread::scope(|scope| {
+            for _ in 0..count {
+                if let Some(range) = arena.next_to_prefault(chunk.len()) {
+                    assert!(range.start == covered && arena.bytes().len() >= HUGE_PAGE_BYTES / 4);
+                    covered = range.end;
+                    scope.spawn(|| arena.prefault(range));
+                }
+                arena.appender().push([], &chunk);
+                assert!((0..=4 * HUGE_PAGE_BYTES).contains(&(covered - arena.bytes().len())));
+            }
+        });
+        assert!(arena.bytes() == chunk.repeat(count));
+        assert_eq!(arena.cleared().next_to_prefault(count * chunk.len()), None);
     }
 }

@@ -5,12 +5,13 @@
 //!
 //! Safety argument: `start..start + len` lies inside the allocation that `owner` keeps alive and
 //! that never moves. Nothing reaches it except through `start`, and the slices handed out borrow
-//! `self`, so the usual rules for `Box<[u8]>` apply.
+//! `self`, so the usual rules for `Box<[u8]>` apply. Prefaulting passes only an address to the system,
+//! which reads and changes no byte.
 
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::AtomicU32;
 
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapRaw};
 
 use super::CACHE_LINE_BYTES;
 use crate::error::{Error, Result};
@@ -26,7 +27,7 @@ pub(crate) struct Pages {
 
 enum Owner {
     Heap { _bytes: Vec<u8> },
-    Map(MmapMut),
+    Map(MmapRaw),
 }
 
 // SAFETY: the buffer is owned exclusively, like a `Box<[u8]>`.
@@ -43,7 +44,8 @@ impl Pages {
             let start = base.wrapping_add(base.addr().wrapping_neg() % CACHE_LINE_BYTES);
             return Ok(Self { start, len, owner: Owner::Heap { _bytes: heap } });
         }
-        let mut map = MmapMut::map_anon(len.saturating_add(HUGE_PAGE_BYTES))
+        let map = MmapMut::map_anon(len.saturating_add(HUGE_PAGE_BYTES))
+            .map(MmapRaw::from)
             .map_err(|cause| Error::invalid(format!("cannot allocate {len} bytes: {cause}")))?;
         let padding = map.as_ptr().addr().wrapping_neg() % HUGE_PAGE_BYTES;
         // Only a hint. The last partial huge page stays on small pages, so nothing is wasted.
@@ -56,13 +58,10 @@ impl Pages {
     /// Has the system supply the memory behind `range` now, where it can. No byte changes.
     pub(super) fn prefault(&self, range: Range<usize>) {
         let Owner::Map(map) = &self.owner else { return };
+        let padding = self.start.addr() - map.as_ptr().addr();
         // A page at a time, as the call holds up every thread that maps or unmaps memory.
         for offset in range.step_by(HUGE_PAGE_BYTES) {
-            let at = self.start.addr() - map.as_ptr().addr() + offset;
-            #[cfg(target_os = "linux")]
-            let _ = map.advise_range(memmap2::Advice::PopulateWrite, at, HUGE_PAGE_BYTES.min(self.len - offset));
-            #[cfg(not(target_os = "linux"))]
-            let _ = at;
+            populate(map, padding + offset, HUGE_PAGE_BYTES.min(self.len.saturating_sub(offset)));
         }
     }
 
@@ -70,6 +69,14 @@ impl Pages {
         (self.start, self.len)
     }
 }
+
+#[cfg(target_os = "linux")]
+fn populate(map: &MmapRaw, offset: usize, len: usize) {
+    let _ = map.advise_range(memmap2::Advice::PopulateWrite, offset, len);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn populate(_: &MmapRaw, _: usize, _: usize) {}
 
 impl Deref for Pages {
     type Target = [u8];

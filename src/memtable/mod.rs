@@ -107,8 +107,11 @@ impl Memtable {
     ) -> Result<Arc<Self>> {
         let capacity = size.max(room.arena_bytes());
         let slot_count = (size / ARENA_BYTES_PER_SLOT).max(room.entries * 2).max(1);
-        let (arena, slots) = retired.and_then(Arc::into_inner).map(|old| (old.arena.cleared(), old.slots)).unzip();
-        let (arena, slots) = (arena.filter(|old| old.room() == capacity), slots.filter(|old| old.len() == slot_count));
+        let (arena, slots) = retired.and_then(Arc::into_inner).map_or((None, None), |old| {
+            // Clearing the slots is not worth it where few of their pages get used.
+            let keeps_slots = old.is_half_full() && old.slots.len() == slot_count;
+            (Some(old.arena.cleared()).filter(|arena| arena.room() == capacity), keeps_slots.then_some(old.slots))
+        });
         Ok(Arc::new(Self {
             generation,
             applied: MarkCell::default(),

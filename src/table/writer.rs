@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::filter::{Filter, TableFilter};
 use crate::keys::{Prefix, common_prefix_len};
 
-/// Writes are whole multiples of this, which lets the page cache keep the file in large pages.
+/// Writes start at multiples of this, which lets the page cache keep the file in large pages.
 const WRITE_BYTES: usize = 256 << 10;
 /// The device is handed this much at a time, so that it works while the rest is being made and the
 /// final sync has little left to do.

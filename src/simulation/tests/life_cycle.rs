@@ -4,8 +4,8 @@ use std::sync::RwLock;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use super::*;
-use crate::ErrorKind;
 use crate::simulation::machine::Crash;
+use crate::{Durability, ErrorKind};
 
 /// Holds up the first flush until a writer has stalled behind it, and calls `meanwhile` with the
 /// number of rows acknowledged. The flush then goes on as `release` decides. Returns how the writer ended.
@@ -131,4 +131,24 @@ fn a_panic_at_any_call_of_a_background_thread_hangs_nobody() {
             assert_stopped_but_whole(&machine, &db, rows, "panic");
         }
     });
+}
+
+#[test]
+fn a_flush_on_two_threads_fails_whole_if_either_does() {
+    for (action, failing) in [Action::Create, Action::Write, Action::Sync].into_iter().flat_map(|at| [(at, 0), (at, 1)])
+    {
+        must_finish(move || {
+            let machine = Machine::new();
+            let db = threaded(&machine).write_buffer_size(4 << 20).durability(Durability::Logged).open(DIR).unwrap();
+            put_rows(&db, 0..12_000);
+            let calls = AtomicU32::new(0);
+            machine.intercept(move |call| {
+                (call.is(action, ".sst") && calls.fetch_add(1, SeqCst) == failing).then_some(Fault::NoSpace)
+            });
+            assert!(db.flush().is_err() && db.stats().runs.is_empty());
+            assert_eq!(count_rows(&db), 12_000);
+            assert!(db.close().is_err() && files(&machine, ".sst").is_empty());
+            assert_eq!(count_rows(&open(&machine.after(Crash::LOSE_ALL))), 12_000);
+        });
+    }
 }

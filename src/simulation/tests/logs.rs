@@ -71,6 +71,10 @@ fn a_large_batch_is_whole_or_absent_whichever_write_fails() {
         let rows = if db.write(batch).is_ok() { 1000 } else { 10 };
         assert_eq!(rows == 10, failing < 2);
         assert_eq!([count_rows(&db), count_rows(&open(&machine.after(Crash::Kill)))], [rows; 2]);
+        for _ in 0..10 {
+            let after_cut = count_rows(&open(&machine.after(Crash::PowerCut { bytes: 0.999, names: 1.0 })));
+            assert!(after_cut <= 10 || after_cut == rows, "{after_cut}");
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Keyspace;
 use super::reads::Reads;
-use crate::encoding::{Entries, each_entry};
+use crate::encoding::{Entries, check_key, check_value, each_entry};
 use crate::engine::Attempts;
 use crate::error::Result;
 
@@ -69,11 +69,8 @@ impl Keyspace {
 
     fn swap_if(&self, key: &[u8], expected: Option<&[u8]>, new: Option<&[u8]>, ttl: Option<Duration>) -> Result<bool> {
         let (engine, space) = (&*self.handle.engine, &self.named.space);
-        let mut entries = Entries::default();
-        match new {
-            Some(value) => entries.put(space.prefix(), key, value, ttl.map(|ttl| self.handle.deadline_after(ttl)))?,
-            None => entries.delete(space.prefix(), key)?,
-        }
+        check_key(key)?;
+        new.map_or(Ok(()), check_value)?;
         engine.check_writable()?;
         let mut attempts = Attempts::new(engine);
         loop {
@@ -81,6 +78,14 @@ impl Keyspace {
             self.named.check()?;
             if Reads::at(&cut, &engine.store, space).get(key, expected.is_some())?.as_deref() != expected {
                 return attempts.settle(&cut).map(|()| false);
+            }
+            // Only now, so that the processor does it while it waits for the lookup's memory.
+            let mut entries = Entries::default();
+            match new {
+                Some(value) => {
+                    entries.put(space.prefix(), key, value, ttl.map(|ttl| self.handle.deadline_after(ttl)))?
+                }
+                None => entries.delete(space.prefix(), key)?,
             }
             if attempts.commit(
                 &cut,

@@ -75,20 +75,18 @@ impl<'a> Reads<'a> {
         wants_value: bool,
         convert: impl Fn(Option<Value>) -> T,
     ) -> Result<Vec<T>> {
-        let mut keys = keys.peekable();
         let mut results = Vec::with_capacity(keys.size_hint().0);
-        let (mut bytes, mut edges) = (Vec::with_capacity(GROUP_KEYS * 32), Vec::with_capacity(GROUP_KEYS + 1));
+        let (mut keys, mut group) = (keys.peekable(), Vec::with_capacity(GROUP_KEYS));
+        let mut buffers = [const { Vec::new() }; GROUP_KEYS];
         while keys.peek().is_some() {
-            bytes.clear();
-            edges.clear();
-            edges.push(0);
-            for key in keys.by_ref().take(GROUP_KEYS) {
-                check_key(key.as_ref())?;
-                self.space.append_key(key.as_ref(), &mut bytes);
-                edges.push(bytes.len());
-            }
-            let group: Vec<_> = edges.windows(2).map(|edge| self.store.seed.hash(&bytes[edge[0]..edge[1]])).collect();
-            self.get_stored(&group, wants_value, &mut |value| results.push(convert(value)))?;
+            group.clear();
+            group.extend(keys.by_ref().take(GROUP_KEYS));
+            group.iter().try_for_each(|key| check_key(key.as_ref()))?;
+            let hashed = group
+                .iter()
+                .zip(&mut buffers)
+                .map(|(key, buffer)| self.space.hashed(self.store.seed, key.as_ref(), buffer));
+            self.get_stored(&hashed.collect::<Vec<_>>(), wants_value, &mut |value| results.push(convert(value)))?;
         }
         Ok(results)
     }

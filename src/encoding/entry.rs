@@ -124,6 +124,11 @@ pub(crate) fn check_key(key: &[u8]) -> Result<()> {
 }
 
 #[inline]
+pub(crate) fn check_value(value: &[u8]) -> Result<()> {
+    check_size("value", value.len(), MAX_VALUE_BYTES)
+}
+
+#[inline]
 fn check_size(what: &str, bytes: usize, limit: usize) -> Result<()> {
     if bytes > limit { Err(over_limit(what, bytes, limit)) } else { Ok(()) }
 }
@@ -159,7 +164,7 @@ impl Entries {
     #[inline]
     pub(crate) fn put(&mut self, space: &[u8], key: &[u8], value: &[u8], deadline_ms: Option<u64>) -> Result<()> {
         check_key(key)?;
-        check_size("value", value.len(), MAX_VALUE_BYTES)?;
+        check_value(value)?;
         match deadline_ms {
             None => self.push(Kind::Put, [space, key], [&[], value]),
             Some(deadline) => self.push(Kind::Expiring, [space, key], [&deadline.to_le_bytes(), value]),

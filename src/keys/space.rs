@@ -63,13 +63,6 @@ impl Space {
         &self.prefix
     }
 
-    /// Appends the stored form of `key`.
-    #[inline(always)]
-    pub(crate) fn append_key(&self, key: &[u8], out: &mut Vec<u8>) {
-        self.prefix().iter().for_each(|&byte| out.push(byte));
-        out.extend_from_slice(key);
-    }
-
     /// Adds to `entries` the deletion of the user's keys in `bounds`, unless there are none.
     pub(crate) fn delete_range<K: AsRef<[u8]>>(
         &self,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Cut, Merge, Run};
-use crate::encoding::{Entry, Value};
+use crate::encoding::{Entry, Kind, Value};
 use crate::error::Result;
 use crate::keys::{Direction, KeyRange, successor};
 use crate::table::{Count, Purpose, TableStore};
@@ -56,7 +56,9 @@ impl LiveCursor {
 
     #[inline(always)]
     fn is_at_dead(&self) -> bool {
-        self.merge.is_at_hidden || self.merge.entry().is_some_and(|entry| !entry.is_live(|| self.now_ms))
+        self.merge.is_at_hidden
+            || (self.merge.kind() != Some(Kind::Put)
+                && self.merge.entry().is_some_and(|entry| !entry.is_live(|| self.now_ms)))
     }
 
     #[inline(never)]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Run;
 use super::source::Source;
-use crate::encoding::Entry;
+use crate::encoding::{Entry, Kind};
 use crate::error::Result;
 use crate::keys::{Deletions, Direction, KeyRange, SplitKey, head};
 use crate::memtable::{Mark, Memtable};
@@ -83,6 +83,12 @@ impl Merge {
     #[inline(always)]
     pub(crate) fn entry(&self) -> Option<Entry<'_>> {
         self.queue.last().map(|&source| self.sources[source].entry())
+    }
+
+    /// The kind of the current entry, for less work than the entry.
+    #[inline(always)]
+    pub(super) fn kind(&self) -> Option<Kind> {
+        self.queue.last().map(|&source| self.sources[source].kind())
     }
 
     /// The block that holds the current entry, if that was just read from a file.

@@ -5,18 +5,20 @@
 
 use std::cell::Cell;
 
+/// A miss takes one point, so the score climbs once over a quarter of lookups are hits.
+const POINTS_PER_HIT: u8 = 3;
+const MAX_SCORE: u8 = 24;
+
 thread_local! {
-    /// A bit for each of the last eight lookups.
-    static RECENT: Cell<u8> = const { Cell::new(0) };
+    static SCORE: Cell<u8> = const { Cell::new(0) };
 }
 
 #[inline(always)]
 pub(super) fn note(is_hit: bool) {
-    RECENT.set(RECENT.get() << 1 | u8::from(is_hit));
+    SCORE.set(if is_hit { MAX_SCORE.min(SCORE.get() + POINTS_PER_HIT) } else { SCORE.get().saturating_sub(1) });
 }
 
-/// Two or more, which false positives alone seldom make.
 #[inline(always)]
 pub(super) fn are_many() -> bool {
-    RECENT.get() & RECENT.get().wrapping_sub(1) != 0
+    SCORE.get() >= MAX_SCORE / 2
 }

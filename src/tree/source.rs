@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Run;
-use crate::encoding::{Entry, Layout};
+use crate::encoding::{Entry, Kind, Layout};
 use crate::error::Result;
 use crate::keys::{Direction, head};
 use crate::memtable::ChunkCursor;
@@ -59,6 +59,11 @@ impl Source {
     #[inline(always)]
     pub(super) fn entry(&self) -> Entry<'_> {
         self.layout.entry(self.buffer())
+    }
+
+    #[inline(always)]
+    pub(super) fn kind(&self) -> Kind {
+        self.layout.kind
     }
 
     pub(super) fn packed_block(&self) -> Option<Packed<'_>> {

@@ -30,6 +30,9 @@ const B_TREE_BATCH_ROWS: u64 = 5_000_000;
 /// A workload that writes is cut short after this many times the length of a round.
 const WRITE_ROUNDS: u32 = 50;
 const MAX_FULL_SCANS: u8 = 3;
+/// More data than this outgrows the tuned cache, and the engines would push each other's files out of the page
+/// cache. So they are read one engine after another.
+const LARGE_BYTES: u64 = 1 << 30;
 /// A load this short is swayed by what the machine did just before, so the engines take turns at it.
 const MAX_SHORT_LOAD_ROWS: u64 = 200_000;
 const SHORT_LOAD_ROUNDS: u8 = 5;
@@ -176,13 +179,14 @@ impl<'a> Bench<'a> {
         Ok(store)
     }
 
-    /// For the engines whose reads depend on it.
-    fn refresh_page_cache(&self) -> Result<()> {
-        let reads_files = |engine: &&Engine| self.settings.class == Class::Small || !engine.is_lsm();
-        self.engines
-            .iter()
-            .filter(reads_files)
-            .try_for_each(|&engine| system::read_into_page_cache(&self.folder(engine)))
+    /// For those of `engines` whose reads depend on it.
+    fn refresh_page_cache(&self, engines: &[Engine]) -> Result<()> {
+        let reads_files = |engine: &&Engine| self.settings.class == Class::Small || self.is_large() || !engine.is_lsm();
+        engines.iter().filter(reads_files).try_for_each(|&engine| system::read_into_page_cache(&self.folder(engine)))
+    }
+
+    fn is_large(&self) -> bool {
+        self.data.rows * self.data.value_len as u64 > LARGE_BYTES
     }
 
     /// Records each engine's median of `round`. Engines take turns, so that the machine's drift reaches all alike.
@@ -217,14 +221,19 @@ impl<'a> Bench<'a> {
         if reads.is_empty() && !full_scan {
             return Ok(());
         }
+        let together = if self.is_large() { 1 } else { self.engines.len().max(1) };
+        self.engines.clone().chunks(together).try_for_each(|engines| self.read_in_turns(engines, &reads, full_scan))
+    }
+
+    fn read_in_turns(&mut self, engines: &[Engine], reads: &[(&Workload, u64)], full_scan: bool) -> Result<()> {
         let mut stores = Vec::new();
-        for engine in self.engines.clone() {
+        for &engine in engines {
             let folder = self.loaded(engine)?;
             stores.push((engine, self.open_warm(engine, &folder)?));
         }
         let length = self.options.round();
-        for (index, (workload, threads)) in (0..).zip(reads) {
-            self.refresh_page_cache()?;
+        for (index, &(workload, threads)) in (0..).zip(reads) {
+            self.refresh_page_cache(engines)?;
             self.take_turns(workload.row, self.rounds, &stores, |store, data, round| {
                 let seed = index << 8 | u64::from(round);
                 Ok(timing::read_round(store, data, workload.mix, threads, seed, length)?
@@ -233,7 +242,7 @@ impl<'a> Bench<'a> {
         }
         if full_scan {
             let expected = Model::new(&self.data).full_scan();
-            self.refresh_page_cache()?;
+            self.refresh_page_cache(engines)?;
             self.take_turns(SCAN, self.rounds.min(MAX_FULL_SCANS), &stores, |store, data, _| {
                 let (nanos, rows) = timed(|| store.session().scan(Span::All, usize::MAX))?;
                 ensure!(rows == expected, "wrong rows");

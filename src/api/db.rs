@@ -146,6 +146,12 @@ impl Db {
         self.engine().close()
     }
 
+    /// Closes the database and deletes its files, for every clone. The folder stays, with anything
+    /// else that is in it. No other process can open the database in between.
+    pub fn destroy(&self) -> Result<()> {
+        self.engine().destroy()
+    }
+
     #[cfg(test)]
     pub(crate) fn step(&self) -> Result<bool> {
         self.engine().step()

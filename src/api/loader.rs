@@ -9,6 +9,7 @@ use super::handle::milliseconds;
 use crate::encoding::Entries;
 use crate::engine::Ingest;
 use crate::error::{Error, Result};
+use crate::keys::KeyRange;
 
 /// Rows reach the sort buffer in batches of this size, so that its cache misses overlap.
 const BATCH_BYTES: usize = 2 << 10;
@@ -22,6 +23,8 @@ pub struct Loader {
     ingest: Ingest,
     batch: Entries,
     targets: Targets,
+    /// The keyspaces whose present rows the commit removes.
+    cleared: Vec<KeyRange>,
     /// Rows of the catalog, which are not the user's to count.
     new_keyspaces: u64,
     /// Once rows have been lost to an error, the load can no longer be whole.
@@ -36,7 +39,15 @@ impl Loader {
         let mut targets = Targets::default();
         targets.add(&keyspace.named);
         let ingest = Ingest::new(keyspace.handle.engine.clone())?;
-        Ok(Self { ingest, batch: Entries::default(), targets, new_keyspaces: 0, failure: None, current: keyspace })
+        Ok(Self {
+            ingest,
+            batch: Entries::default(),
+            targets,
+            cleared: Vec::new(),
+            new_keyspaces: 0,
+            failure: None,
+            current: keyspace,
+        })
     }
 
     /// Sends the following rows to the keyspace called `name`. A new one is created by the commit.
@@ -49,6 +60,12 @@ impl Loader {
         }
         self.current.named = named;
         Ok(())
+    }
+
+    /// Has the commit also remove every row that the selected keyspace holds by then, so that the
+    /// load replaces its content in one step. The load's own rows all stay.
+    pub fn clear(&mut self) {
+        self.cleared.push(self.current.named.space.starting_with(&[]));
     }
 
     /// Adds a row. One that is past a limit is refused, and the load can go on without it.
@@ -64,7 +81,7 @@ impl Loader {
     /// Makes all rows durable and visible at once. Returns the number of distinct keys.
     pub fn commit(mut self) -> Result<u64> {
         self.hand_over()?;
-        let key_count = self.ingest.commit(|| self.targets.iter().try_for_each(Named::check))?;
+        let key_count = self.ingest.commit(&self.cleared, || self.targets.iter().try_for_each(Named::check))?;
         self.targets.iter().for_each(Named::note_saved);
         Ok(key_count - self.new_keyspaces)
     }

@@ -11,6 +11,20 @@ use crate::memtable::Room;
 const FLUSH_AT_CLOSE_BYTES: usize = 1 << 20;
 
 impl Engine {
+    pub(crate) fn destroy(&self) -> Result<()> {
+        self.check_open()?;
+        if self.options.read_only {
+            return self.check_writable();
+        }
+        let lock = self.held.lock().as_mut().and_then(|held| held._lock.take());
+        // What could not be saved is about to be deleted anyway.
+        let _ = self.close();
+        let folder = &self.store.folder;
+        let removed = folder.files()?.into_iter().rev().try_for_each(|name| folder.remove(name));
+        drop(lock);
+        removed
+    }
+
     pub(crate) fn close(&self) -> Result<()> {
         let mut held = self.held.lock();
         let Some(Held { threads, _lock }) = held.take() else { return Ok(()) };

@@ -9,7 +9,9 @@ use super::install::Origin;
 use crate::compaction::{Rewrite, SortedBuffer, Spills};
 use crate::encoding::Entries;
 use crate::error::Result;
+use crate::keys::{Deletions, KeyRange};
 use crate::memtable::{Memtable, Room};
+use crate::tree::Run;
 
 /// A load in progress. Dropping it discards its tables.
 pub(crate) struct Ingest {
@@ -70,7 +72,7 @@ impl Ingest {
 
     /// Makes all rows visible at once, unless `check`, which runs while nobody else can write,
     /// objects. Returns the number of distinct keys.
-    pub(crate) fn commit(&mut self, check: impl FnOnce() -> Result<()>) -> Result<u64> {
+    pub(crate) fn commit(&mut self, cleared: &[KeyRange], check: impl FnOnce() -> Result<()>) -> Result<u64> {
         let last = self.buffer.take().map(SortedBuffer::new).transpose()?.flatten();
         let mut spills = self.take_spills()?;
         self.retired = None;
@@ -79,7 +81,10 @@ impl Ingest {
             last.map_or(Ok(()), |last| spills.add(rewrite, last, true))?;
             spills.into_run(rewrite)
         })?;
-        let Some(run) = run else { return check().map(|()| 0) };
+        let run = Run::new(run.map_or(Vec::new(), |run| run.tables.clone()), Deletions::union(cleared));
+        if run.is_empty() {
+            return check().map(|()| 0);
+        }
         // The load is newer than all writes so far, so those must be in runs first. Most are
         // flushed before the other writers are held back.
         engine.flush()?;

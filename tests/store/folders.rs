@@ -81,3 +81,13 @@ fn a_relative_path_keeps_its_meaning_when_the_working_folder_changes() {
     child::Child::start(dir.path()).assert_passes();
     assert_holds(&small().open(dir.path().join("db")).unwrap(), &numbered(0..2000));
 }
+
+#[test]
+fn destroy_removes_the_database_and_nothing_else() {
+    let (dir, db) = fresh(small());
+    put_numbered(&db, 0..2000);
+    fs::write(dir.path().join("2024.csv"), "mine").unwrap();
+    db.destroy().unwrap();
+    assert_eq!(Vec::from_iter(files(dir.path()).into_keys()), ["2024.csv"]);
+    assert_refused(db.put("k", ""), ErrorKind::Closed);
+}

@@ -84,3 +84,25 @@ fn the_input_may_read_and_write_the_same_database() {
     assert_holds(&copy, &numbered(0..3000));
     assert_eq!(db.iter().count(), 0);
 }
+
+#[test]
+fn a_load_that_clears_replaces_one_keyspace_in_one_step() {
+    for new_rows in [0..0, 4000..6000] {
+        let (dir, db) = fresh(small());
+        let list = db.keyspace("list").unwrap();
+        list.ingest(numbered(0..5000)).unwrap();
+        db.put("elsewhere", "").unwrap();
+
+        let mut loader = db.loader().unwrap();
+        loader.select("list").unwrap();
+        loader.clear();
+        numbered(new_rows.clone()).into_iter().for_each(|(key, value)| loader.put(key, value).unwrap());
+        list.put("written meanwhile", "").unwrap();
+        assert_eq!(list.iter().count(), 5001);
+        loader.commit().unwrap();
+
+        let db = reopen(db, &dir, small());
+        assert_holds(&db.keyspace("list").unwrap(), &numbered(new_rows));
+        assert_eq!(words(db.iter()), "elsewhere");
+    }
+}

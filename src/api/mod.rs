@@ -5,6 +5,7 @@ mod catalog;
 mod conditional;
 mod db;
 mod explain;
+mod export;
 mod handle;
 mod keyspace;
 mod loader;

@@ -169,12 +169,6 @@ macro_rules! read_methods {
         pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> $crate::Scan {
             self.scan(|space| space.starting_with(prefix.as_ref()), true)
         }
-
-        /// A filter of the live keys with false-positive rate `rate`, to use apart from the store.
-        /// It scans twice: to count, and to insert.
-        pub fn export_filter(&self, rate: f64) -> $crate::Result<$crate::filter::BloomFilter> {
-            self.iter().into_filter(rate)
-        }
     };
 }
 pub(super) use read_methods;

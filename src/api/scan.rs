@@ -8,7 +8,6 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use super::handle::Handle;
 use crate::encoding::{Entry, Value};
 use crate::error::{Error, Result};
-use crate::filter::BloomFilter;
 use crate::keys::{Direction, KeyRange, Space};
 use crate::tree::{Cut, LiveCursor};
 
@@ -114,21 +113,6 @@ impl Scan {
             LiveCursor::open(&self.handle.engine.store, &self.cut, self.range.clone(), prefix, direction, self.now_ms)?;
         self.cursors[direction as usize] = Some(cursor);
         Ok(())
-    }
-
-    pub(super) fn into_filter(mut self, rate: f64) -> Result<BloomFilter> {
-        // A senseless rate is refused before the first pass.
-        BloomFilter::with_rate(1, rate)?;
-        let mut count = 0;
-        while self.next_ref()?.is_some() {
-            count += 1;
-        }
-        let mut filter = BloomFilter::with_rate(count.max(1), rate)?;
-        (self.cursors, self.is_finished) = ([None, None], false);
-        while let Some((key, _)) = self.next_ref()? {
-            filter.insert(key);
-        }
-        Ok(filter)
     }
 }
 

@@ -81,3 +81,19 @@ fn an_exported_filter_holds_the_live_keys_of_its_keyspace() {
     assert!((0..10_000).all(|number| filter.contains(key(number))));
     assert!((10_000..30_000).filter(|&number| filter.contains(key(number))).count() < 300);
 }
+
+#[test]
+fn a_filter_exported_with_room_keeps_its_rate_when_additions_are_joined() {
+    let (_dir, db) = fresh(small());
+    db.ingest(numbered(0..5_000)).unwrap();
+    let today = db.keyspace("today").unwrap();
+    today.ingest(numbered(5_000..20_000)).unwrap();
+
+    let mut filter = db.export_filter_with_capacity(20_000, 0.01).unwrap();
+    filter.union(&today.export_filter_with_capacity(20_000, 0.01).unwrap()).unwrap();
+    assert!((0..20_000).all(|number| filter.contains(key(number))));
+    assert!((20_000..40_000).filter(|&number| filter.contains(key(number))).count() < 300);
+
+    let error = db.snapshot().export_filter_with_capacity(4_999, 0.01).unwrap_err();
+    assert_eq!(error.to_string(), "the keyspace has 5000 keys, more than the capacity of 4999");
+}

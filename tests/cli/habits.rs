@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Sandbox, numbered};
+use crate::support::{Ran, Sandbox, finish, numbered};
 
 const READERS: [&str; 8] =
     ["get db a", "scan db", "dump db", "check db", "stats db", "explain db a", "verify db", "checkpoint db copy"];
@@ -92,4 +92,30 @@ fn sizes_take_units() {
     sandbox.run("get db a --cache-size lots").fails("expected a size");
     sandbox.run("load new --write-buffer-size 1").exits(2);
     assert!(!sandbox.path("new").exists());
+}
+
+#[cfg(unix)]
+#[test]
+fn an_output_that_is_not_open_for_writing_is_an_error() {
+    let sandbox = Sandbox::new();
+    sandbox.write("keys", "a\n");
+    sandbox.run("load db keys").ok();
+    let printers = ["get db a", "scan db", "dump db", "check db keys", "dedup seen keys", "stats db", "verify db"];
+    for command in printers.iter().chain(&["size --keys 1 --rate 1%", "completions bash", "--help", "--version"]) {
+        let read_only = fs::File::open(sandbox.path("keys")).unwrap();
+        finish(sandbox.command(command).stdout(read_only), "").fails("cannot write the output");
+    }
+    sandbox.run("dedup seen keys").prints("a\n");
+}
+
+#[cfg(unix)]
+#[test]
+fn an_input_that_is_not_open_for_reading_is_an_error() {
+    let sandbox = Sandbox::new();
+    sandbox.run("put db a 1").ok();
+    for command in ["load db", "check db", "dedup db"] {
+        let write_only = fs::File::create(sandbox.path("input")).unwrap();
+        let output = sandbox.command(command).stdin(write_only).output().unwrap();
+        Ran::from(output).fails("cannot read");
+    }
 }

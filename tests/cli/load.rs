@@ -76,7 +76,6 @@ fn options_that_the_format_would_ignore_are_refused() {
     sandbox.feed("load db --key id", "id\n1\n").fails("--format csv");
     sandbox.feed("load db --delimiter ;", "id\n1\n").fails("--format csv");
     sandbox.run("load db book.xlsx").fails("save the sheet as CSV");
-    sandbox.run("load db keys.csv.gz").fails("compressed");
     sandbox.run("load db .").fails("is a folder");
 }
 

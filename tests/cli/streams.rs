@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 
-use crate::support::{Sandbox, numbered};
+use crate::support::{Sandbox, numbered, utf16};
 
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split_inclusive(|&byte| byte == b'\n')
@@ -71,9 +71,7 @@ fn lines_are_printed_as_they_came() {
 #[test]
 fn lines_before_a_bad_one_are_answered() {
     let sandbox = Sandbox::new();
-    let input = format!("a\n{}\nb\n", "x".repeat(65_536));
-    assert_eq!(sandbox.feed("dedup db", &input).fails("line 2: the key has 65536 bytes").stdout, b"a\n");
-    sandbox.feed("check db --absent", &input).prints(&input[2..]);
+    assert_eq!(sandbox.feed("dedup db --hex", "61\nzz\n62\n").fails("line 2").stdout, b"61\n");
     assert_eq!(sandbox.feed("check db --hex", "61\nzz\n").fails("line 2").stdout, b"61\n");
 }
 
@@ -159,4 +157,46 @@ fn dedup_forgets_after_the_ttl() {
         sandbox.run("dedup db input --keyspace k --no-sync").prints("");
         sandbox.run("scan db").prints("");
     }
+}
+
+#[test]
+fn mark_answers_every_line_as_it_arrives() {
+    let sandbox = Sandbox::new();
+    sandbox.run("put db a 1").ok();
+    let mut conversation = sandbox.converse("check db --mark --comment #");
+    assert_eq!(conversation.ask("b\n"), "absent\tb");
+    assert_eq!(conversation.ask("a\n"), "stored\ta");
+    assert_eq!(conversation.ask("\n"), "skipped\t");
+    assert_eq!(conversation.ask("# a\n"), "skipped\t# a");
+    conversation.end();
+    sandbox.feed("check db --mark", "b\r\na\n\na").prints("absent\tb\r\nstored\ta\nskipped\t\nstored\ta\n");
+}
+
+#[test]
+fn lines_may_end_with_nul() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("dedup db -z", "a\nb\0c\r\0a\nb\0c").prints("a\nb\0c\r\0c\0");
+    sandbox.feed("check db --null", "a\0a\nb\0").prints("a\nb\0");
+    sandbox.feed("check db --null --mark", "a\0c\0").prints("absent\ta\0stored\tc\0");
+    sandbox.feed("load loaded --null", "a\nb\0c\r\0c\0").ok();
+    assert_eq!(sandbox.rows("loaded"), sandbox.rows("db"));
+}
+
+#[test]
+fn comments_are_no_part_of_a_key() {
+    let sandbox = Sandbox::new();
+    let list = "// Title\na // why\n  // indented\nhttp://b\na\n";
+    sandbox.feed("dedup db --comment //", list).prints("a // why\nhttp://b\n");
+    sandbox.run("scan db --keys-only").prints("a\nhttp://b\n");
+    sandbox.feed("check db --comment // --absent", list).prints("").says("3 stored");
+}
+
+#[test]
+fn text_that_is_invalid_in_its_encoding_is_an_error() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.feed("dedup db --encoding shift_jis", b"a\n\x81\n\x82\n").fails("not valid Shift_JIS");
+    assert_eq!(ran.says("line 2").stdout, b"a\n");
+    let whole = utf16("\u{feff}a\n\u{fffd}", u16::to_le_bytes);
+    sandbox.feed("load cut", &whole[..whole.len() - 1]).fails("not valid UTF-16LE");
+    sandbox.feed("dedup db", whole).prints("\u{fffd}\n");
 }

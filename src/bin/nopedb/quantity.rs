@@ -1,6 +1,6 @@
 //! Sizes, counts, rates and durations, as typed and as shown.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
@@ -30,7 +30,12 @@ pub fn parse_rate(text: &str) -> Result<f64> {
 pub fn parse_lifetime(text: &str) -> Result<Duration> {
     let lifetime = humantime::parse_duration(text)?;
     ensure!(!lifetime.is_zero(), "expected a time above zero, such as 90s, 12h or 30days");
+    expiry_after(lifetime)?;
     Ok(lifetime)
+}
+
+pub fn expiry_after(lifetime: Duration) -> Result<SystemTime> {
+    SystemTime::now().checked_add(lifetime).context("the time is too long")
 }
 
 pub fn size(bytes: u64) -> String {

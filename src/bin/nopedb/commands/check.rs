@@ -13,7 +13,8 @@ use crate::quantity::{counted, percent};
 #[derive(Args)]
 #[command(after_help = "Examples:
   nopedb check blocked addresses.txt
-  cut -f1 orders.tsv | nopedb check customers --absent")]
+  cut -f1 orders.tsv | nopedb check customers --absent
+  coproc nopedb check blocked --mark")]
 pub struct Check {
     #[command(flatten)]
     database: Database,
@@ -22,6 +23,9 @@ pub struct Check {
     /// Print the lines that are not stored keys instead
     #[arg(long, short = 'v')]
     absent: bool,
+    /// Print every line, after "stored", "absent" or "skipped" and a tab
+    #[arg(long, conflicts_with = "absent")]
+    mark: bool,
     #[command(flatten)]
     keys: KeyOptions,
 }
@@ -31,13 +35,18 @@ impl Check {
         let source = self.input.open()?;
         let db = self.database.read()?;
         let keyspace = self.keys.existing_keyspace(&db)?;
-        let mut output = Output::new();
+        let mut output = Output::new()?;
         let progress = if output.is_terminal() { Progress::hidden() } else { source.progress("checking") };
         let (mut asked, mut found) = (0, 0);
-        for keys in key_batches(source.start(&progress)?, self.keys.hex, Purpose::Check)? {
+        let input = source.start(&progress).with_context(|| self.input.name())?;
+        for keys in key_batches(input, self.keys.hex, Purpose::Check)? {
             let keys = keys.with_context(|| self.input.name())?;
             let stored = keys.look_up(&keyspace)?;
-            keys.print((0..keys.len()).filter(|&index| stored[index] != self.absent), &mut output)?;
+            if self.mark {
+                keys.print_marked(&stored, &mut output)?;
+            } else {
+                keys.print((0..keys.len()).filter(|&index| stored[index] != self.absent), &mut output)?;
+            }
             output.flush()?;
             asked += keys.len() as u64;
             found += stored.iter().filter(|&&stored| stored).count() as u64;

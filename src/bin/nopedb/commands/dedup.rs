@@ -3,16 +3,17 @@
 //! Each batch is looked up, printed, delivered and only then remembered. A stop between any two steps repeats lines
 //! next time and loses none. Nobody else can store a key in between, since the database is locked.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use nopedb::{Batch, Db, Durability, Keyspace};
 
-use crate::database::{KeyOptions, WritableDatabase};
+use crate::database::{KeyOptions, LONGEST_KEY, WritableDatabase};
 use crate::input::{InputOptions, Keys, Purpose, key_batches};
+use crate::long_keys;
 use crate::output::{Output, Progress};
-use crate::quantity::parse_lifetime;
+use crate::quantity::{expiry_after, parse_lifetime};
 
 /// From this many new keys on, writing a table directly beats going through the log and the memtable.
 const KEYS_WORTH_A_TABLE: usize = 100_000;
@@ -39,13 +40,13 @@ pub struct Dedup {
 
 impl Dedup {
     pub fn run(self) -> Result<()> {
-        self.expiry()?;
         let source = self.input.open()?;
         let db = self.database.open_or_create(if self.no_sync { Durability::Logged } else { Durability::Synced })?;
         let keyspace = db.keyspace(self.keys.keyspace_name())?;
-        let mut output = Output::new();
+        let mut output = Output::new()?;
         let progress = if output.is_terminal() { Progress::hidden() } else { source.progress("reading") };
-        for keys in key_batches(source.start(&progress)?, self.keys.hex, Purpose::Dedup)? {
+        let input = source.start(&progress).with_context(|| self.input.name())?;
+        for keys in key_batches(input, self.keys.hex, Purpose::Dedup)? {
             let keys = keys.with_context(|| self.input.name())?;
             let seen = keys.look_up(&keyspace)?;
             let new: Vec<usize> = (0..keys.len()).filter(|&index| !seen[index]).collect();
@@ -58,17 +59,17 @@ impl Dedup {
         Ok(db.close()?)
     }
 
-    fn expiry(&self) -> Result<Option<SystemTime>> {
-        self.ttl.map(|ttl| SystemTime::now().checked_add(ttl).context("--ttl is too long")).transpose()
-    }
-
     fn remember(&self, db: &Db, keyspace: &Keyspace, keys: &Keys, new: &[usize]) -> Result<()> {
-        let new = new.iter().map(|&index| keys.get(index));
+        let new_keys = new.iter().map(|&index| keys.get(index));
+        for line in new_keys.clone().filter(|key| key.len() > LONGEST_KEY) {
+            long_keys::insert(keyspace, line, self.ttl)?;
+        }
+        let short_keys = new_keys.filter(|key| key.len() <= LONGEST_KEY);
         if new.len() >= KEYS_WORTH_A_TABLE {
-            let expiry = self.expiry()?;
+            let expiry = self.ttl.map(expiry_after).transpose()?;
             let mut loader = db.loader()?;
             loader.select(keyspace.name())?;
-            for key in new {
+            for key in short_keys {
                 match expiry {
                     Some(at) => loader.put_expiring(key, b"", at)?,
                     None => loader.put(key, b"")?,
@@ -78,7 +79,7 @@ impl Dedup {
             return Ok(());
         }
         let mut batch = Batch::new();
-        for key in new {
+        for key in short_keys {
             match self.ttl {
                 Some(ttl) => batch.put_with_ttl_in(keyspace, key, b"", ttl),
                 None => batch.put_in(keyspace, key, b""),

@@ -34,7 +34,7 @@ impl Dump {
     pub fn run(self) -> Result<()> {
         let db = self.database.read()?;
         let names = self.keyspace_names(&db)?;
-        let mut output = Output::new();
+        let mut output = Output::new()?;
         let about = db.stats().runs.iter().map(|run| run.keys).sum();
         let progress = if output.is_terminal() { Progress::hidden() } else { Progress::rows("dumping", about) };
         if self.format == Format::Jsonl {

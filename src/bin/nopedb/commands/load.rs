@@ -71,16 +71,14 @@ impl Load {
 
     /// The format that the arguments ask for, if any.
     fn format(&self) -> Result<Option<Format>> {
-        let extension = self.input.path().and_then(Path::extension).unwrap_or_default();
         let name = self.input.name();
-        let format = match extension.to_string_lossy().trim().to_lowercase().as_str() {
+        let format = match self.input.extension().as_str() {
             _ if self.format.is_some() => self.format,
             "csv" => Some(Format::Csv),
             "tsv" | "tab" => Some(Format::Tsv),
             "jsonl" | "ndjson" | "json" => Some(Format::Jsonl),
             "ldb" => Some(Format::Ldb),
             "xlsx" | "xls" | "ods" | "numbers" => bail!("{name} is a workbook; save the sheet as CSV and load that"),
-            "gz" | "bz2" | "xz" | "zst" | "zip" => bail!("{name} is compressed; unpack it into a pipe or a file"),
             _ => None,
         };
         let is_table = matches!(format, Some(Format::Csv | Format::Tsv));

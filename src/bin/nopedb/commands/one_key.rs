@@ -82,7 +82,7 @@ impl Get {
             say(format_args!("not found: {}", excerpt(self.key.key.as_encoded_bytes())));
             return Ok(Outcome::NotFound);
         };
-        let mut output = Output::new();
+        let mut output = Output::new()?;
         if self.key.options.hex { output.hex(&value) } else { output.text(&value) }?;
         if !self.no_newline {
             output.trusted(b"\n")?;

@@ -45,7 +45,7 @@ impl Scan {
     pub fn run(self) -> Result<()> {
         let mut rows = self.rows(&self.keys.existing_keyspace(&self.database.read()?)?)?;
         let print = if self.keys.hex { Output::hex } else { Output::cell };
-        let mut output = Output::new();
+        let mut output = Output::new()?;
         for _ in 0..self.limit.unwrap_or(u64::MAX) {
             let Some((key, value)) = if self.reverse { rows.next_back_ref() } else { rows.next_ref() }? else { break };
             print(&mut output, key)?;

@@ -32,7 +32,7 @@ impl Stats {
         if !self.json {
             return Output::report(describe(&stats, &keyspaces));
         }
-        let mut output = Output::new();
+        let mut output = Output::new()?;
         output.json(&as_json(&stats, &keyspaces))?;
         output.flush()
     }

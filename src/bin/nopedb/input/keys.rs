@@ -1,71 +1,17 @@
-//! Lines as keys, one by one for `load` and in sorted batches for `check` and `dedup`.
+//! Lines as keys, in sorted batches.
 
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nopedb::Keyspace;
 
 use super::lines::Lines;
 use super::packed::Packed;
-use super::{Input, Limits, LineReader, sort};
-use crate::database::{LONGEST_KEY, check_key_length};
-use crate::hex;
-use crate::output::{Output, excerpt, say};
-
-/// Reads a list of keys, one a line.
-pub struct KeyList {
-    hex: bool,
-    skip_blanks: bool,
-    /// Whether the next odd-looking key gets a note. Only the first does.
-    watchful: bool,
-    decoded: Vec<u8>,
-}
-
-impl KeyList {
-    /// Far above any key, so that `check` can still call a long line absent.
-    pub const LONGEST_LINE: usize = 64 << 20;
-
-    pub fn new(input: &Input, hex: bool) -> Self {
-        input.mention_utf16();
-        Self { hex, skip_blanks: !input.raw, watchful: !input.raw, decoded: Vec::new() }
-    }
-
-    /// The key that a line names. A blank line names none.
-    pub fn key<'a>(&'a mut self, number: u64, line: &'a [u8]) -> Result<Option<&'a [u8]>> {
-        if self.skip_blanks && line.iter().all(|&byte| byte == b' ' || byte == b'\t') {
-            return Ok(None);
-        }
-        if self.hex {
-            return hex::decode(line, &mut self.decoded).map(Some);
-        }
-        if self.watchful
-            && let Some(oddity) = oddity(line)
-        {
-            say(format_args!("note: line {number}, {}, is taken as it is, but {oddity}", excerpt(line)));
-            self.watchful = false;
-        }
-        Ok(Some(line))
-    }
-}
-
-/// Why a key may not match the one that its author has in mind.
-fn oddity(line: &[u8]) -> Option<&'static str> {
-    let plain = line.iter().fold(true, |plain, byte| plain & (b' '..=b'~').contains(byte));
-    if line.starts_with(b" ") || line.ends_with(b" ") {
-        Some("it starts or ends with a space")
-    } else if plain {
-        None
-    } else if line.contains(&0) {
-        Some("it holds a NUL byte; if the file is UTF-16, give --encoding utf-16le")
-    } else if line.contains(&b'\r') {
-        Some("it holds a carriage return; only LF and CRLF end a line")
-    } else if str::from_utf8(line).is_err() {
-        Some("it is not UTF-8; if the file is text, name its --encoding, such as windows-1252")
-    } else {
-        None
-    }
-}
+use super::{Input, KeyList, Limits, LineReader, sort};
+use crate::database::{LONGEST_KEY, LONGEST_VALUE};
+use crate::long_keys;
+use crate::output::Output;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -94,13 +40,16 @@ impl Keys {
 
     /// For each key, whether it is stored.
     pub fn look_up(&self, keyspace: &Keyspace) -> Result<Vec<bool>> {
-        let storable = |&index: &usize| self.get(index).len() <= LONGEST_KEY;
+        let is_short = |&index: &usize| self.get(index).len() <= LONGEST_KEY;
         let mut stored = vec![false; self.len()];
         // In slices, so that the library's working space for a call stays in the processor's cache.
         for start in (0..self.len()).step_by(4096) {
-            let asked = (start..self.len().min(start + 4096)).filter(storable);
+            let asked = (start..self.len().min(start + 4096)).filter(is_short);
             let answers = keyspace.contains_many(asked.clone().map(|index| self.get(index)))?;
             asked.zip(answers).for_each(|(index, answer)| stored[index] = answer);
+        }
+        for index in (0..self.len()).filter(|index| !is_short(index)) {
+            stored[index] = long_keys::find(keyspace, self.get(index))?.is_some();
         }
         Ok(stored)
     }
@@ -110,13 +59,31 @@ impl Keys {
         let mut wanted = vec![false; self.lines.len()];
         chosen.for_each(|index| wanted[self.origins[index] as usize] = true);
         for line in (0..wanted.len()).filter(|&line| wanted[line]) {
-            if output.is_terminal() {
-                output.text(&[self.lines.content(line), b"\n"].concat())?;
-            } else {
-                output.trusted(self.lines.whole(line))?;
-            }
+            self.print_line(line, output)?;
         }
         Ok(())
+    }
+
+    /// Prints every line as it came, after a word that says whether its key is `stored`.
+    pub fn print_marked(&self, stored: &[bool], output: &mut Output) -> Result<()> {
+        let mut marks = vec!["skipped\t"; self.lines.len()];
+        for (&line, &is_stored) in self.origins.iter().zip(stored) {
+            marks[line as usize] = if is_stored { "stored\t" } else { "absent\t" };
+        }
+        for (line, mark) in marks.into_iter().enumerate() {
+            output.trusted(mark.as_bytes())?;
+            self.print_line(line, output)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn print_line(&self, line: usize, output: &mut Output) -> Result<()> {
+        if !output.is_terminal() {
+            return output.trusted(self.lines.whole(line));
+        }
+        output.text(self.lines.content(line))?;
+        output.trusted(b"\n")
     }
 }
 
@@ -124,7 +91,7 @@ impl Keys {
 pub fn key_batches(input: Input, hex: bool, purpose: Purpose) -> Result<Receiver<Result<Keys>>> {
     let mut list = KeyList::new(&input, hex);
     if purpose == Purpose::Dedup {
-        (list.skip_blanks, list.watchful) = (false, false);
+        list = list.taking_any_line();
     }
     let limits = Limits { batch_lines: 1 << 19, batch_bytes: 12 << 20, line_bytes: KeyList::LONGEST_LINE };
     let mut reader = LineReader::spawn(input, limits)?;
@@ -155,9 +122,7 @@ fn prepare(lines: Lines, list: &mut KeyList, purpose: Purpose) -> (Keys, Result<
     let mut line_of_key = Vec::with_capacity(lines.len());
     let mut add = |line| -> Result<()> {
         if let Some(key) = list.key(lines.number(line), lines.content(line))? {
-            if purpose == Purpose::Dedup {
-                check_key_length(key)?;
-            }
+            ensure!(key.len() <= LONGEST_VALUE, "the line is longer than the limit of 256 MiB");
             keys.push(key);
             line_of_key.push(line as u32);
         }

@@ -25,7 +25,8 @@ pub struct Limits {
 pub struct Lines {
     packed: Packed,
     first_number: u64,
-    raw: bool,
+    /// Whether a CR before the line end belongs to the line end.
+    allows_crlf: bool,
 }
 
 impl Lines {
@@ -50,7 +51,7 @@ impl Lines {
     /// The line without its line end.
     pub fn content(&self, index: usize) -> &[u8] {
         match self.whole(index) {
-            [content @ .., b'\r', _] if !self.raw => content,
+            [content @ .., b'\r', _] if self.allows_crlf => content,
             whole => &whole[..whole.len() - 1],
         }
     }
@@ -85,13 +86,14 @@ pub struct LineReader {
     handover: Arc<Handover>,
     next_number: u64,
     limits: Limits,
-    raw: bool,
+    allows_crlf: bool,
 }
 
 impl LineReader {
     pub fn spawn(input: Input, limits: Limits) -> Result<Self> {
         let handover = Arc::new(Handover::default());
-        let reader = Self { handover: Arc::clone(&handover), next_number: 1, limits, raw: input.raw };
+        let allows_crlf = !input.raw && input.line_end == b'\n';
+        let reader = Self { handover: Arc::clone(&handover), next_number: 1, limits, allows_crlf };
         let work = move || {
             let end = gather(input, limits, &handover);
             handover.when(|_| true).end = Some(end);
@@ -109,22 +111,30 @@ impl LineReader {
             let packed = mem::take(&mut waiting.lines);
             self.handover.changed.notify_all();
             self.next_number += packed.len() as u64;
-            return Ok(Some(Lines { packed, first_number, raw: self.raw }));
+            return Ok(Some(Lines { packed, first_number, allows_crlf: self.allows_crlf }));
         }
         match waiting.end.replace(Ok(())) {
             Some(Err(Stop::Unreadable(error))) => Err(anyhow!("line {first_number}: cannot read: {error}")),
             Some(Err(Stop::LineTooLong)) => {
-                Err(anyhow!("line {first_number}: no line feed within {}", size(self.limits.line_bytes as u64)))
+                let limit = size(self.limits.line_bytes as u64);
+                Err(anyhow!("line {first_number}: the line is longer than the limit of {limit}"))
             }
             _ => Ok(None),
         }
     }
 }
 
-fn gather(Input { mut reader, .. }: Input, limits: Limits, handover: &Handover) -> Result<(), Stop> {
-    let hand_over = |text: &[u8]| {
-        let has_room = |w: &Waiting| w.lines.len() < limits.batch_lines && w.lines.byte_len() < limits.batch_bytes;
-        handover.when(has_room).lines.push_lines(text);
+fn gather(Input { mut reader, line_end, .. }: Input, limits: Limits, handover: &Handover) -> Result<(), Stop> {
+    let hand_over = |text: &mut Vec<u8>| {
+        if text.len() > limits.batch_bytes {
+            // A very long line starts a batch of its own, so that it is moved and not copied.
+            let lines = Packed::from_lines(mem::take(text), line_end);
+            handover.when(|waiting| waiting.lines.len() == 0).lines = lines;
+        } else {
+            let has_room = |w: &Waiting| w.lines.len() < limits.batch_lines && w.lines.byte_len() < limits.batch_bytes;
+            handover.when(has_room).lines.push_lines(text, line_end);
+            text.clear();
+        }
         handover.changed.notify_all();
     };
     let mut text = Vec::new();
@@ -133,22 +143,22 @@ fn gather(Input { mut reader, .. }: Input, limits: Limits, handover: &Handover) 
         if read.is_empty() {
             break;
         }
-        let (ended, unfinished) = read.split_at(memchr::memrchr(b'\n', read).map_or(0, |at| at + 1));
+        let (ended, unfinished) = read.split_at(memchr::memrchr(line_end, read).map_or(0, |at| at + 1));
         if !ended.is_empty() {
             text.extend_from_slice(ended);
-            hand_over(&text);
-            text.clear();
+            hand_over(&mut text);
         }
         text.extend_from_slice(unfinished);
-        if text.len() > limits.line_bytes {
+        // The last byte so far may be the CR of a line end.
+        if text.len() > limits.line_bytes + 1 {
             return Err(Stop::LineTooLong);
         }
         let length = read.len();
         reader.consume(length);
     }
     if !text.is_empty() {
-        text.push(b'\n');
-        hand_over(&text);
+        text.push(line_end);
+        hand_over(&mut text);
     }
     Ok(())
 }

@@ -43,10 +43,17 @@ impl Packed {
         selected
     }
 
-    /// Adds each line of `text`, with its line feed. `text` ends in one.
-    pub fn push_lines(&mut self, text: &[u8]) {
+    /// The lines of `text`, each with its `line_end`. `text` ends in one.
+    pub fn from_lines(mut text: Vec<u8>, line_end: u8) -> Self {
+        text.shrink_to_fit();
+        let ends = memchr::memchr_iter(line_end, &text).map(|at| at as u32 + 1).collect();
+        Self { bytes: text, ends }
+    }
+
+    /// Adds each line of `text`, with its `line_end`. `text` ends in one.
+    pub fn push_lines(&mut self, text: &[u8], line_end: u8) {
         let after = self.bytes.len() + 1;
-        self.ends.extend(memchr::memchr_iter(b'\n', text).map(|at| (after + at) as u32));
+        self.ends.extend(memchr::memchr_iter(line_end, text).map(|at| (after + at) as u32));
         self.bytes.extend_from_slice(text);
     }
 }

@@ -5,21 +5,21 @@
 
 use std::io;
 
+use crate::stdio::Stdout;
+
 #[cfg(unix)]
-pub fn confirm(sync: bool) -> io::Result<()> {
-    use std::os::fd::AsFd;
+pub fn confirm(stdout: &Stdout, sync: bool) -> io::Result<()> {
     use std::os::unix::fs::FileTypeExt;
 
-    let stdout = std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
     match stdout.metadata()?.file_type() {
         kind if kind.is_file() && sync => stdout.sync_data(),
-        kind if kind.is_fifo() => wait_until_read(&stdout),
+        kind if kind.is_fifo() => wait_until_read(stdout),
         _ => Ok(()),
     }
 }
 
 #[cfg(not(unix))]
-pub fn confirm(_sync: bool) -> io::Result<()> {
+pub fn confirm(_stdout: &Stdout, _sync: bool) -> io::Result<()> {
     Ok(())
 }
 

@@ -42,7 +42,13 @@ pub fn excerpt(bytes: &[u8]) -> String {
     format!("\"{}{ellipsis}\"", cell(&bytes[..bytes.len().min(LONGEST)]))
 }
 
-/// Names in quotes with commas between, for a message.
+/// The first names, in quotes with commas between, for a message.
 pub fn listed(names: impl IntoIterator<Item: AsRef<[u8]>>) -> String {
-    names.into_iter().map(|name| excerpt(name.as_ref())).collect::<Vec<_>>().join(", ")
+    const MOST: usize = 30;
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(MOST).map(|name| excerpt(name.as_ref())).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        others => format!("{} and {others} more", shown.join(", ")),
+    }
 }

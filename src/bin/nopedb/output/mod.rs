@@ -5,13 +5,13 @@ mod escape;
 mod progress;
 
 use std::fmt::{self, Display};
-use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::Result;
 
 pub use self::escape::{excerpt, listed};
 pub use self::progress::{Progress, say};
-use crate::hex;
+use crate::{hex, stdio};
 
 /// Whoever read standard output has closed it. That ends the command, quietly.
 #[derive(Debug)]
@@ -27,21 +27,21 @@ impl std::error::Error for ReaderGone {}
 
 /// Standard output. A pipe or file gets exact bytes; a terminal gets nothing that it would obey.
 pub struct Output {
-    writer: BufWriter<StdoutLock<'static>>,
+    writer: BufWriter<stdio::Stdout>,
     terminal: bool,
     digits: Vec<u8>,
 }
 
 impl Output {
-    pub fn new() -> Self {
-        let stdout = io::stdout();
-        let writer = BufWriter::with_capacity(64 << 10, stdout.lock());
-        Self { writer, terminal: stdout.is_terminal(), digits: Vec::new() }
+    pub fn new() -> Result<Self> {
+        let stdout = stdio::stdout().map_err(write_failed)?;
+        let terminal = stdout.is_terminal();
+        Ok(Self { writer: BufWriter::with_capacity(64 << 10, stdout), terminal, digits: Vec::new() })
     }
 
     /// Prints a whole report and a line end.
     pub fn report(report: impl Display) -> Result<()> {
-        let mut output = Self::new();
+        let mut output = Self::new()?;
         output.text(format!("{}\n", report.to_string().trim_end()).as_bytes())?;
         output.flush()
     }
@@ -88,7 +88,7 @@ impl Output {
     /// Flushes, then waits until a pipe's reader has taken the bytes or, with `sync`, a file has them on the device.
     pub fn deliver(&mut self, sync: bool) -> Result<()> {
         self.flush()?;
-        delivery::confirm(sync).map_err(write_failed)
+        delivery::confirm(self.writer.get_ref(), sync).map_err(write_failed)
     }
 }
 

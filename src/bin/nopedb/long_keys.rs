@@ -1,0 +1,45 @@
+//! Remembering lines that are too long to be keys.
+//!
+//! Such a line is stored as a value. Its key is the line's start, its hash, and a number that tells lines with one hash
+//! apart. The hash only finds the candidates: a line counts as stored if a value equals it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use nopedb::Keyspace;
+use xxhash_rust::xxh3::xxh3_128;
+
+/// How much of the line starts its key, so that it sorts and scans near where the line would.
+const START_BYTES: usize = 64;
+
+fn key_prefix(line: &[u8]) -> Vec<u8> {
+    // No line holds both kinds of line end, so no shorter line can equal such a key.
+    let hash = format!("\n\0{:032x}:", xxh3_128(line));
+    [&line[..START_BYTES], hash.as_bytes()].concat()
+}
+
+/// The key under which `line` is stored, if it is.
+pub fn find(keyspace: &Keyspace, line: &[u8]) -> Result<Option<Vec<u8>>> {
+    let mut candidates = keyspace.prefix(key_prefix(line));
+    while let Some((key, value)) = candidates.next_ref()? {
+        if value == line {
+            return Ok(Some(key.to_vec()));
+        }
+    }
+    Ok(None)
+}
+
+/// Stores a line that is not stored yet.
+pub fn insert(keyspace: &Keyspace, line: &[u8], ttl: Option<Duration>) -> Result<()> {
+    let prefix = key_prefix(line);
+    let numbered = |number: u64| [&prefix, number.to_string().as_bytes()].concat();
+    let mut number = 0;
+    while keyspace.contains(numbered(number))? {
+        number += 1;
+    }
+    match ttl {
+        Some(ttl) => keyspace.put_with_ttl(numbered(number), line, ttl)?,
+        None => keyspace.put(numbered(number), line)?,
+    }
+    Ok(())
+}

@@ -24,14 +24,11 @@ pub const SIZE: Row = Row::new("size", "size on disk", "MB");
 pub const WRITTEN: Row = Row::new("written", "bytes written by the load", "MB");
 pub const SCAN: Row = Row::nanos("scan", "full scan, per row");
 
-pub const BATCH_ROWS: u64 = 1000;
-/// The B-trees' loads are not reported. One transaction is their quickest, and leaves no stale copies of pages.
-const B_TREE_BATCH_ROWS: u64 = 5_000_000;
 /// A workload that writes is cut short after this many times the length of a round.
 const WRITE_ROUNDS: u32 = 50;
 const MAX_FULL_SCANS: u8 = 3;
 /// More data than this outgrows the tuned cache, and the engines would push each other's files out of the page
-/// cache. So they are read one engine after another.
+/// cache. So they are read one after another.
 const LARGE_BYTES: u64 = 1 << 30;
 /// A load this short is swayed by what the machine did just before, so the engines take turns at it.
 const MAX_SHORT_LOAD_ROWS: u64 = 200_000;
@@ -49,7 +46,7 @@ pub struct Bench<'a> {
     scratch: TempDir,
     /// The engines that this run has loaded.
     loaded: Vec<Engine>,
-    /// Those of the latest load, for `measure_batches` to record.
+    /// Those of the latest load, for `measure_loading` to record.
     load_figures: Vec<(Row<'static>, f64)>,
 }
 
@@ -77,6 +74,7 @@ impl<'a> Bench<'a> {
         scratch(self.options)
     }
 
+    /// An engine with more than one figure for a row keeps its best.
     pub fn record(&mut self, row: Row, engine: Engine, value: f64) {
         if self.options.wants(row) {
             self.table.add(row, engine.name(), value);
@@ -93,6 +91,10 @@ impl<'a> Bench<'a> {
         parent.join(format!("{}-{}-{}", self.name, self.data.rows, engine.name()))
     }
 
+    fn compacted_folder(&self, engine: Engine) -> PathBuf {
+        self.folder(engine).with_added_extension("compacted")
+    }
+
     /// The folder of the engine's loaded and settled database, which `fill` makes unless a kept one will do.
     pub fn loaded_by(&mut self, engine: Engine, fill: fn(&mut Self, Engine, &Path) -> Result<()>) -> Result<PathBuf> {
         let folder = self.folder(engine);
@@ -101,14 +103,38 @@ impl<'a> Bench<'a> {
             fs::remove_dir_all(&folder)?;
         }
         if !folder.exists() {
-            // Under another name at first, so that an interrupted load is never reused.
-            let partial = self.scratch.path().join("loading");
-            fill(self, engine, &partial).with_context(|| format!("loading {}", engine.name()))?;
-            fs::rename(partial, &folder)?;
-            system::sync_disk(&folder)?;
+            let compacted = self.compacted_folder(engine);
+            if compacted.exists() {
+                fs::remove_dir_all(compacted)?;
+            }
+            self.make(&folder, |bench, partial| fill(bench, engine, partial))?;
             self.loaded.push(engine);
         }
         Ok(folder)
+    }
+
+    /// Makes a database under another name at first, so that an interrupted one is never reused.
+    fn make(&mut self, folder: &Path, fill: impl FnOnce(&mut Self, &Path) -> Result<()>) -> Result<()> {
+        let partial = self.scratch.path().join("partial");
+        fill(self, &partial).with_context(|| format!("making {}", folder.display()))?;
+        fs::rename(partial, folder)?;
+        system::sync_disk(folder)
+    }
+
+    /// The folders that the engine is measured on: its loaded database, and for some a fully compacted copy.
+    pub fn databases(&mut self, engine: Engine) -> Result<Vec<PathBuf>> {
+        let (loaded, compacted) = (self.loaded(engine)?, self.compacted_folder(engine));
+        if !engine.gets_full_compaction() {
+            return Ok(vec![loaded]);
+        }
+        if !compacted.exists() {
+            self.make(&compacted, |bench, partial| {
+                system::copy_folder(&loaded, partial)?;
+                let store = engine.open(partial, &bench.settings)?;
+                store.compact().and_then(|()| store.settle())
+            })?;
+        }
+        Ok(vec![loaded, compacted])
     }
 
     pub fn loaded(&mut self, engine: Engine) -> Result<PathBuf> {
@@ -127,13 +153,13 @@ impl<'a> Bench<'a> {
         Ok(())
     }
 
-    /// The loaded database, to be written to: a copy if it is to be kept. No clean read of it may follow.
-    pub fn writable(&mut self, engine: Engine) -> Result<PathBuf> {
-        let (loaded, own) = (self.loaded(engine)?, self.scratch.path().join(format!("writable-{}", engine.name())));
+    /// The database in `folder`, to be written to: a copy if it is to be kept. No clean read of it may follow.
+    pub fn writable(&self, folder: &Path) -> Result<TempDir> {
+        let own = self.scratch()?;
         if self.options.keep {
-            system::copy_folder(&loaded, &own)?;
+            system::copy_folder(folder, own.path())?;
         } else {
-            fs::rename(loaded, &own)?;
+            fs::rename(folder, own.path())?;
         }
         Ok(own)
     }
@@ -145,10 +171,19 @@ impl<'a> Bench<'a> {
         Ok(())
     }
 
+    /// Measures the load in batches, and the database that it leaves.
     pub fn measure_batches(&mut self) -> Result<()> {
-        if ![BATCHES, WRITTEN, SIZE].into_iter().any(|row| self.options.wants(row)) {
-            return Ok(());
+        let compares_sizes = self.settings.class.compresses();
+        if self.options.wants(BATCHES) || (compares_sizes && self.options.wants(WRITTEN)) {
+            self.measure_loading()?;
         }
+        if compares_sizes {
+            self.measure_sizes()?;
+        }
+        Ok(())
+    }
+
+    fn measure_loading(&mut self) -> Result<()> {
         let engines: Vec<_> = self.engines.iter().copied().filter(|engine| engine.is_lsm()).collect();
         let mut samples = vec![Vec::new(); engines.len()];
         let is_short = self.options.wants(BATCHES) && self.data.rows <= MAX_SHORT_LOAD_ROWS;
@@ -158,12 +193,20 @@ impl<'a> Bench<'a> {
             }
         }
         for (engine, mut samples) in engines.into_iter().zip(samples) {
-            let bytes = system::disk_bytes(&self.loaded(engine)?)?;
+            self.loaded(engine)?;
             samples.push(std::mem::take(&mut self.load_figures));
             for (index, &(row, _)) in samples[0].iter().enumerate() {
                 self.record(row, engine, median(samples.iter().map(|figures| figures[index].1).collect()));
             }
-            self.record(SIZE, engine, bytes as f64 / 1e6);
+        }
+        Ok(())
+    }
+
+    fn measure_sizes(&mut self) -> Result<()> {
+        for engine in self.engines_for(SIZE, &Engine::LSMS) {
+            for folder in self.databases(engine)? {
+                self.record(SIZE, engine, system::disk_bytes(&folder)? as f64 / 1e6);
+            }
         }
         Ok(())
     }
@@ -179,17 +222,21 @@ impl<'a> Bench<'a> {
         Ok(store)
     }
 
-    /// For those of `engines` whose reads depend on it.
-    fn refresh_page_cache(&self, engines: &[Engine]) -> Result<()> {
-        let reads_files = |engine: &&Engine| self.settings.class == Class::Small || self.is_large() || !engine.is_lsm();
-        engines.iter().filter(reads_files).try_for_each(|&engine| system::read_into_page_cache(&self.folder(engine)))
+    /// For those of `databases` whose reads depend on it.
+    fn refresh_page_cache(&self, databases: &[(Engine, PathBuf)]) -> Result<()> {
+        for (engine, folder) in databases {
+            if self.settings.class == Class::Small || self.is_large() || !engine.is_lsm() {
+                system::read_into_page_cache(folder)?;
+            }
+        }
+        Ok(())
     }
 
     fn is_large(&self) -> bool {
         self.data.rows * self.data.value_len as u64 > LARGE_BYTES
     }
 
-    /// Records each engine's median of `round`. Engines take turns, so that the machine's drift reaches all alike.
+    /// Records each engine's median of `round`.
     pub fn take_turns(
         &mut self,
         row: Row,
@@ -197,14 +244,10 @@ impl<'a> Bench<'a> {
         stores: &[(Engine, Box<dyn Store>)],
         round: impl Fn(&dyn Store, &Data, u8) -> Result<f64>,
     ) -> Result<()> {
-        let mut samples = vec![Vec::new(); stores.len()];
-        for number in 0..rounds {
-            for ((engine, store), samples) in stores.iter().zip(&mut samples) {
-                let sample = round(&**store, &self.data, number);
-                samples.push(sample.with_context(|| format!("{} on {}", row.name, engine.name()))?);
-            }
-        }
-        stores.iter().zip(samples).for_each(|((engine, _), samples)| self.record(row, *engine, median(samples)));
+        let medians = timing::take_turns(rounds, stores, |(engine, store), number| {
+            round(&**store, &self.data, number).with_context(|| format!("{} on {}", row.name, engine.name()))
+        })?;
+        stores.iter().zip(medians).for_each(|((engine, _), median)| self.record(row, *engine, median));
         Ok(())
     }
 
@@ -221,19 +264,27 @@ impl<'a> Bench<'a> {
         if reads.is_empty() && !full_scan {
             return Ok(());
         }
-        let together = if self.is_large() { 1 } else { self.engines.len().max(1) };
-        self.engines.clone().chunks(together).try_for_each(|engines| self.read_in_turns(engines, &reads, full_scan))
+        let mut databases = Vec::new();
+        for engine in self.engines.clone() {
+            databases.extend(self.databases(engine)?.into_iter().map(|folder| (engine, folder)));
+        }
+        let together = if self.is_large() { 1 } else { databases.len().max(1) };
+        databases.chunks(together).try_for_each(|databases| self.read_in_turns(databases, &reads, full_scan))
     }
 
-    fn read_in_turns(&mut self, engines: &[Engine], reads: &[(&Workload, u64)], full_scan: bool) -> Result<()> {
+    fn read_in_turns(
+        &mut self,
+        databases: &[(Engine, PathBuf)],
+        reads: &[(&Workload, u64)],
+        full_scan: bool,
+    ) -> Result<()> {
         let mut stores = Vec::new();
-        for &engine in engines {
-            let folder = self.loaded(engine)?;
-            stores.push((engine, self.open_warm(engine, &folder)?));
+        for (engine, folder) in databases {
+            stores.push((*engine, self.open_warm(*engine, folder)?));
         }
         let length = self.options.round();
         for (index, &(workload, threads)) in (0..).zip(reads) {
-            self.refresh_page_cache(engines)?;
+            self.refresh_page_cache(databases)?;
             self.take_turns(workload.row, self.rounds, &stores, |store, data, round| {
                 let seed = index << 8 | u64::from(round);
                 Ok(timing::read_round(store, data, workload.mix, threads, seed, length)?
@@ -242,7 +293,7 @@ impl<'a> Bench<'a> {
         }
         if full_scan {
             let expected = Model::new(&self.data).full_scan();
-            self.refresh_page_cache(engines)?;
+            self.refresh_page_cache(databases)?;
             self.take_turns(SCAN, self.rounds.min(MAX_FULL_SCANS), &stores, |store, data, _| {
                 let (nanos, rows) = timed(|| store.session().scan(Span::All, usize::MAX))?;
                 ensure!(rows == expected, "wrong rows");
@@ -252,7 +303,7 @@ impl<'a> Bench<'a> {
         Ok(())
     }
 
-    /// Times those of `workloads` that write, one engine at a time, settling after each.
+    /// Times those of `workloads` that write, one database at a time, settling after each.
     pub fn measure_writes(&mut self, workloads: &[Workload]) -> Result<()> {
         let writes = workloads.iter().filter(|workload| self.options.wants(workload.row));
         let writes: Vec<_> = writes
@@ -261,20 +312,24 @@ impl<'a> Bench<'a> {
                 Kind::Writes { rows_per_operation } => Some((workload, self.data.rows.div_ceil(rows_per_operation))),
             })
             .collect();
-        let (data, limit) = (self.data.clone(), self.options.round() * WRITE_ROUNDS);
         for engine in self.engines.clone().into_iter().filter(|engine| engine.is_lsm() && !writes.is_empty()) {
-            let folder = self.writable(engine)?;
-            let store = self.open_warm(engine, &folder)?;
-            let mut script = Script::new(&data, 1);
-            for &(workload, operations) in &writes {
-                store.settle()?;
-                system::read_into_page_cache(&folder)?;
-                let nanos = timing::play(&*store, &mut script, workload.mix, operations, limit)
-                    .with_context(|| format!("{} on {}", workload.row.name, engine.name()))?;
-                self.record(workload.row, engine, nanos / workload.keys_per_operation as f64);
+            for folder in self.databases(engine)? {
+                self.write_to(engine, self.writable(&folder)?.path(), &writes)?;
             }
-            drop(store);
-            fs::remove_dir_all(folder)?;
+        }
+        Ok(())
+    }
+
+    fn write_to(&mut self, engine: Engine, folder: &Path, writes: &[(&Workload, u64)]) -> Result<()> {
+        let (data, limit) = (self.data.clone(), self.options.round() * WRITE_ROUNDS);
+        let store = self.open_warm(engine, folder)?;
+        let mut script = Script::new(&data, 1);
+        for &(workload, operations) in writes {
+            store.settle()?;
+            system::read_into_page_cache(folder)?;
+            let nanos = timing::play(&*store, &mut script, workload.mix, operations, limit)
+                .with_context(|| format!("{} on {}", workload.row.name, engine.name()))?;
+            self.record(workload.row, engine, nanos / workload.keys_per_operation as f64);
         }
         Ok(())
     }
@@ -305,10 +360,15 @@ pub fn load_in_batches(
     data: &Data,
 ) -> Result<Vec<(Row<'static>, f64)>> {
     if !engine.is_lsm() {
-        time_load(engine, folder, settings, data, |store, data| load::by_batches(store, data, B_TREE_BATCH_ROWS, 0))?;
+        // A B-tree's load is not reported. Key order fills its pages, which is what a compaction would do.
+        time_load(engine, folder, settings, data, load::ingest_sorted)?;
         return Ok(Vec::new());
     }
     let before = system::bytes_written()?;
-    let nanos = time_load(engine, folder, settings, data, |store, data| load::by_batches(store, data, BATCH_ROWS, 0))?;
-    Ok(vec![(BATCHES, nanos), (WRITTEN, (system::bytes_written()? - before) as f64 / 1e6)])
+    let nanos = time_load(engine, folder, settings, data, |store, data| load::by_batches(store, data, 0))?;
+    let mut figures = vec![(BATCHES, nanos)];
+    if settings.class.compresses() {
+        figures.push((WRITTEN, (system::bytes_written()? - before) as f64 / 1e6));
+    }
+    Ok(figures)
 }

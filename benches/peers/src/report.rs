@@ -113,12 +113,17 @@ impl Table {
         self.insert([row.name, row.title, row.unit, engine], value);
     }
 
+    /// An engine that is measured more than once in a row keeps its best figure.
     pub fn insert(&mut self, [name, title, unit, engine]: [&str; 4], value: f64) {
         let index = self.lines.iter().position(|line| line.name == name).unwrap_or_else(|| {
             self.lines.push(Line { name: name.into(), title: title.into(), unit: unit.into(), figures: Vec::new() });
             self.lines.len() - 1
         });
-        self.lines[index].figures.push((engine.to_owned(), value));
+        let figures = &mut self.lines[index].figures;
+        match figures.iter_mut().find(|(name, _)| name == engine) {
+            Some((_, best)) => *best = best.min(value),
+            None => figures.push((engine.to_owned(), value)),
+        }
     }
 
     pub fn line(&self, name: &str) -> Option<&Line> {

@@ -20,18 +20,22 @@ struct Fjall {
 }
 
 fn keyspace_options(settings: &Settings) -> KeyspaceCreateOptions {
-    let mut options = KeyspaceCreateOptions::default().max_memtable_size(settings.write_buffer_bytes as u64);
+    // By default, the filters and indexes of fjall's deeper levels compete with data for the cache. The other
+    // engines keep theirs outside it. Only blocks that are not partitioned can be pinned whole.
+    let mut options = KeyspaceCreateOptions::default()
+        .max_memtable_size(settings.write_buffer_bytes as u64)
+        .filter_block_pinning_policy(PinningPolicy::all(true))
+        .index_block_pinning_policy(PinningPolicy::all(true))
+        .filter_block_partitioning_policy(PartitioningPolicy::all(false))
+        .index_block_partitioning_policy(PartitioningPolicy::all(false));
+    let mut separation = KvSeparationOptions::default();
     if settings.class == Class::Tuned {
         options = options
             .data_block_compression_policy(CompressionPolicy::disabled())
-            .data_block_hash_ratio_policy(HashRatioPolicy::all(1.33))
-            .filter_block_pinning_policy(PinningPolicy::all(true))
-            .index_block_pinning_policy(PinningPolicy::all(true))
-            .filter_block_partitioning_policy(PartitioningPolicy::all(false))
-            .index_block_partitioning_policy(PartitioningPolicy::all(false));
+            .data_block_hash_ratio_policy(HashRatioPolicy::all(1.33));
+        separation = separation.compression(CompressionType::None);
     }
-    let separation = || KvSeparationOptions::default().compression(CompressionType::None);
-    options.with_kv_separation(settings.separate_values.then(separation))
+    options.with_kv_separation(settings.separate_values.then_some(separation))
 }
 
 pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
@@ -81,6 +85,10 @@ impl Store for Fjall {
             batch.remove(&self.keyspaces[0], row.key()?);
         }
         Ok(batch.commit()?)
+    }
+
+    fn compact(&self) -> Result<()> {
+        Ok(self.keyspaces.iter().try_for_each(Keyspace::major_compact)?)
     }
 }
 

@@ -3,9 +3,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use heed::types::Bytes;
-use heed::{CommitOrAbort, Database, Env, EnvFlags, EnvOpenOptions, RoTxn, WithTls};
+use heed::{CommitOrAbort, Database, Env, EnvFlags, EnvOpenOptions, PutFlags, RoTxn, WithTls};
 
-use super::{Session, Settings, Span, Store};
+use super::{RowSink, Session, Settings, Span, Store};
 use crate::digest;
 
 struct Lmdb {
@@ -15,8 +15,9 @@ struct Lmdb {
 type Table<'a> = Database<'a, Bytes, Bytes>;
 
 pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
-    let flags = if settings.synced { EnvFlags::empty() } else { EnvFlags::NO_SYNC | EnvFlags::WRITE_MAP };
-    // SAFETY: nothing else touches the mapped file, and these flags only put it at risk in a power cut.
+    // `WRITE_MAP` would grow the file to the size of the map, and reading all that would empty the page cache.
+    let flags = if settings.synced { EnvFlags::empty() } else { EnvFlags::NO_SYNC };
+    // SAFETY: nothing else touches the mapped file, and this flag only puts it at risk in a power cut.
     let env = unsafe { EnvOpenOptions::new().map_size(64 << 30).flags(flags).open(folder)? };
     Ok(Box::new(Lmdb { env }))
 }
@@ -37,6 +38,13 @@ impl Store for Lmdb {
 
     fn settle(&self) -> Result<()> {
         Ok(self.env.force_sync()?)
+    }
+
+    fn ingest(&self, source: &dyn Fn(&mut RowSink) -> Result<()>) -> Result<()> {
+        let table = self.table()?;
+        let mut transaction = self.env.write_txn()?;
+        source(&mut |key, value| Ok(table.put_with_flags(&mut transaction, PutFlags::APPEND, key, value)?))?;
+        Ok(transaction.commit()?)
     }
 }
 

@@ -47,6 +47,12 @@ impl Engine {
         Self::LSMS.contains(&self)
     }
 
+    /// Whether the engine is also measured after a full compaction, and given its better figure. Settling often
+    /// merges nopedb to one run, but leaves these their levels.
+    pub fn gets_full_compaction(self) -> bool {
+        matches!(self, Self::Rocksdb | Self::Fjall)
+    }
+
     pub fn open(self, folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
         std::fs::create_dir_all(folder)?;
         match self {
@@ -77,6 +83,11 @@ impl Class {
             Self::Small => "small",
             Self::Tuned => "tuned",
         }
+    }
+
+    /// Whether the peers compress. nopedb always does, so sizes can be compared only in such a class.
+    pub fn compresses(self) -> bool {
+        self == Self::Small
     }
 }
 
@@ -162,6 +173,7 @@ pub trait Store: Sync {
         bail!("no checkpoints")
     }
 
+    /// Rewrites every table into one sorted run.
     fn compact(&self) -> Result<()> {
         bail!("no full compaction")
     }

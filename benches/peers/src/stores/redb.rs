@@ -3,7 +3,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use redb::{Database, Durability, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition};
 
-use super::{Session, Settings, Span, Store};
+use super::{RowSink, Session, Settings, Span, Store};
 use crate::digest;
 
 type Bytes = &'static [u8];
@@ -29,6 +29,15 @@ impl Store for Redb {
     fn settle(&self) -> Result<()> {
         Ok(self.db.begin_write()?.commit()?)
     }
+
+    fn ingest(&self, source: &dyn Fn(&mut RowSink) -> Result<()>) -> Result<()> {
+        let mut transaction = self.db.begin_write()?;
+        transaction.set_durability(self.durability)?;
+        let mut table = transaction.open_table(TABLE)?;
+        source(&mut |key, value| Ok(table.insert(key, value).map(drop)?))?;
+        drop(table);
+        Ok(transaction.commit()?)
+    }
 }
 
 struct RedbSession<'a> {
@@ -52,14 +61,7 @@ impl Session for RedbSession<'_> {
 
     fn write_batch(&mut self, keys: &[&[u8]], values: &[&[u8]]) -> Result<()> {
         self.reading = None;
-        let mut transaction = self.store.db.begin_write()?;
-        transaction.set_durability(self.store.durability)?;
-        let mut table = transaction.open_table(TABLE)?;
-        for (key, value) in keys.iter().zip(values) {
-            table.insert(key, value)?;
-        }
-        drop(table);
-        Ok(transaction.commit()?)
+        self.store.ingest(&|sink| keys.iter().zip(values).try_for_each(|(key, value)| sink(key, value)))
     }
 
     fn scan(&mut self, span: Span, limit: usize) -> Result<u64> {

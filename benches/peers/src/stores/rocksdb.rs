@@ -2,10 +2,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use rocksdb::checkpoint::Checkpoint;
+use rocksdb::perf::{PerfStatsLevel, set_perf_stats};
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRawIterator,
-    DataBlockIndexType, IngestExternalFileOptions, Options, ReadOptions, SstFileWriter, WaitForCompactOptions,
-    WriteBatch, WriteOptions,
+    BlockBasedOptions, BottommostLevelCompaction, Cache, ColumnFamily, ColumnFamilyDescriptor, CompactOptions, DB,
+    DBCompressionType, DBRawIterator, DataBlockIndexType, IngestExternalFileOptions, Options, ReadOptions,
+    SstFileWriter, WaitForCompactOptions, WriteBatch, WriteOptions,
 };
 
 use super::{Class, Filter, RowSink, Session, Settings, Span, Store, TIME_TO_LIVE, keyspace_of};
@@ -13,6 +14,10 @@ use crate::digest;
 
 /// RocksDB sizes a Ribbon filter by the Bloom filter that it equals: its 14.6 stores 10 bits a key.
 const RIBBON_PARAMETER_PER_BIT: f64 = 1.46;
+/// As many as nopedb has.
+const MEMTABLES: i32 = 3;
+/// Spares an open the work that nopedb's leaves for later. The crate has no setters for some of these.
+const QUICK_OPEN: &str = "open_files_async=true;skip_stats_update_on_db_open=true;avoid_flush_during_recovery=true";
 
 struct Rocks {
     db: DB,
@@ -22,7 +27,7 @@ struct Rocks {
     names: Vec<String>,
 }
 
-pub fn options(settings: &Settings) -> Options {
+pub fn options(settings: &Settings) -> Result<Options> {
     let cache = Cache::new_hyper_clock_cache(settings.cache_bytes, 0);
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(&cache);
@@ -30,29 +35,53 @@ pub fn options(settings: &Settings) -> Options {
         Filter::Bloom(bits) => table.set_bloom_filter(bits, false),
         Filter::Ribbon(bits) => table.set_ribbon_filter(bits * RIBBON_PARAMETER_PER_BIT),
     }
-    let mut options = Options::default();
+    let mut options = Options::default().get_options_from_string(QUICK_OPEN)?;
     options.create_if_missing(true);
     options.create_missing_column_families(true);
     options.set_write_buffer_size(settings.write_buffer_bytes);
     options.set_target_file_size_base(settings.write_buffer_bytes as u64);
     options.set_max_bytes_for_level_base(4 * settings.write_buffer_bytes as u64);
-    options.set_compression_type(DBCompressionType::Lz4);
+    options.set_max_write_buffer_number(MEMTABLES);
+    options.set_memtable_prefix_bloom_ratio(0.02);
+    options.set_memtable_whole_key_filtering(true);
+
+    // One job flushes and the rest compact. nopedb also splits a large merge between the cores.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    options.set_max_background_jobs(cores as i32 + 1);
+    options.set_max_subcompactions(cores as u32);
+
+    let compression = if settings.class.compresses() { DBCompressionType::Lz4 } else { DBCompressionType::None };
+    options.set_compression_type(compression);
     if settings.class == Class::Tuned {
-        options.set_compression_type(DBCompressionType::None);
-        options.set_memtable_prefix_bloom_ratio(0.02);
-        options.set_memtable_whole_key_filtering(true);
         table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
+    }
+    if settings.synced {
+        // A sync of a reused log need not update the file's size.
+        options.set_recycle_log_file_num(MEMTABLES as usize);
     }
     if settings.separate_values {
         options.set_enable_blob_files(true);
+        options.set_blob_compression_type(compression);
         options.set_blob_cache(&cache);
     }
     options.set_block_based_table_factory(&table);
+    Ok(options)
+}
+
+/// Rewrites the last level too, where files that were only moved keep the filters of a flush.
+pub fn full_compaction() -> CompactOptions {
+    let mut options = CompactOptions::default();
+    options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
     options
 }
 
+/// By default, each thread counts its comparisons and block reads, which nothing here looks at.
+pub fn stop_counting_on_this_thread() {
+    set_perf_stats(PerfStatsLevel::Disable);
+}
+
 pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
-    let options = options(settings);
+    let options = options(settings)?;
     let names: Vec<String> = settings.keyspace_names().collect();
     let families = names.iter().map(|name| ColumnFamilyDescriptor::new(name, options.clone()));
     let db = if settings.expiry {
@@ -73,6 +102,7 @@ impl Rocks {
 
 impl Store for Rocks {
     fn session(&self) -> Box<dyn Session + '_> {
+        stop_counting_on_this_thread();
         Box::new(RocksSession { store: self, families: self.families(), iterator: None, wrote: false })
     }
 
@@ -99,6 +129,13 @@ impl Store for Rocks {
 
     fn checkpoint(&self, to: &Path) -> Result<()> {
         Ok(Checkpoint::new(&self.db)?.create_checkpoint(to)?)
+    }
+
+    fn compact(&self) -> Result<()> {
+        for family in self.families() {
+            self.db.compact_range_cf_opt(family, None::<&[u8]>, None::<&[u8]>, &full_compaction());
+        }
+        Ok(())
     }
 
     fn filter_bytes(&self) -> Result<u64> {

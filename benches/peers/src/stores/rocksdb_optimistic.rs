@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use rocksdb::{OptimisticTransactionDB, ReadOptions, WaitForCompactOptions, WriteBatchWithTransaction};
 
+use super::rocksdb::{full_compaction, options, stop_counting_on_this_thread};
 use super::{Session, Settings, Span, Store};
 use crate::digest;
 
@@ -14,18 +15,24 @@ struct Optimistic {
 }
 
 pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
-    let db = OptimisticTransactionDB::open(&super::rocksdb::options(settings), folder)?;
+    let db = OptimisticTransactionDB::open(&options(settings)?, folder)?;
     Ok(Box::new(Optimistic { db, read: ReadOptions::default() }))
 }
 
 impl Store for Optimistic {
     fn session(&self) -> Box<dyn Session + '_> {
+        stop_counting_on_this_thread();
         Box::new(self)
     }
 
     fn settle(&self) -> Result<()> {
         self.db.flush()?;
         Ok(self.db.wait_for_compact(&WaitForCompactOptions::default())?)
+    }
+
+    fn compact(&self) -> Result<()> {
+        self.db.compact_range_opt(None::<&[u8]>, None::<&[u8]>, &full_compaction());
+        Ok(())
     }
 }
 

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::bench::BATCH_ROWS;
 use crate::data::{Data, Keys};
 use crate::options::{Options, chosen};
 use crate::publish;
 use crate::report::{Row, Table, Target};
-use crate::stores::{Class, Engine, Filter, Settings};
+use crate::stores::{Class, Engine, Filter, Settings, Store};
 use crate::system;
 use crate::work::script::{Mix, Script};
 use crate::work::{load, timing};
@@ -75,22 +74,33 @@ fn measure_all(options: &Options, data: &Data, settings: Settings, widths: &[u8]
     Ok(table)
 }
 
-/// Reads per miss and stored bits a key, after a load.
+/// Reads per miss and stored bits a key: after a load, or after a full compaction if that makes fewer reads.
 fn measure(options: &Options, engine: Engine, data: &Data, settings: &Settings) -> Result<(f64, f64)> {
     let folder = publish::scratch(options)?;
     let store = engine.open(folder.path(), settings)?;
-    load::by_batches(&*store, data, BATCH_ROWS, 0)?;
+    load::by_batches(&*store, data, 0)?;
+    let loaded = count(&*store, data)?;
+    if !engine.gets_full_compaction() {
+        return Ok(loaded);
+    }
+    store.compact()?;
+    let compacted = count(&*store, data)?;
+    Ok(if compacted.0 < loaded.0 { compacted } else { loaded })
+}
+
+/// Reads per miss and stored bits a key, once the store has settled.
+fn count(store: &dyn Store, data: &Data) -> Result<(f64, f64)> {
     store.settle()?;
     // This also brings in every table's filter and index.
-    load::check_sample(&*store, data, 0)?;
+    load::check_sample(store, data, 0)?;
     // No key is asked for twice, as the cache would hide the read of a repeated false positive.
     let miss: Mix = |script| script.get(Script::fresh);
     let misses = MAX_MISSES.min(data.rows * 3 / 2);
     let mut script = Script::new(data, 1);
-    timing::play(&*store, &mut script, miss, misses / 20, Duration::MAX)?;
+    timing::play(store, &mut script, miss, misses / 20, Duration::MAX)?;
     let first = system::read_calls()?;
     let before = system::read_calls()?;
-    timing::play(&*store, &mut script, miss, misses, Duration::MAX)?;
+    timing::play(store, &mut script, miss, misses, Duration::MAX)?;
     let reads_of_the_counter = before - first;
     let reads = (system::read_calls()? - before).saturating_sub(reads_of_the_counter);
     Ok((reads as f64 / misses as f64, store.filter_bytes()? as f64 * 8.0 / data.rows as f64))

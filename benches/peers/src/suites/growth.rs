@@ -11,7 +11,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use hdrhistogram::Histogram;
 
-use crate::bench::{BATCH_ROWS, Bench, load_in_batches};
+use crate::bench::{Bench, load_in_batches};
 use crate::data::{Data, Keys, stored_id};
 use crate::options::{Options, Stage, chosen};
 use crate::publish;
@@ -69,16 +69,16 @@ pub fn run(options: &Options) -> Result<usize> {
         bench.measure_batches()?;
         bench.measure_reads(&[MISS, HIT, SEEK], false)?;
         for engine in bench.engines.clone() {
-            let folder = bench.writable(engine)?;
+            let writable = bench.loaded(engine).and_then(|loaded| bench.writable(&loaded))?;
+            let folder = writable.path();
             let sustained = [PUT_TAIL, PUT_WORST, GET_TAIL, GET_WORST, MEMORY, RESIDENT, RECOVERY];
             if sustained.into_iter().any(|row| options.wants(row)) {
-                run_child(&mut bench, engine, &folder, "sustain")?;
-                measure_recovery(&mut bench, engine, &folder)?;
+                run_child(&mut bench, engine, folder, "sustain")?;
+                measure_recovery(&mut bench, engine, folder)?;
             }
             if engine == Engine::Nopedb && options.wants(OVERWRITE) {
-                measure_overwriting(&mut bench, engine, &folder)?;
+                measure_overwriting(&mut bench, engine, folder)?;
             }
-            std::fs::remove_dir_all(folder)?;
         }
         measured += bench.finish("Growth", &targets)?;
     }
@@ -111,7 +111,7 @@ fn measure_recovery(bench: &mut Bench, engine: Engine, folder: &Path) -> Result<
 fn measure_overwriting(bench: &mut Bench, engine: Engine, folder: &Path) -> Result<()> {
     let store = engine.open(folder, &bench.settings)?;
     for version in 1..=OVERWRITE_ROUNDS {
-        load::by_batches(&*store, &bench.data, BATCH_ROWS, version)?;
+        load::by_batches(&*store, &bench.data, version)?;
     }
     store.settle()?;
     let settled = system::disk_bytes(folder)?;

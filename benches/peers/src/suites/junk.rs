@@ -25,6 +25,8 @@ const SERVED: Row = Row::nanos("http", "behind the HTTP server, per request");
 const COLUMNS: [&str; 3] = ["nopedb", "SQLite", "SQLite + filter"];
 const QUERY: &str = "SELECT 1 FROM users WHERE id = ?1";
 const CACHE_BYTES: usize = 64 << 20;
+/// Mapping the file spares SQLite a read call for each page, which a new connection would otherwise pay.
+const MAPPED_BYTES: usize = 1 << 30;
 /// A round over HTTP is this many times longer, as it starts with a hundred connections.
 const HTTP_ROUNDS: u32 = 15;
 
@@ -35,7 +37,8 @@ fn email(user: u64) -> String {
 fn connect(path: &Path, locking_mode: &str) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
     connection.execute_batch(&format!(
-        "PRAGMA locking_mode = {locking_mode}; PRAGMA journal_mode = WAL; PRAGMA cache_size = -{}",
+        "PRAGMA locking_mode = {locking_mode}; PRAGMA journal_mode = WAL; PRAGMA cache_size = -{}; \
+         PRAGMA mmap_size = {MAPPED_BYTES}",
         CACHE_BYTES >> 10
     ))?;
     Ok(connection)

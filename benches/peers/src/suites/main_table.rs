@@ -6,12 +6,16 @@ use crate::bench::Bench;
 use crate::data::Data;
 use crate::options::{Options, Shape, chosen};
 use crate::report::{Row, Target};
-use crate::stores::{Class, Engine, Settings};
+use crate::stores::{Class, Engine, Settings, Store};
+use crate::system;
 use crate::work::mixes::{CLAIM, HALF, HALF_2, HIT, MISS, MISS_MANY, SEEK, SEEK_PUT, UPDATE};
-use crate::work::timing;
+use crate::work::{load, timing};
 
 const SYNCED: [(Row, u64); 2] =
     [(Row::nanos("synced", "synced put, 1 thread"), 1), (Row::nanos("synced-8", "synced put, 8 threads"), 8)];
+
+/// More than the synced rounds write.
+const ROWS_PER_USED_LOG: u64 = 150_000;
 
 /// The rows in the order shown.
 const ORDER: [&str; 16] = [
@@ -43,7 +47,7 @@ fn targets(row: &str, class: Class) -> Vec<Target> {
         ("half" | "half-2" | "update", _) => vec![Target::Best(2.5)],
         ("scan" | "seek" | "seek-put", _) => vec![Target::Lsms(3.0)],
         ("synced", _) => vec![Target::Best(1.0)],
-        ("size" | "written", Class::Small) => vec![Target::Peer(Engine::Rocksdb.name(), 0.91)],
+        ("size" | "written", _) => vec![Target::Peer(Engine::Rocksdb.name(), 0.91)],
         _ => Vec::new(),
     }
 }
@@ -72,14 +76,30 @@ pub fn run(options: &Options) -> Result<usize> {
 
 fn measure_synced(bench: &mut Bench) -> Result<()> {
     let (settings, length) = (Settings { synced: true, ..bench.settings }, bench.options.round());
-    for (row, threads) in SYNCED {
-        let folder = bench.scratch()?;
-        let open = |engine: Engine| Ok((engine, engine.open(&folder.path().join(engine.name()), &settings)?));
-        let stores = bench.engines_for(row, &Engine::ALL).into_iter().map(open).collect::<Result<Vec<_>>>()?;
+    let rows: Vec<_> = SYNCED.into_iter().filter(|&(row, _)| bench.options.wants(row)).collect();
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let folder = bench.scratch()?;
+    let mut stores = Vec::new();
+    for &engine in &bench.engines {
+        let store = engine.open(&folder.path().join(engine.name()), &settings)?;
+        if engine.is_lsm() {
+            use_up_logs(&*store, &bench.data)?;
+        }
+        stores.push((engine, store));
+    }
+    for (row, threads) in rows {
         bench.take_turns(row, bench.rounds, &stores, |store, data, round| {
-            crate::system::sync_disk(folder.path())?;
+            system::sync_disk(folder.path())?;
             timing::put_round(store, data, threads, round, length)
         })?;
     }
     Ok(())
+}
+
+/// Fills and retires two logs, so that an engine that reuses its logs has one to reuse, as it would in service.
+fn use_up_logs(store: &dyn Store, data: &Data) -> Result<()> {
+    let data = Data { rows: ROWS_PER_USED_LOG, ..data.clone() };
+    (0..2).try_for_each(|_| load::by_batches(store, &data, 0).and_then(|()| store.settle()))
 }

@@ -1,10 +1,11 @@
 //! The cases of the wide suite that are not a stream of calls on a warm database.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::bench::{BATCH_ROWS, Bench, Load};
+use crate::bench::{Bench, Load};
 use crate::data::stored_id;
 use crate::report::Row;
 use crate::stores::{Engine, Settings};
@@ -21,7 +22,7 @@ const CHECKPOINT: Row = Row::new("checkpoint", "checkpoint", "ms");
 const DELETE_RANGE: Row = Row::new("delete-range", "delete a hundredth of the keys", "µs");
 const CREATE: Row = Row::new("create", "create a database with 128 keyspaces", "ms");
 const SORTED: Row = Row::nanos("ingest-sorted", "sorted rows, per row, settled");
-const UNSORTED: Row = Row::nanos("ingest-unsorted", "unsorted rows (the peers in batches), per row, settled");
+const UNSORTED: Row = Row::nanos("ingest-unsorted", "unsorted rows (sorted in memory for the peers), per row, settled");
 
 /// Few enough that hardly any of them finds its page read by an earlier one.
 const COLD_KEYS: u64 = 512;
@@ -31,27 +32,33 @@ pub fn cold(bench: &mut Bench) -> Result<()> {
         return Ok(());
     }
     for engine in bench.engines.clone() {
-        let folder = bench.loaded(engine)?;
-        let mut samples = [Vec::new(), Vec::new()];
-        for round in 0..bench.rounds {
-            // Reopening empties the engine's cache, and the misses bring its filters and indexes back.
-            let store = engine.open(&folder, &bench.settings)?;
-            store.settle()?;
-            let mut script = Script::new(&bench.data, round.into());
-            timing::play(&*store, &mut script, MISS.mix, 10_000, Duration::MAX)?;
-            for (workload, samples) in [HIT, HIT_MANY].iter().zip(&mut samples) {
-                system::drop_from_page_cache(&folder)?;
-                let keys = workload.keys_per_operation as u64;
-                let nanos = timing::play(&*store, &mut script, workload.mix, COLD_KEYS / keys, Duration::MAX)?;
-                samples.push(nanos / keys as f64);
-            }
+        for folder in bench.databases(engine)? {
+            let [single, many] = time_cold_reads(bench, engine, &folder)?;
+            bench.record(COLD_HIT, engine, single);
+            bench.record(COLD_MANY, engine, many);
+            bench.record(COLD_SHARE, engine, many / single);
         }
-        let [single, many] = samples.map(median);
-        bench.record(COLD_HIT, engine, single);
-        bench.record(COLD_MANY, engine, many);
-        bench.record(COLD_SHARE, engine, many / single);
     }
     Ok(())
+}
+
+/// Nanoseconds a key for single gets, and for `get_many`.
+fn time_cold_reads(bench: &Bench, engine: Engine, folder: &Path) -> Result<[f64; 2]> {
+    let mut samples = [Vec::new(), Vec::new()];
+    for round in 0..bench.rounds {
+        // Reopening empties the engine's cache, and the misses bring its filters and indexes back.
+        let store = engine.open(folder, &bench.settings)?;
+        store.settle()?;
+        let mut script = Script::new(&bench.data, round.into());
+        timing::play(&*store, &mut script, MISS.mix, 10_000, Duration::MAX)?;
+        for (workload, samples) in [HIT, HIT_MANY].iter().zip(&mut samples) {
+            system::drop_from_page_cache(folder)?;
+            let keys = workload.keys_per_operation as u64;
+            let nanos = timing::play(&*store, &mut script, workload.mix, COLD_KEYS / keys, Duration::MAX)?;
+            samples.push(nanos / keys as f64);
+        }
+    }
+    Ok(samples.map(median))
 }
 
 pub fn upkeep(bench: &mut Bench) -> Result<()> {
@@ -67,7 +74,8 @@ pub fn upkeep(bench: &mut Bench) -> Result<()> {
         bench.record(CHECKPOINT, engine, median(samples) / 1e6);
     }
     for engine in bench.engines_for(DELETE_RANGE, &Engine::LSMS) {
-        let store = engine.open(&bench.writable(engine)?, &bench.settings)?;
+        let folder = bench.loaded(engine).and_then(|loaded| bench.writable(&loaded))?;
+        let store = engine.open(folder.path(), &bench.settings)?;
         let data = &bench.data;
         let edge = |percent: u64| stored_id(data.rows * percent / 100);
         let mut samples = Vec::new();
@@ -79,7 +87,8 @@ pub fn upkeep(bench: &mut Bench) -> Result<()> {
         bench.record(DELETE_RANGE, engine, median(samples) / 1e3);
     }
     for engine in bench.engines_for(CREATE, &Engine::LSMS) {
-        let (folder, settings) = (bench.scratch()?, Settings { keyspaces: 128, ..bench.settings });
+        // The peers sync each new keyspace whatever they are told, so nopedb must too.
+        let (folder, settings) = (bench.scratch()?, Settings { keyspaces: 128, synced: true, ..bench.settings });
         let (nanos, _store) = timed(|| engine.open(folder.path(), &settings))?;
         bench.record(CREATE, engine, nanos / 1e6);
     }
@@ -87,11 +96,9 @@ pub fn upkeep(bench: &mut Bench) -> Result<()> {
 }
 
 pub fn ingest(bench: &mut Bench) -> Result<()> {
-    let sorted: Load = |store, data| store.ingest(&|sink| load::each_row(data, 0..data.rows, 0, sink));
-    let unsorted: Load =
-        |store, data| store.ingest(&|sink| load::each_row(data, load::in_load_order(data, 0..data.rows), 0, sink));
-    let batches: Load = |store, data| load::by_batches(store, data, BATCH_ROWS, 0);
-    for (row, ours, theirs) in [(SORTED, sorted, sorted), (UNSORTED, unsorted, batches)] {
+    let loads: [(Row, Load, Load); 2] =
+        [(SORTED, load::ingest_sorted, load::ingest_sorted), (UNSORTED, load::ingest_unsorted, load::sort_and_ingest)];
+    for (row, ours, theirs) in loads {
         for engine in bench.engines_for(row, &Engine::LSMS) {
             bench.measure_load(row, engine, if engine == Engine::Nopedb { ours } else { theirs })?;
         }

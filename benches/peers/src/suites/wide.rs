@@ -31,7 +31,7 @@ const ON_REQUEST: [&str; 1] = ["50m"];
 /// A cache plays no part in these, so they run in one class.
 const SMALL_ONLY: [&str; 3] = ["upkeep", "cold", "ingest"];
 
-/// Values from this size up are kept apart by the tuned peers.
+/// Values from this size up are kept apart by the peers.
 const SEPARATE_FROM: usize = 16 << 10;
 
 const MAX_SCANNED_ROWS: u64 = 5_000_000;
@@ -83,7 +83,7 @@ fn case(name: &str, class: Class, options: &Options) -> Result<Case> {
         "ingest" => Case { measure: one_off::ingest, ..usual("Bulk load", random(5 * rows)) },
         _ => unreachable!("checked by `Options::cases`"),
     };
-    case.settings.separate_values = class == Class::Tuned && case.data.value_len >= SEPARATE_FROM;
+    case.settings.separate_values = case.data.value_len >= SEPARATE_FROM;
     Ok(case)
 }
 
@@ -112,7 +112,6 @@ fn targets(row: &str) -> Vec<Target> {
     match row {
         "size" | "written" => Vec::new(),
         "cold-share" => vec![Target::AtMost(0.5)],
-        "ingest-unsorted" => vec![Target::Peer(Engine::Rocksdb.name(), 3.0)],
         _ => vec![Target::Best(1.0)],
     }
 }

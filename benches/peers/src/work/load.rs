@@ -8,6 +8,8 @@ use super::model::Model;
 use crate::data::{Data, Packed, stored_id};
 use crate::stores::{RowSink, Span, Store};
 
+const BATCH_ROWS: u64 = 1000;
+
 /// Hands `sink` each of `rows` at `version`.
 pub fn each_row(data: &Data, rows: impl Iterator<Item = u64>, version: u8, sink: &mut RowSink) -> Result<()> {
     let (mut key, mut value) = (Vec::new(), Vec::new());
@@ -30,19 +32,42 @@ pub fn by_puts(store: &dyn Store, data: &Data) -> Result<()> {
     each_row(data, in_load_order(data, 0..data.rows), 0, &mut |key, value| session.put(key, value))
 }
 
-pub fn by_batches(store: &dyn Store, data: &Data, batch_rows: u64, version: u8) -> Result<()> {
+pub fn by_batches(store: &dyn Store, data: &Data, version: u8) -> Result<()> {
     let mut session = store.session();
     let (mut keys, mut values) = (Packed::default(), Packed::default());
-    for start in (0..data.rows).step_by(batch_rows as usize) {
+    for start in (0..data.rows).step_by(BATCH_ROWS as usize) {
         keys.clear();
         values.clear();
-        for id in in_load_order(data, start..data.rows.min(start + batch_rows)).map(stored_id) {
+        for id in in_load_order(data, start..data.rows.min(start + BATCH_ROWS)).map(stored_id) {
             keys.push(|out| data.push_key(id, out));
             values.push(|out| data.push_value(id, version, out));
         }
         session.write_batch(&keys.slices(), &values.slices())?;
     }
     Ok(())
+}
+
+pub fn ingest_sorted(store: &dyn Store, data: &Data) -> Result<()> {
+    store.ingest(&|sink| each_row(data, 0..data.rows, 0, sink))
+}
+
+pub fn ingest_unsorted(store: &dyn Store, data: &Data) -> Result<()> {
+    store.ingest(&|sink| each_row(data, in_load_order(data, 0..data.rows), 0, sink))
+}
+
+/// The quickest way in for unsorted rows, if the engine's bulk load needs them sorted.
+pub fn sort_and_ingest(store: &dyn Store, data: &Data) -> Result<()> {
+    let (mut keys, mut values) = (Packed::default(), Packed::default());
+    for id in in_load_order(data, 0..data.rows).map(stored_id) {
+        keys.push(|out| data.push_key(id, out));
+        values.push(|out| data.push_value(id, 0, out));
+    }
+    // Sorting by the first bytes, held beside each row, spares most comparisons a cache miss.
+    let head = |key: &[u8]| u64::from_be_bytes(std::array::from_fn(|index| key.get(index).copied().unwrap_or(0)));
+    let rows = keys.slices().into_iter().zip(values.slices());
+    let mut rows: Vec<_> = rows.map(|(key, value)| (head(key), key, value)).collect();
+    rows.sort_unstable();
+    store.ingest(&|sink| rows.iter().try_for_each(|(_, key, value)| sink(key, value)))
 }
 
 /// Checks by gets that each of `rows` is stored at `version`.

@@ -13,7 +13,7 @@ fn assert_noticed(workloads: &[Workload], spoil: impl Fn(&mut dyn Session, &Data
         for spoiled in [false, true] {
             let folder = tempfile::tempdir().unwrap();
             let store = Engine::Nopedb.open(folder.path(), &Settings::new(Class::Small)).unwrap();
-            load::by_batches(&*store, &data, 10, 0).unwrap();
+            load::by_batches(&*store, &data, 0).unwrap();
             if spoiled {
                 spoil(&mut *store.session(), &data);
             }

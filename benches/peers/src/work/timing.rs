@@ -21,6 +21,17 @@ pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
     Ok((start.elapsed().as_nanos() as f64, result))
 }
 
+/// Each subject's median of `round`. The subjects take turns, so that the machine's drift reaches all alike.
+pub fn take_turns<T>(rounds: u8, subjects: &[T], round: impl Fn(&T, u8) -> Result<f64>) -> Result<Vec<f64>> {
+    let mut samples = vec![Vec::new(); subjects.len()];
+    for number in 0..rounds {
+        for (subject, samples) in subjects.iter().zip(&mut samples) {
+            samples.push(round(subject, number)?);
+        }
+    }
+    Ok(samples.into_iter().map(median).collect())
+}
+
 pub fn on_threads<T: Send>(threads: u64, work: impl Fn(u64) -> Result<T> + Sync) -> Result<Vec<T>> {
     std::thread::scope(|scope| {
         let work = &work;

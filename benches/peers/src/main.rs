@@ -2,6 +2,7 @@
 
 mod bench;
 mod chart;
+mod child;
 mod data;
 mod digest;
 mod options;
@@ -18,11 +19,23 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::Parser;
 
-use options::{Options, Suite};
+use child::Job;
+use options::{Options, Stage, Suite};
+
+/// What this program does as the child of another run.
+fn run_stage(options: &Options, stage: Stage) -> Result<()> {
+    let job = Job::of_this_process(options, stage)?;
+    match stage {
+        Stage::Load => suites::growth::load_stage(&job),
+        Stage::Sustain => suites::growth::sustain_stage(&job),
+        Stage::Idle => suites::many::idle_stage(&job),
+        Stage::Tables => suites::many::tables_stage(&job, options),
+    }
+}
 
 fn run(options: &Options) -> Result<()> {
     if let Some(stage) = options.stage {
-        return suites::growth::run_stage(options, stage);
+        return run_stage(options, stage);
     }
     for suite in &options.suites {
         let start = Instant::now();
@@ -32,6 +45,7 @@ fn run(options: &Options) -> Result<()> {
             Suite::Filters => suites::filters::run(options)?,
             Suite::Growth => suites::growth::run(options)?,
             Suite::Junk => suites::junk::run(options)?,
+            Suite::Many => suites::many::run(options)?,
             Suite::Chart => chart::run(options)?,
         };
         ensure!(made > 0, "the options select nothing in this suite");

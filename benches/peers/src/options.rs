@@ -21,6 +21,8 @@ pub enum Suite {
     Growth,
     /// Half-absent lookups beside SQLite, directly and over HTTP
     Junk,
+    /// Many databases in one process, and many tables in one database
+    Many,
     /// Draws the charts from the results of main and filters
     Chart,
 }
@@ -70,10 +72,10 @@ pub struct Options {
     /// The key shapes of main. Default: both
     #[arg(long, value_delimiter = ',')]
     pub keys: Vec<Shape>,
-    /// The cases of wide or filters; an unknown one lists them
+    /// The cases of wide, filters or many; an unknown one lists them
     #[arg(long, value_delimiter = ',')]
     pub cases: Vec<String>,
-    /// Rows to load, such as 200k or 5m. Default: 1m in wide and junk, else 5m
+    /// Rows to load, such as 200k or 5m. Default: 1m in wide, junk and many, else 5m
     #[arg(long, value_parser = parse_rows)]
     pub rows: Option<u64>,
     /// Measure only these rows, named as in the tables' first column
@@ -82,7 +84,7 @@ pub struct Options {
     /// Leave these rows out
     #[arg(long, value_delimiter = ',')]
     pub skip: Vec<String>,
-    /// Rounds to take the median of. Default: 5 in main, else 3
+    /// Rounds to take the median of. Default: 5 in main and many, else 3
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
     pub rounds: Option<u8>,
     /// The length of a round
@@ -103,7 +105,7 @@ pub struct Options {
     /// Real keys, one a line
     #[arg(long, default_value = "/usr/share/dict/polish")]
     pub words: PathBuf,
-    /// Runs one stage of growth in this process, on the database in --dir
+    /// Runs one stage of growth or many in this process, in --dir
     #[arg(long, hide = true)]
     pub stage: Option<Stage>,
 }
@@ -112,6 +114,8 @@ pub struct Options {
 pub enum Stage {
     Load,
     Sustain,
+    Idle,
+    Tables,
 }
 
 fn parse_rows(text: &str) -> Result<u64, &'static str> {

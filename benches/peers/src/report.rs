@@ -8,6 +8,8 @@ use anyhow::{Context, Result, bail};
 use crate::stores::Engine;
 
 const OURS: &str = "nopedb";
+/// The unit of rows whose figures are whole numbers.
+pub const COUNT: &str = "count";
 const TSV_HEADER: &str = "row\twork\tunit\tengine\tvalue";
 
 /// Something measured. Less is better.
@@ -89,8 +91,8 @@ fn outcome(met: bool) -> &'static str {
     if met { ": met" } else { ": **short**" }
 }
 
-fn number(value: f64) -> String {
-    if value < 100.0 {
+fn number(value: f64, unit: &str) -> String {
+    if value < 100.0 && unit != COUNT {
         let decimals = if value >= 10.0 { 1 } else { 2 + usize::from(value < 1.0) };
         return format!("{value:.decimals$}");
     }
@@ -109,7 +111,7 @@ pub struct Table {
 impl Table {
     /// Adds a figure, and shows it as progress.
     pub fn add(&mut self, row: Row, engine: &str, value: f64) {
-        eprintln!("  {:<16} {engine:<16} {:>12} {}", row.name, number(value), row.unit);
+        eprintln!("  {:<16} {engine:<16} {:>12} {}", row.name, number(value, row.unit), row.unit);
         self.insert([row.name, row.title, row.unit, engine], value);
     }
 
@@ -140,9 +142,9 @@ impl Table {
         let mut text = format!("### {heading}\n\n| Row | Work | Unit | {} |", engines.join(" | "));
         _ = writeln!(text, " Best peer / nopedb | Target |\n|---|---|---|{}---:|---|", "---:|".repeat(engines.len()));
         for line in &self.lines {
-            let cells: Vec<_> =
-                engines.iter().map(|engine| line.figure(engine).map(number).unwrap_or_default()).collect();
-            let ratio = line.ratio(|_| true).map(|ratio| format!("{}x", number(ratio))).unwrap_or_default();
+            let cell = |engine| line.figure(engine).map(|value| number(value, &line.unit)).unwrap_or_default();
+            let cells: Vec<_> = engines.iter().copied().map(cell).collect();
+            let ratio = line.ratio(|_| true).map(|ratio| format!("{}x", number(ratio, "ratio"))).unwrap_or_default();
             let verdicts: Vec<_> = targets(&line.name).into_iter().map(|target| line.verdict(target)).collect();
             let Line { name, title, unit, .. } = line;
             _ = writeln!(

@@ -26,6 +26,14 @@ pub fn peak_memory_bytes() -> Result<u64> {
     Ok(counter("/proc/self/status", "VmHWM:")? * 1024)
 }
 
+pub fn memory_bytes() -> Result<u64> {
+    Ok(counter("/proc/self/status", "VmRSS:")? * 1024)
+}
+
+pub fn threads() -> Result<u64> {
+    counter("/proc/self/status", "Threads:")
+}
+
 /// Space taken, so that holes in sparse files do not count.
 pub fn disk_bytes(folder: &Path) -> Result<u64> {
     WalkDir::new(folder).into_iter().map(|entry| Ok(entry?.metadata()?.blocks() * 512)).sum()

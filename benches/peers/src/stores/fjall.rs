@@ -46,6 +46,13 @@ pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
     Ok(Box::new(Fjall { keyspaces, db, transactional, synced: settings.synced }))
 }
 
+pub fn open_with_defaults(folder: &Path) -> Result<Box<dyn Store>> {
+    let transactional = OptimisticTxDatabase::builder(folder).open()?;
+    let db = transactional.inner().clone();
+    let keyspaces = vec![db.keyspace("default", KeyspaceCreateOptions::default)?];
+    Ok(Box::new(Fjall { keyspaces, db, transactional, synced: false }))
+}
+
 impl Fjall {
     fn batch(&self, capacity: usize) -> OwnedWriteBatch {
         let mode = if self.synced { PersistMode::SyncData } else { PersistMode::Buffer };

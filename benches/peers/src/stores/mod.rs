@@ -65,6 +65,16 @@ impl Engine {
         }
         .with_context(|| format!("opening {} in {}", self.name(), folder.display()))
     }
+
+    /// Opens with no option set.
+    pub fn open_with_defaults(self, folder: &Path) -> Result<Box<dyn Store>> {
+        match self {
+            Self::Nopedb => nopedb::open_with_defaults(folder),
+            Self::Rocksdb => rocksdb::open_with_defaults(folder),
+            Self::Fjall => fjall::open_with_defaults(folder),
+            Self::Lmdb | Self::Redb => bail!("the B-trees are not measured with their defaults"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -176,6 +186,10 @@ pub trait Store: Sync {
     /// Rewrites every table into one sorted run.
     fn compact(&self) -> Result<()> {
         bail!("no full compaction")
+    }
+
+    fn table_count(&self) -> Result<u64> {
+        bail!("no count of tables")
     }
 
     fn filter_bytes(&self) -> Result<u64> {

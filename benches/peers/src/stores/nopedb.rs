@@ -26,6 +26,15 @@ pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
     Ok(Box::new(Nopedb { db, keyspaces, expiry: settings.expiry }))
 }
 
+pub fn open_with_defaults(folder: &Path) -> Result<Box<dyn Store>> {
+    plain(Db::open(folder)?)
+}
+
+/// A store of rows that never expire, in the default keyspace.
+fn plain(db: Db) -> Result<Box<dyn Store>> {
+    Ok(Box::new(Nopedb { keyspaces: vec![db.keyspace("default")?], db, expiry: false }))
+}
+
 impl Store for Nopedb {
     fn session(&self) -> Box<dyn Session + '_> {
         Box::new(self)
@@ -53,6 +62,10 @@ impl Store for Nopedb {
 
     fn compact(&self) -> Result<()> {
         Ok(self.db.compact()?)
+    }
+
+    fn table_count(&self) -> Result<u64> {
+        Ok(self.db.stats().runs.iter().map(|run| run.tables).sum())
     }
 
     fn filter_bytes(&self) -> Result<u64> {

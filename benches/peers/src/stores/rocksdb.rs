@@ -94,6 +94,14 @@ pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
     Ok(Box::new(Rocks { db, options, read: ReadOptions::default(), write, names }))
 }
 
+pub fn open_with_defaults(folder: &Path) -> Result<Box<dyn Store>> {
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    let names = vec!["default".to_owned()];
+    let db = DB::open_cf(&options, folder, &names)?;
+    Ok(Box::new(Rocks { db, options, read: ReadOptions::default(), write: WriteOptions::default(), names }))
+}
+
 impl Rocks {
     fn families(&self) -> Vec<&ColumnFamily> {
         self.names.iter().map(|name| self.db.cf_handle(name).expect("opened with this family")).collect()

@@ -3,15 +3,14 @@
 //! The load and the sustained writes each run in a child process, so that its peak memory is the engine's own and
 //! so that it can be killed.
 
-use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use hdrhistogram::Histogram;
 
 use crate::bench::{Bench, load_in_batches};
+use crate::child::{self, Job};
 use crate::data::{Data, Keys, stored_id};
 use crate::options::{Options, Stage, chosen};
 use crate::publish;
@@ -63,7 +62,8 @@ pub fn run(options: &Options) -> Result<usize> {
     for &class in if options.classes.is_empty() { &[Class::Small] } else { &options.classes[..] } {
         let mut bench = new_bench(options, class)?;
         for engine in bench.engines.clone() {
-            let folder = bench.loaded_by(engine, |bench, engine, folder| run_child(bench, engine, folder, "load"))?;
+            let folder =
+                bench.loaded_by(engine, |bench, engine, folder| run_child(bench, engine, folder, Stage::Load))?;
             measure_open(&mut bench, engine, &folder)?;
         }
         bench.measure_batches()?;
@@ -73,7 +73,7 @@ pub fn run(options: &Options) -> Result<usize> {
             let folder = writable.path();
             let sustained = [PUT_TAIL, PUT_WORST, GET_TAIL, GET_WORST, MEMORY, RESIDENT, RECOVERY];
             if sustained.into_iter().any(|row| options.wants(row)) {
-                run_child(&mut bench, engine, folder, "sustain")?;
+                run_child(&mut bench, engine, folder, Stage::Sustain)?;
                 measure_recovery(&mut bench, engine, folder)?;
             }
             if engine == Engine::Nopedb && options.wants(OVERWRITE) {
@@ -122,58 +122,36 @@ fn measure_overwriting(bench: &mut Bench, engine: Engine, folder: &Path) -> Resu
     Ok(())
 }
 
-/// Runs a stage, takes its figures, which end with an empty line, and kills it.
-fn run_child(bench: &mut Bench, engine: Engine, folder: &Path, stage: &str) -> Result<()> {
-    let mut child = Command::new(std::env::current_exe()?)
-        .args(["growth", "--stage", stage, "--engines", &engine.name().to_lowercase()])
-        .args(["--classes", bench.settings.class.name(), "--rows", &bench.data.rows.to_string(), "--dir"])
-        .arg(folder)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()?;
-    let output = BufReader::new(child.stdout.take().expect("piped above"));
-    let lines: Vec<String> = output.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    child.kill()?;
-    child.wait()?;
-    ensure!(!lines.is_empty(), "the {stage} stage of {} failed", engine.name());
-    bench.table.extend_from_tsv(&lines.join("\n"))?;
-    let options = bench.options;
-    bench.table.lines.retain(|line| options.wants(Row::nanos(&line.name, "")));
-    Ok(())
+fn run_child(bench: &mut Bench, engine: Engine, folder: &Path, stage: Stage) -> Result<()> {
+    Job { stage, engine, class: bench.settings.class, rows: bench.data.rows, folder }
+        .run(bench.options, &mut bench.table)
 }
 
-/// The child's side of `run_child`.
-pub fn run_stage(options: &Options, stage: Stage) -> Result<()> {
-    let (&engine, &class) = options.engines.first().zip(options.classes.first()).context("no engine or class")?;
-    let (data, settings) = (Data::new(Keys::Random, options.rows.context("no rows")?), Settings::new(class));
+pub fn load_stage(job: &Job) -> Result<()> {
+    let (data, name) = (Data::new(Keys::Random, job.rows), job.engine.name());
     let mut table = Table::default();
-    let _open_until_killed = match stage {
-        Stage::Load => {
-            for (row, value) in load_in_batches(engine, &options.dir, &settings, &data)? {
-                table.add(row, engine.name(), value);
-            }
-            table.add(LOAD_MEMORY, engine.name(), system::peak_memory_bytes()? as f64 / 1e6);
-            None
-        }
-        Stage::Sustain => {
-            let store = engine.open(&options.dir, &settings)?;
-            load::check_sample(&*store, &data, 0)?;
-            let [puts, gets] = sustain(&mut *store.session(), &data)?;
-            for (tail, worst, nanos) in [(PUT_TAIL, PUT_WORST, puts), (GET_TAIL, GET_WORST, gets)] {
-                table.add(tail, engine.name(), nanos.value_at_quantile(0.999) as f64 / 1e3);
-                table.add(worst, engine.name(), nanos.max() as f64 / 1e3);
-            }
-            table.add(MEMORY, engine.name(), system::peak_memory_bytes()? as f64 / 1e6);
-            if engine != Engine::Fjall {
-                table.add(RESIDENT, engine.name(), store.resident_bytes()? as f64 / 1e6);
-            }
-            Some(store)
-        }
-    };
-    println!("{}", table.tsv());
-    // Returns only if the parent is gone.
-    std::io::stdin().read_to_end(&mut Vec::new())?;
-    Ok(())
+    for (row, value) in load_in_batches(job.engine, job.folder, &Settings::new(job.class), &data)? {
+        table.add(row, name, value);
+    }
+    table.add(LOAD_MEMORY, name, system::peak_memory_bytes()? as f64 / 1e6);
+    child::report_and_wait(&table)
+}
+
+pub fn sustain_stage(job: &Job) -> Result<()> {
+    let (data, name) = (Data::new(Keys::Random, job.rows), job.engine.name());
+    let store = job.engine.open(job.folder, &Settings::new(job.class))?;
+    load::check_sample(&*store, &data, 0)?;
+    let [puts, gets] = sustain(&mut *store.session(), &data)?;
+    let mut table = Table::default();
+    for (tail, worst, nanos) in [(PUT_TAIL, PUT_WORST, puts), (GET_TAIL, GET_WORST, gets)] {
+        table.add(tail, name, nanos.value_at_quantile(0.999) as f64 / 1e3);
+        table.add(worst, name, nanos.max() as f64 / 1e3);
+    }
+    table.add(MEMORY, name, system::peak_memory_bytes()? as f64 / 1e6);
+    if job.engine != Engine::Fjall {
+        table.add(RESIDENT, name, store.resident_bytes()? as f64 / 1e6);
+    }
+    child::report_and_wait(&table)
 }
 
 fn sustained_puts(data: &Data) -> u64 {

@@ -4,5 +4,6 @@ pub mod filters;
 pub mod growth;
 pub mod junk;
 pub mod main_table;
+pub mod many;
 mod one_off;
 pub mod wide;

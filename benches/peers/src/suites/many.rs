@@ -1,0 +1,119 @@
+//! Many databases in one process, and many tables in one database. Each case runs in a child process of its own.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::child::{self, Job};
+use crate::data::{Data, Keys};
+use crate::options::{Options, Stage, chosen};
+use crate::publish;
+use crate::report::{COUNT, Row, Table, Target};
+use crate::stores::{Class, Engine, Settings, Store};
+use crate::system;
+use crate::work::mixes::HIT;
+use crate::work::{load, timing};
+
+const IDLE_DATABASES: usize = 200;
+const IDLE_ROWS: u64 = 100;
+const IDLE_MEMORY: Row = Row::new("idle-memory", "200 databases of 100 rows: resident memory added", "MB");
+const IDLE_THREADS: Row = Row::new("idle-threads", "200 databases of 100 rows: threads", COUNT);
+
+const FEW_TABLES: u64 = 10;
+const MANY_TABLES: u64 = 1200;
+const FEW_COUNT: Row = Row::new("few-tables", "tables in the database with few", COUNT);
+const MANY_COUNT: Row = Row::new("many-tables", "tables in the database with many", COUNT);
+const FEW_HIT: Row = Row::nanos("few-hit", "get, present, over few tables");
+const MANY_HIT: Row = Row::nanos("many-hit", "get, present, over many tables");
+const SLOWDOWN: Row = Row::new("slowdown", "time over many tables against few", "ratio");
+/// The least that nopedb accepts.
+const MIN_WRITE_BUFFER_BYTES: u64 = 4 << 10;
+
+fn targets(row: &str) -> Vec<Target> {
+    match row {
+        "idle-memory" => vec![Target::AtMost(15.0)],
+        "idle-threads" => vec![Target::AtMost(16.0)],
+        "slowdown" => vec![Target::AtMost(1.3)],
+        _ => Vec::new(),
+    }
+}
+
+pub fn run(options: &Options) -> Result<usize> {
+    let rows = options.rows.unwrap_or(1_000_000);
+    let mut measured = 0;
+    for case in options.cases(&["idle", "tables"], &[])? {
+        let (stage, heading, engines): (_, _, &[Engine]) = match case {
+            "idle" => (Stage::Idle, "Many small databases, with default options", &Engine::LSMS),
+            _ => (Stage::Tables, "Many tables", &[Engine::Nopedb]),
+        };
+        let mut table = Table::default();
+        for engine in chosen(&options.engines, engines) {
+            let folder = publish::scratch(options)?;
+            Job { stage, engine, class: Class::Small, rows, folder: folder.path() }.run(options, &mut table)?;
+        }
+        measured += publish::table(options, &format!("many-{case}"), heading, &table, &targets)?;
+    }
+    Ok(measured)
+}
+
+fn numbered_folders(parent: &Path, count: usize) -> impl Iterator<Item = PathBuf> {
+    (0..count).map(|number| parent.join(number.to_string()))
+}
+
+/// Memory and threads once each database has been written to and read from.
+pub fn idle_stage(job: &Job) -> Result<()> {
+    let data = Data::new(Keys::Random, IDLE_ROWS);
+    // This program links every engine, so its own size is left out.
+    let before = system::memory_bytes()?;
+    let mut stores = Vec::new();
+    for folder in numbered_folders(job.folder, IDLE_DATABASES) {
+        let store = job.engine.open_with_defaults(&folder)?;
+        load::by_batches(&*store, &data, 0)?;
+        load::check_sample(&*store, &data, 0)?;
+        stores.push(store);
+    }
+    let mut table = Table::default();
+    table.add(IDLE_MEMORY, job.engine.name(), system::memory_bytes()?.saturating_sub(before) as f64 / 1e6);
+    table.add(IDLE_THREADS, job.engine.name(), system::threads()? as f64);
+    child::report_and_wait(&table)
+}
+
+/// Gets over the same rows, held in few tables and in many.
+pub fn tables_stage(job: &Job, options: &Options) -> Result<()> {
+    let (data, name) = (Data::new(Keys::Random, job.rows), job.engine.name());
+    let mut table = Table::default();
+    let mut stores = Vec::new();
+    for (row, tables) in [(FEW_COUNT, FEW_TABLES), (MANY_COUNT, MANY_TABLES)] {
+        let store = load_as_tables(job.engine, &job.folder.join(row.name), &data, tables)?;
+        table.add(row, name, store.table_count()? as f64);
+        stores.push(store);
+    }
+    system::sync_disk(job.folder)?;
+    system::read_into_page_cache(job.folder)?;
+    let nanos = timing::take_turns(options.rounds.unwrap_or(5), &stores, |store, round| {
+        timing::read_round(&**store, &data, HIT.mix, 1, round.into(), options.round())
+    })?;
+    table.add(FEW_HIT, name, nanos[0]);
+    table.add(MANY_HIT, name, nanos[1]);
+    table.add(SLOWDOWN, name, nanos[1] / nanos[0]);
+    child::report_and_wait(&table)
+}
+
+/// Loads `data` as one run of about `tables` tables.
+fn load_as_tables(engine: Engine, folder: &Path, data: &Data, tables: u64) -> Result<Box<dyn Store>> {
+    // With next to no cache, each get reads from its table's file.
+    let settings = Settings { cache_bytes: 1 << 20, ..Settings::new(Class::Small) };
+    load::ingest_sorted(&*engine.open(folder, &settings)?, data)?;
+    let rewrite = |buffer_bytes: u64| -> Result<Box<dyn Store>> {
+        let write_buffer_bytes = buffer_bytes.max(MIN_WRITE_BUFFER_BYTES) as usize;
+        let store = engine.open(folder, &Settings { write_buffer_bytes, ..settings })?;
+        store.compact()?;
+        store.settle()?;
+        load::check_sample(&*store, data, 0)?;
+        Ok(store)
+    };
+    // Tables grow in step with the write buffer, so one trial shows how large it must be.
+    let trial_bytes = (data.rows * data.value_len as u64 / MANY_TABLES).max(MIN_WRITE_BUFFER_BYTES);
+    let trial_tables = rewrite(trial_bytes)?.table_count()?;
+    rewrite(trial_bytes * trial_tables / tables)
+}

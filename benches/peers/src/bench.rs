@@ -189,14 +189,19 @@ impl<'a> Bench<'a> {
         let is_short = self.options.wants(BATCHES) && self.data.rows <= MAX_SHORT_LOAD_ROWS;
         for _ in 1..if is_short { SHORT_LOAD_ROUNDS } else { 1 } {
             for (&engine, samples) in engines.iter().zip(&mut samples) {
-                samples.push(load_in_batches(engine, self.scratch()?.path(), &self.settings, &self.data)?);
+                samples.extend(load_in_batches(engine, self.scratch()?.path(), &self.settings, &self.data)?);
             }
         }
         for (engine, mut samples) in engines.into_iter().zip(samples) {
             self.loaded(engine)?;
-            samples.push(std::mem::take(&mut self.load_figures));
-            for (index, &(row, _)) in samples[0].iter().enumerate() {
-                self.record(row, engine, median(samples.iter().map(|figures| figures[index].1).collect()));
+            samples.append(&mut self.load_figures);
+            for row in [BATCHES, WRITTEN] {
+                let of_row = samples.iter().filter(|(sampled, _)| sampled.name == row.name);
+                let values: Vec<f64> = of_row.map(|&(_, value)| value).collect();
+                // There are none if the database was kept from an earlier run, or loaded by a child.
+                if !values.is_empty() {
+                    self.record(row, engine, median(values));
+                }
             }
         }
         Ok(())

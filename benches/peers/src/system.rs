@@ -30,6 +30,10 @@ pub fn memory_bytes() -> Result<u64> {
     Ok(counter("/proc/self/status", "VmRSS:")? * 1024)
 }
 
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 pub fn threads() -> Result<u64> {
     counter("/proc/self/status", "Threads:")
 }

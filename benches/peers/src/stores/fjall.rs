@@ -8,7 +8,7 @@ use fjall::{
     OwnedWriteBatch, PersistMode, Readable,
 };
 
-use super::{Class, RowSink, Session, Settings, Span, Store, keyspace_of};
+use super::{Class, RowSink, Session, Settings, Span, Store, background_threads, keyspace_of};
 use crate::digest;
 
 /// Only `transact` goes through the transactional layer.
@@ -39,7 +39,8 @@ fn keyspace_options(settings: &Settings) -> KeyspaceCreateOptions {
 }
 
 pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
-    let transactional = OptimisticTxDatabase::builder(folder).cache_size(settings.cache_bytes as u64).open()?;
+    let builder = OptimisticTxDatabase::builder(folder).cache_size(settings.cache_bytes as u64);
+    let transactional = builder.worker_threads(background_threads()).open()?;
     let db = transactional.inner().clone();
     let keyspaces = settings.keyspace_names().map(|name| db.keyspace(&name, || keyspace_options(settings)));
     let keyspaces = keyspaces.collect::<Result<_, _>>()?;

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use crate::digest;
+use crate::{digest, system};
 
 /// The most keys in one call of `get_many` or `claim_many`.
 pub const MANY: usize = 64;
@@ -143,6 +143,11 @@ impl Settings {
     fn keyspace_names(&self) -> impl Iterator<Item = String> {
         std::iter::once("default".to_owned()).chain((1..self.keyspaces).map(|number| format!("space{number}")))
     }
+}
+
+/// For RocksDB and fjall. Each keeps one thread for flushes, so this lets it compact on every core.
+fn background_threads() -> usize {
+    system::cores() + 1
 }
 
 #[inline]

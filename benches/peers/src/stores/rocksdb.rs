@@ -9,8 +9,8 @@ use rocksdb::{
     SstFileWriter, WaitForCompactOptions, WriteBatch, WriteOptions,
 };
 
-use super::{Class, Filter, RowSink, Session, Settings, Span, Store, TIME_TO_LIVE, keyspace_of};
-use crate::digest;
+use super::{Class, Filter, RowSink, Session, Settings, Span, Store, TIME_TO_LIVE, background_threads, keyspace_of};
+use crate::{digest, system};
 
 /// RocksDB sizes a Ribbon filter by the Bloom filter that it equals: its 14.6 stores 10 bits a key.
 const RIBBON_PARAMETER_PER_BIT: f64 = 1.46;
@@ -45,10 +45,9 @@ pub fn options(settings: &Settings) -> Result<Options> {
     options.set_memtable_prefix_bloom_ratio(0.02);
     options.set_memtable_whole_key_filtering(true);
 
-    // One job flushes and the rest compact. nopedb also splits a large merge between the cores.
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    options.set_max_background_jobs(cores as i32 + 1);
-    options.set_max_subcompactions(cores as u32);
+    options.set_max_background_jobs(background_threads() as i32);
+    // nopedb also splits a large merge between the cores.
+    options.set_max_subcompactions(system::cores() as u32);
 
     let compression = if settings.class.compresses() { DBCompressionType::Lz4 } else { DBCompressionType::None };
     options.set_compression_type(compression);

@@ -1,19 +1,6 @@
 //! `load` of CSV and TSV.
 
-use crate::support::{Ran, Sandbox, utf16};
-
-fn load(sandbox: &Sandbox, name: &str, content: impl AsRef<[u8]>, options: &str) -> Ran {
-    sandbox.write(name, content);
-    crate::support::finish(sandbox.command(&format!("load db {options}")).arg(name), "")
-}
-
-#[track_caller]
-fn assert_reads(name: &str, content: impl AsRef<[u8]>, options: &str, expected: &str) -> Ran {
-    let sandbox = Sandbox::new();
-    let ran = load(&sandbox, name, content, options).ok();
-    sandbox.run("scan db").prints(expected);
-    ran
-}
+use crate::support::{assert_reads, assert_refused, utf16};
 
 const NAMED: &str = "--key id --value name";
 const CLEAN: &str = "id,name,city\n007,\"Lovelace, Ada\",London\n8,Zoë,Oslo\n";
@@ -23,7 +10,7 @@ const ROWS: &str = "007\tLovelace, Ada\n8\tZoë\n";
 fn a_table_reads_alike_however_it_was_saved() {
     let tabs = "id\tname\tcity\r\n007\tLovelace, Ada\tLondon\r\n8\tZoë\tOslo\r\n";
     let semicolons = tabs.replace('\t', ";");
-    let saved: [Vec<u8>; 15] = [
+    let saved: [Vec<u8>; 14] = [
         CLEAN.into(),
         CLEAN.trim_end().into(),
         CLEAN.replace('\n', "\r").into(),
@@ -31,11 +18,10 @@ fn a_table_reads_alike_however_it_was_saved() {
         CLEAN.replace('\n', "\n\n,,\n  \n").into(),
         CLEAN.replace("id,name", " ID , Name ").into(),
         format!("\u{feff}{CLEAN}").into(),
-        format!("Staff list,,\n,,\n{CLEAN}").into(),
-        format!("# Exported: May 1, 2026\nid\n\n{CLEAN}").into(),
-        format!("Staff, all sites\r\n{semicolons}").into(),
+        tabs.replace('\t', "|").into(),
         format!("sep=|\n{}", tabs.replace('\t', "|")).into(),
         "id, name, city\n007, \"Lovelace, Ada\", London\n8, Zoë, Oslo\n".into(),
+        "\"id\" ,\"name\",city\n\"007\"  ,\"Lovelace, Ada\" ,London\n8,Zoë,\"Oslo\" \n".into(),
         tabs.into(),
         utf16(&format!("\u{feff}{tabs}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{semicolons}"), u16::to_be_bytes),
@@ -50,9 +36,35 @@ fn a_table_reads_alike_however_it_was_saved() {
 }
 
 #[test]
+fn titles_are_skipped_only_when_a_column_is_named() {
+    let titles = ["Staff list,,\n,,\n", "Staff, all sites\n", "# Exported: May 1, 2026\nid\n\n", "# Has id, name\n"];
+    for title in titles {
+        let content = format!("{title}{CLEAN}");
+        assert_reads("a.csv", &content, NAMED, ROWS).says("skipped");
+        assert_reads("a.csv", &content, "--key name", "Lovelace, Ada\t\nZoë\t\n");
+        assert_refused("a.csv", &content, "", &["line 1", "--key"]);
+    }
+    assert_reads("a.csv", "Exported,2026\nid,name\n1,a\n", "--key id", "1\t\n");
+    assert_reads("a.csv", "Staff, all sites\n\nid,name\n1,a\n", "--key id", "1\t\n");
+}
+
+#[test]
+fn a_first_row_that_may_be_data_is_no_header() {
+    for row in ["1,a", "a,-1.5", "2026-01-02,a", "192.0.2.1", "ada@example.com,Ada", "http://a.example/"] {
+        assert_refused("a.csv", format!("{row}\n{row}\n"), "", &[row, "--no-header", "--header"]);
+    }
+    let years = "country,2025,2026\nNO,1,2\n";
+    assert_reads("a.csv", years, "--header", "NO\t1\n");
+    assert_reads("a.csv", years, "--key country --value 2026", "NO\t2\n");
+    assert_reads("a.csv", years, "--header --key 2026", "2\t\n");
+}
+
+#[test]
 fn fields_are_stored_as_written() {
     let content = "id,name\n 1 ,\"two\r\nlines, \"\"quoted\"\"\"\n1e3,5\" nail\n2,\n";
-    assert_reads("a.csv", content, NAMED, " 1 \ttwo\r\nlines, \"quoted\"\n1e3\t5\" nail\n2\t\n");
+    assert_reads("a.csv", content, NAMED, " 1 \ttwo\r\nlines, \"quoted\"\n1e3\t5\" nail\n2\t\n")
+        .says("key \" 1 \" is taken");
+    assert_reads("a.csv", "id,name\n1,\"a \" \n", NAMED, "1\ta \n");
     let long = "é\"".repeat(400_000);
     let content = format!("id,name\n1,\"{}\"\n2,x", long.replace('"', "\"\""));
     assert_reads("a.csv", content, NAMED, &format!("1\t{long}\n2\tx\n"));
@@ -73,7 +85,7 @@ fn columns_have_defaults() {
 
 #[test]
 fn a_doubtful_table_is_refused_with_line_cause_and_cure() {
-    let cases: [(&[u8], &str, &str); 15] = [
+    let cases: [(&[u8], &str, &str); 17] = [
         (b"id,kind\n1,phone\n2,email\n3,post\n", "--key email", r#"the columns are "id", "kind""#),
         (b"Details,,Values\nid,name,age\n1,a,2\n", "", "may be a title"),
         (b"Title\nid;mail\n1;a\n", NAMED, r#"line 2: no column "name"; the columns are "id", "mail""#),
@@ -88,10 +100,12 @@ fn a_doubtful_table_is_refused_with_line_cause_and_cure() {
         (b"i\0d\0\n\0", "", "utf-16le"),
         (b"a;b,c\n1;2,3\n", "", "--delimiter"),
         (b"name\nAda\nBob\nLovelace, Ada\n", "", "line 4: the row has 2 fields"),
+        (b"id,name\n1,\"open \"\" ", NAMED, "line 2: field 2"),
+        (b"Mailing list\n\nemail\na@b\n", "", "may be a title"),
         (b"", "", "no rows"),
     ];
     for (content, options, message) in cases {
-        load(&Sandbox::new(), "a.csv", content, options).fails(message);
+        assert_refused("a.csv", content, options, &[message]);
     }
 }
 
@@ -102,5 +116,7 @@ fn each_cure_works() {
     assert_reads("a.csv", utf16(CLEAN, u16::to_le_bytes), "--encoding utf-16le", ROWS);
     assert_reads("a.csv", "a;b,c\n1;2,3\n", "--delimiter ;", "1\t2,3\n");
     assert_reads("a.csv", "id, name\n1, a\n", "--raw", "1\t a\n");
+    assert_reads("a.tsv", "a\tb,c\n1\t2,3\n", "", "1\t2,3\n");
+    assert_reads("a.csv", "name\nAda\nLovelace, Ada\n", "--delimiter none", "Ada\t\nLovelace, Ada\t\n");
     assert_reads("a.csv", "id,name\n0x61,62\n", "--hex", "a\tb\n");
 }

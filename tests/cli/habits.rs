@@ -4,8 +4,17 @@ use std::fs;
 
 use crate::support::{Ran, Sandbox, finish, numbered};
 
-const READERS: [&str; 8] =
-    ["get db a", "scan db", "dump db", "check db", "stats db", "explain db a", "verify db", "checkpoint db copy"];
+const READERS: [&str; 9] = [
+    "get db a",
+    "scan db",
+    "count db",
+    "dump db",
+    "check db",
+    "stats db",
+    "explain db a",
+    "verify db",
+    "checkpoint db copy",
+];
 
 #[test]
 fn every_command_has_help_with_examples_and_a_place_in_the_manual() {
@@ -14,7 +23,7 @@ fn every_command_has_help_with_examples_and_a_place_in_the_manual() {
     let listing = help.lines().skip_while(|&line| line != "Commands:").skip(1).take_while(|line| !line.is_empty());
     let commands = listing.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let commands: Vec<_> = commands.filter(|&name| !name.is_empty() && name != "help").collect();
-    assert_eq!(commands.len(), 16);
+    assert_eq!(commands.len(), 18);
     let manual = include_str!("../../docs/cli.md");
     for command in commands {
         let help = sandbox.run(&format!("{command} --help")).text();
@@ -38,7 +47,7 @@ fn completions_know_the_commands_and_options() {
 #[test]
 fn only_put_load_and_dedup_create_a_database() {
     let sandbox = Sandbox::new();
-    for command in READERS.iter().chain(&["delete db a", "compact db", "repair db copy"]) {
+    for command in READERS.iter().chain(&["delete db a", "drop db a", "compact db", "repair db copy"]) {
         sandbox.run(command).fails("db");
         assert_eq!(fs::read_dir(sandbox.path("")).unwrap().count(), 0, "{command}");
     }
@@ -101,7 +110,9 @@ fn an_output_that_is_not_open_for_writing_is_an_error() {
     sandbox.write("keys", "a\n");
     sandbox.run("load db keys").ok();
     let printers = ["get db a", "scan db", "dump db", "check db keys", "dedup seen keys", "stats db", "verify db"];
-    for command in printers.iter().chain(&["size --keys 1 --rate 1%", "completions bash", "--help", "--version"]) {
+    for command in
+        printers.iter().chain(&["count db", "size --keys 1 --rate 1%", "completions bash", "--help", "--version"])
+    {
         let read_only = fs::File::open(sandbox.path("keys")).unwrap();
         finish(sandbox.command(command).stdout(read_only), "").fails("cannot write the output");
     }
@@ -113,9 +124,27 @@ fn an_output_that_is_not_open_for_writing_is_an_error() {
 fn an_input_that_is_not_open_for_reading_is_an_error() {
     let sandbox = Sandbox::new();
     sandbox.run("put db a 1").ok();
-    for command in ["load db", "check db", "dedup db"] {
+    for command in ["load db", "check db", "dedup db", "put db a", "delete db --keys -"] {
         let write_only = fs::File::create(sandbox.path("input")).unwrap();
         let output = sandbox.command(command).stdin(write_only).output().unwrap();
         Ran::from(output).fails("cannot read");
     }
+}
+
+#[test]
+fn wait_outlasts_a_lock_or_gives_up() {
+    let sandbox = Sandbox::new();
+    let db = sandbox.open("db");
+    sandbox.run("put db a 1").fails("--wait");
+    sandbox.run("put db a 1 --wait 50ms").fails("in use");
+
+    let commands = ["put db a 1 --wait", "put db b 2 --wait 10min", "repair db copy --wait"];
+    let mut waiters = commands.map(|command| sandbox.command(command).spawn().unwrap());
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    assert!(waiters[0].try_wait().unwrap().is_none());
+    db.close().unwrap();
+    for waiter in waiters {
+        Ran::from(waiter.wait_with_output().unwrap()).ok();
+    }
+    sandbox.run("scan db").prints("a\t1\nb\t2\n");
 }

@@ -1,6 +1,8 @@
-//! `load` in general, and its lines and JSON Lines formats.
+//! `load` in general, and of lists.
 
 use std::fs;
+use std::io::Write;
+use std::time::{Duration, SystemTime};
 
 use crate::support::{Sandbox, numbered, utf16};
 
@@ -73,39 +75,76 @@ fn a_doubtful_list_is_stored_as_it_is_with_a_note() {
 #[test]
 fn options_that_the_format_would_ignore_are_refused() {
     let sandbox = Sandbox::new();
-    sandbox.feed("load db --key id", "id\n1\n").fails("--format csv");
-    sandbox.feed("load db --delimiter ;", "id\n1\n").fails("--format csv");
+    sandbox.run("load db --format lines --key id").fails("--format csv");
+    sandbox.run("load db --format jsonl --delimiter ;").fails("--format csv");
+    sandbox.run("load db --format csv --null").fails("--format lines");
+    sandbox.run("load db --format csv --timestamped").fails("--format ldb");
     sandbox.run("load db book.xlsx").fails("save the sheet as CSV");
     sandbox.run("load db .").fails("is a folder");
 }
 
 #[test]
-fn json_fields_are_stored_as_written() {
+fn a_failed_load_spares_files_that_were_saved_meanwhile() {
     let sandbox = Sandbox::new();
-    let lines = [
-        r#"{"id": "007", "v": "a\n\u00e9", "other": 1}"#,
-        "",
-        r#"{"v": 1.50, "ID": 12345678901234567890123}"#,
-        r#"{"id": true, "v": {"b": [1, null]}}"#,
-    ];
-    sandbox.write("rows.JSONL", format!("\u{feff}{}", lines.join("\r\n")));
-    sandbox.run("load db rows.JSONL --key id --value v").ok();
-    sandbox.run("scan db").prints("007\ta\né\n12345678901234567890123\t1.50\ntrue\t{\"b\": [1, null]}\n");
+    let mut child = sandbox.command("load db --hex").spawn().unwrap();
+    let mut input = child.stdin.take().unwrap();
+    // More than a pipe holds, so the database exists once this is written.
+    input.write_all("00\n".repeat(500_000).as_bytes()).unwrap();
+    let saved = ["2024.csv", "7", "LOCK.txt", "MANIFEST.bak"];
+    for name in saved {
+        sandbox.write(&format!("db/{name}"), "mine");
+    }
+    input.write_all(b"zz\n").unwrap();
+    drop(input);
+    assert_eq!(child.wait().unwrap().code(), Some(2));
+
+    let mut left: Vec<_> = fs::read_dir(sandbox.path("db")).unwrap().map(|file| file.unwrap().file_name()).collect();
+    left.sort();
+    assert_eq!(left, saved);
 }
 
 #[test]
-fn bad_json_gives_its_line_and_cause() {
-    let cases: [(&[u8], &str); 7] = [
-        (br#"{"name": 1, "age": 2}"#, r#"no field "key" for --key; the fields are "name", "age""#),
-        (br#"{"key": null}"#, "is null"),
-        (br#"{"key": 1, "key": 2}"#, "both field 1 and field 2"),
-        (br#"{"key": "a",}"#, "trailing comma"),
-        (br#"{"key": "\ud800"}"#, "bad JSON"),
-        (b"[", "jq -c"),
-        (b"{\"key\": \"\xe9\"}", "--encoding"),
-    ];
-    for (line, cause) in cases {
-        let input = [b"{\"key\": \"a\"}\n", line].concat();
-        Sandbox::new().feed("load db --format jsonl", input).fails("line 2").says(cause);
+fn replace_swaps_one_keyspace_whole_or_not_at_all() {
+    let sandbox = Sandbox::new();
+    sandbox.run("put db other 1").ok();
+    sandbox.feed("load db --keyspace list", "a\nb\n").ok();
+    sandbox.run("put db --keyspace list logged 1").ok();
+    sandbox.feed("load db --keyspace list --replace --hex", "63\nzz\n").exits(2);
+    sandbox.feed("load db --keyspace list --replace", "").fails("it has no rows");
+    sandbox.run("scan db --keyspace list --keys-only").prints("a\nb\nlogged\n");
+
+    sandbox.feed("load db --keyspace list --replace", "b\nc\n").ok();
+    sandbox.run("scan db --keyspace list --keys-only").prints("b\nc\n");
+    sandbox.run("scan db").prints("other\t1\n");
+}
+
+#[test]
+fn replace_from_a_dump_swaps_the_keyspaces_that_it_lists() {
+    let sandbox = Sandbox::new();
+    sandbox.run("put db --keyspace list a 1").ok();
+    let (whole, list) = (sandbox.run("dump db").text(), sandbox.run("dump db --keyspace list").text());
+    sandbox.run("put db --keyspace list b 2").ok();
+    sandbox.run("put db c 3").ok();
+    sandbox.feed("load db --replace", list).ok();
+    sandbox.run("scan db --keyspace list").prints("a\t1\n");
+    sandbox.run("scan db").prints("c\t3\n");
+    sandbox.feed("load db --replace", &whole).ok();
+    sandbox.run("dump db").prints(whole);
+}
+
+#[test]
+fn ttl_is_for_rows_that_bring_no_expiry_time() {
+    const DAY: Duration = Duration::from_secs(24 * 3600);
+    let sandbox = Sandbox::new();
+    sandbox.run("put old a 1 --ttl 10days").ok();
+    sandbox.run("put old b 2").ok();
+    sandbox.feed("load db --ttl 3days", sandbox.run("dump old").text()).ok();
+    sandbox.feed("load db --ttl 5days", "c\n").ok();
+
+    let mut scan = sandbox.open("db").iter();
+    for days in [10, 3, 5] {
+        scan.next().unwrap().unwrap();
+        let left = scan.expires_at().unwrap().duration_since(SystemTime::now()).unwrap();
+        assert_eq!(left.div_duration_f64(DAY).round(), f64::from(days));
     }
 }

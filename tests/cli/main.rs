@@ -2,10 +2,15 @@
 
 mod compressed;
 mod csv;
+mod delete;
 mod dump;
+mod feeds;
 mod habits;
 mod inspect;
+mod json;
 mod ldb;
+#[cfg(target_os = "linux")]
+mod limits;
 mod load;
 mod long_lines;
 mod rows;

@@ -1,6 +1,6 @@
-//! `put`, `get`, `delete` and `scan`.
+//! `put`, `get`, `scan` and `count`.
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, awkward_rows, numbered};
 
 #[test]
 fn one_key_comes_and_goes() {
@@ -32,7 +32,7 @@ fn keyspaces_are_separate_and_a_mistyped_one_is_an_error() {
     sandbox.run("put db --keyspace users a 1").ok();
     sandbox.run("get db --keyspace users a").prints("1\n");
     sandbox.run("get db a").exits(1);
-    for command in ["get db a", "delete db a", "explain db a", "scan db", "check db", "dump db"] {
+    for command in ["get db a", "delete db a", "explain db a", "scan db", "count db", "check db", "dump db"] {
         sandbox.run(&format!("{command} --keyspace usres")).fails(r#"the keyspaces are "default", "users""#);
     }
 }
@@ -46,7 +46,7 @@ fn put_stores_a_lifetime() {
 }
 
 #[test]
-fn scan_combines_its_bounds() {
+fn scan_and_count_combine_their_bounds() {
     let sandbox = Sandbox::new();
     sandbox.feed("load db", b"a\nb1\nb2\nb3\nc\n\xff\n\xff\xff\n").ok();
     let cases: [(&str, &[u8]); 8] = [
@@ -61,5 +61,55 @@ fn scan_combines_its_bounds() {
     ];
     for (bounds, expected) in cases {
         sandbox.run(&format!("scan db --keys-only {bounds}")).prints(expected);
+        if !bounds.contains("--limit") {
+            let rows = expected.iter().filter(|&&byte| byte == b'\n').count();
+            sandbox.run(&format!("count db {bounds}")).prints(format!("{rows}\n"));
+        }
     }
+}
+
+#[test]
+fn count_prints_the_live_keys_in_digits_only() {
+    let sandbox = Sandbox::new();
+    for _ in 0..2 {
+        sandbox.feed("load db", numbered(0..1_235)).ok();
+    }
+    sandbox.run("delete db key0000007").ok();
+    sandbox.run("count db").prints("1234\n");
+}
+
+#[test]
+fn put_takes_the_exact_bytes_of_standard_input() {
+    let sandbox = Sandbox::new();
+    for value in [b"\x1f\x8b\0\r\n\n".as_slice(), b"\xef\xbb\xbfa", b""] {
+        sandbox.feed("put db a", value).ok();
+        sandbox.run("get db a -n").prints(value);
+    }
+    sandbox.feed("put db --hex 61", "0xCAFE\n").ok();
+    sandbox.run("get db a -n").prints(b"\xca\xfe");
+    sandbox.feed("put db a -", "unread").ok();
+    sandbox.run("get db a").prints("-\n");
+}
+
+#[test]
+fn scan_prints_json_or_nul_ended_rows() {
+    let sandbox = Sandbox::new();
+    sandbox.run("put db --hex 610A 0x09").ok();
+    sandbox.run("put db --hex FF 62").ok();
+    sandbox
+        .run("scan db --json")
+        .prints("{\"key\":\"a\\n\",\"value\":\"\\t\"}\n{\"key_hex\":\"0xFF\",\"value\":\"b\"}\n");
+    sandbox.run("scan db --json --keys-only --reverse --limit 1").prints("{\"key_hex\":\"0xFF\"}\n");
+    sandbox.run("scan db --null --keys-only").prints(b"a\n\0\xff\0");
+}
+
+#[test]
+fn the_json_of_scan_loads_back_whole() {
+    let sandbox = Sandbox::new();
+    sandbox.open("db").ingest(awkward_rows()).unwrap();
+    sandbox.run("put db lease 1 --ttl 1day").ok();
+    let rows = sandbox.run("scan db --json").text();
+    assert!(rows.contains("expires_unix_ms"));
+    sandbox.feed("load copy --format jsonl", rows).ok();
+    assert!(sandbox.run("dump copy").text() == sandbox.run("dump db").text());
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 
-use crate::support::{Sandbox, numbered, utf16};
+use crate::support::{Sandbox, numbered, script_in_manual, utf16};
 
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split_inclusive(|&byte| byte == b'\n')
@@ -199,4 +199,17 @@ fn text_that_is_invalid_in_its_encoding_is_an_error() {
     let whole = utf16("\u{feff}a\n\u{fffd}", u16::to_le_bytes);
     sandbox.feed("load cut", &whole[..whole.len() - 1]).fails("not valid UTF-16LE");
     sandbox.feed("dedup db", whole).prints("\u{fffd}\n");
+}
+
+#[cfg(unix)]
+#[test]
+fn the_manual_remembers_lines_only_once_their_consumer_has_succeeded() {
+    let sandbox = Sandbox::new();
+    let with_consumer = |consumer| sandbox.shell(&format!("fetch() {{ {consumer}; }}\n{}", script_in_manual("fetch")));
+    sandbox.write("urls.txt", "a\nb\na\n");
+    with_consumer("cat >/dev/null; false").exits(1);
+    with_consumer("cat").prints("a\nb\n");
+    sandbox.write("urls.txt", "b\nc\n");
+    with_consumer("cat").prints("c\n");
+    with_consumer("cat").prints("");
 }

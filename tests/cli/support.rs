@@ -1,11 +1,11 @@
 //! Running the binary in a scratch folder.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Output, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
-use std::{fs, thread};
+use std::{env, fs, thread};
 
 use nopedb::Db;
 
@@ -46,6 +46,13 @@ impl Sandbox {
 
     pub fn feed(&self, arguments: &str, input: impl AsRef<[u8]>) -> Ran {
         finish(&mut self.command(arguments), input)
+    }
+
+    /// Runs a bash script that can call `nopedb`.
+    pub fn shell(&self, script: &str) -> Ran {
+        let mut folders = vec![Path::new(BINARY).parent().unwrap().to_path_buf()];
+        folders.extend(env::split_paths(&env::var_os("PATH").unwrap()));
+        finish(self.program("bash", "-c").arg(script).env("PATH", env::join_paths(folders).unwrap()), "")
     }
 
     pub fn open(&self, name: &str) -> Db {
@@ -171,10 +178,44 @@ pub fn installed(program: &str, package: &str) -> bool {
     let found = Command::new(program).arg("--version").output().is_ok();
     if !found {
         let reason = format!("{program} is not installed (Debian: {package})");
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{reason}");
+        assert!(env::var("CI").as_deref() != Ok("true"), "{reason}");
         // Written directly, as the harness hides what a passing test prints.
         let notice = format!("skipped {}: {reason}\n", thread::current().name().unwrap());
         std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     found
+}
+
+/// Loads a file into `db`.
+pub fn load_file(sandbox: &Sandbox, name: &str, content: impl AsRef<[u8]>, options: &str) -> Ran {
+    sandbox.write(name, content);
+    finish(sandbox.command(&format!("load db {options}")).arg(name), "")
+}
+
+/// Asserts that a file loads as the rows that `scan` prints as `expected`.
+#[track_caller]
+pub fn assert_reads(name: &str, content: impl AsRef<[u8]>, options: &str, expected: &str) -> Ran {
+    let sandbox = Sandbox::new();
+    let ran = load_file(&sandbox, name, content, options).ok();
+    sandbox.run("scan db").prints(expected);
+    ran
+}
+
+/// Asserts that a file is refused with a message that has all the `parts`, and that nothing is stored.
+#[track_caller]
+pub fn assert_refused(name: &str, content: impl AsRef<[u8]>, options: &str, parts: &[&str]) {
+    let sandbox = Sandbox::new();
+    let mut ran = load_file(&sandbox, name, content, options).exits(2);
+    for part in parts {
+        ran = ran.says(part);
+    }
+    assert!(!sandbox.path("db").exists());
+}
+
+/// The shell script in the manual that holds `words`.
+pub fn script_in_manual(words: &str) -> &'static str {
+    let blocks = include_str!("../../docs/cli.md").split("```").filter_map(|block| block.strip_prefix("bash\n"));
+    let scripts: Vec<_> = blocks.filter(|script| script.contains(words)).collect();
+    assert_eq!(scripts.len(), 1, "{words}");
+    scripts[0]
 }

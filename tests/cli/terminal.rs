@@ -22,8 +22,17 @@ fn stored_bytes_reach_a_terminal_as_text_and_a_pipe_exactly() {
     db.keyspace(HOSTILE).unwrap();
     db.close().unwrap();
     sandbox.write("keys", format!("{HOSTILE}\n"));
-    let commands =
-        ["get db k", "scan db", "dump db", "check db keys", "dedup seen keys", "stats db", "stats db --json"];
+    let commands = [
+        "get db k",
+        "scan db",
+        "scan db --json",
+        "check db keys --mark",
+        "dump db",
+        "check db keys",
+        "dedup seen keys",
+        "stats db",
+        "stats db --json",
+    ];
     for command in commands.iter().chain(&["get db k --keyspace other"]) {
         let shown = on_terminal(&sandbox, command);
         assert!(shown.contains("0;title"), "{command}: {shown}");

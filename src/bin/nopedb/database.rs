@@ -2,8 +2,10 @@
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::thread;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 use nopedb::{Db, Durability, ErrorKind, Filter, Keyspace, Prefix};
 
@@ -29,6 +31,38 @@ pub struct Database {
     /// Cap on the memory of resident filters, such as 256MiB [default: none]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = TUNING)]
     filter_memory: Option<usize>,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+/// How long to wait for a database that is in use.
+#[derive(Args)]
+pub struct Patience {
+    /// If the database is in use, wait for it: this long, such as 30s, or else for as long as it takes
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, display_order = 100)]
+    wait: Option<Option<Duration>>,
+}
+
+impl Patience {
+    /// Repeats `open` while it finds the database in use, until the time is up.
+    pub fn retry<T>(&self, open: impl Fn() -> nopedb::Result<T>) -> Result<T> {
+        const PAUSE: Duration = Duration::from_millis(20);
+        let limit = match self.wait {
+            None => Duration::ZERO,
+            Some(None) => Duration::MAX,
+            Some(Some(limit)) => limit,
+        };
+        let started = Instant::now();
+        loop {
+            match open() {
+                Err(error) if error.kind() == ErrorKind::Locked && started.elapsed() < limit => thread::sleep(PAUSE),
+                Err(error) if error.kind() == ErrorKind::Locked && self.wait.is_none() => {
+                    bail!("{error}; --wait waits for it")
+                }
+                opened => return Ok(opened?),
+            }
+        }
+    }
 }
 
 impl Database {
@@ -49,7 +83,7 @@ impl Database {
     }
 
     fn open(&self, options: nopedb::Options) -> Result<Db> {
-        Ok(options.open(&self.dir)?)
+        self.patience.retry(|| options.open(&self.dir))
     }
 }
 
@@ -58,12 +92,12 @@ impl Database {
 pub struct WritableDatabase {
     #[command(flatten)]
     pub database: Database,
-    /// Kind of filter for the tables written
-    #[arg(long, value_name = "KIND", default_value = "bloom", help_heading = TUNING)]
-    filter: FilterKind,
-    /// Filter bits for each key
-    #[arg(long, value_name = "BITS", default_value_t = 10.0, help_heading = TUNING)]
-    bits_per_key: f64,
+    /// Kind of filter for the tables written [default: bloom]
+    #[arg(long, value_name = "KIND", help_heading = TUNING)]
+    filter: Option<FilterKind>,
+    /// Filter bits for each key [default: 10]
+    #[arg(long, value_name = "BITS", help_heading = TUNING)]
+    bits_per_key: Option<f64>,
     /// Filter key prefixes too: a length such as 8, or the character that ends them, such as :
     #[arg(long, value_name = "RULE", value_parser = parse_prefix, help_heading = TUNING)]
     prefix_filter: Option<Prefix>,
@@ -90,12 +124,16 @@ impl WritableDatabase {
     }
 
     fn options(&self) -> nopedb::Options {
-        let bits_per_key = self.bits_per_key;
-        let mut options = self.database.options().filter(match self.filter {
-            FilterKind::Bloom => Filter::Bloom { bits_per_key },
-            FilterKind::Ribbon => Filter::Ribbon { bits_per_key },
-            FilterKind::None => Filter::None,
-        });
+        let mut options = self.database.options();
+        // Without either flag, the choice is the library's.
+        if self.filter.is_some() || self.bits_per_key.is_some() {
+            let bits_per_key = self.bits_per_key.unwrap_or(10.0);
+            options = options.filter(match self.filter.unwrap_or(FilterKind::Bloom) {
+                FilterKind::Bloom => Filter::Bloom { bits_per_key },
+                FilterKind::Ribbon => Filter::Ribbon { bits_per_key },
+                FilterKind::None => Filter::None,
+            });
+        }
         if let Some(rule) = self.prefix_filter {
             options = options.prefix_filter(rule);
         }
@@ -133,10 +171,7 @@ impl KeyOptions {
     /// The chosen keyspace. A mistyped name is an error, so that it cannot pass for "not found".
     pub fn existing_keyspace(&self, db: &Db) -> Result<Keyspace> {
         let name = self.keyspace_name();
-        match db.existing_keyspace(name)? {
-            Some(keyspace) => Ok(keyspace),
-            None => Err(anyhow!("no keyspace \"{name}\"; the keyspaces are {}", listed(db.keyspace_names()?))),
-        }
+        db.existing_keyspace(name)?.ok_or_else(|| no_such_keyspace(db, name))
     }
 
     /// The bytes that a command-line argument stands for.
@@ -144,11 +179,20 @@ impl KeyOptions {
         let typed = argument.as_encoded_bytes();
         Ok(if self.hex { hex::decode(typed, &mut Vec::new()).context("--hex")?.to_vec() } else { typed.to_vec() })
     }
+
+    /// The key that a command-line argument stands for.
+    pub fn key(&self, argument: &OsStr) -> Result<Vec<u8>> {
+        let key = self.bytes(argument)?;
+        ensure!(key.len() <= LONGEST_KEY, "the key has {} bytes, and the limit is {LONGEST_KEY}", key.len());
+        Ok(key)
+    }
 }
 
-pub fn check_key_length(key: &[u8]) -> Result<()> {
-    anyhow::ensure!(key.len() <= LONGEST_KEY, "the key has {} bytes, and the limit is {LONGEST_KEY}", key.len());
-    Ok(())
+pub fn no_such_keyspace(db: &Db, name: &str) -> anyhow::Error {
+    match db.keyspace_names() {
+        Ok(names) => anyhow!("no keyspace \"{name}\"; the keyspaces are {}", listed(names)),
+        Err(error) => error.into(),
+    }
 }
 
 /// The library's kind of `error`, if it came from there.

@@ -10,7 +10,9 @@ mod input;
 mod long_keys;
 mod output;
 mod quantity;
+mod selection;
 mod stdio;
+mod vacancy;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;

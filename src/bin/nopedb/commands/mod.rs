@@ -2,6 +2,7 @@
 
 mod check;
 mod dedup;
+mod delete;
 mod dump;
 mod load;
 mod one_key;
@@ -36,8 +37,10 @@ Exit status: 0 success, 1 not found (get) or damage found (verify, repair), 2 an
 pub enum Cli {
     Put(one_key::Put),
     Get(one_key::Get),
-    Delete(one_key::Delete),
+    Delete(delete::Delete),
+    Drop(delete::DropKeyspace),
     Scan(scan::Scan),
+    Count(scan::Count),
     Load(load::Load),
     Dump(dump::Dump),
     Check(check::Check),
@@ -65,7 +68,9 @@ impl Cli {
             Self::Repair(command) => return command.run(),
             Self::Put(command) => command.run(),
             Self::Delete(command) => command.run(),
+            Self::Drop(command) => command.run(),
             Self::Scan(command) => command.run(),
+            Self::Count(command) => command.run(),
             Self::Load(command) => command.run(),
             Self::Dump(command) => command.run(),
             Self::Check(command) => command.run(),

@@ -1,15 +1,17 @@
-//! `put`, `get`, `delete` and `explain`.
+//! `put`, `get` and `explain`.
 
 use std::ffi::OsString;
+use std::io::{IsTerminal, Read};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use nopedb::Durability;
 
 use super::Outcome;
-use crate::database::{Database, KeyOptions, WritableDatabase, check_key_length};
+use crate::database::{Database, KeyOptions, LONGEST_VALUE, WritableDatabase};
 use crate::output::{Output, excerpt, say};
 use crate::quantity::parse_lifetime;
+use crate::{hex, stdio};
 
 #[derive(Args)]
 struct OneKey {
@@ -22,9 +24,7 @@ struct OneKey {
 
 impl OneKey {
     fn bytes(&self) -> Result<Vec<u8>> {
-        let key = self.options.bytes(&self.key)?;
-        check_key_length(&key)?;
-        Ok(key)
+        self.options.key(&self.key)
     }
 }
 
@@ -33,15 +33,16 @@ impl OneKey {
 #[command(after_help = "Examples:
   nopedb put db greeting hello
   nopedb put db --keyspace sessions --ttl 30min 7f3a ada
-  nopedb put db --hex 0x00FF 0xCAFE")]
+  nopedb put db --hex 0x00FF 0xCAFE
+  nopedb put db logo < logo.png")]
 pub struct Put {
     #[command(flatten)]
     database: WritableDatabase,
     #[command(flatten)]
     key: OneKey,
-    /// The value, which may be empty
+    /// The value, which may be empty [default: the exact bytes of standard input]
     #[arg(allow_negative_numbers = true)]
-    value: OsString,
+    value: Option<OsString>,
     /// Let the row expire after this long, such as 90s, 12h or 30days
     #[arg(long, value_name = "DURATION", value_parser = parse_lifetime)]
     ttl: Option<std::time::Duration>,
@@ -49,7 +50,12 @@ pub struct Put {
 
 impl Put {
     pub fn run(self) -> Result<()> {
-        let (key, value) = (self.key.bytes()?, self.key.options.bytes(&self.value)?);
+        let key = self.key.bytes()?;
+        // Read before the database is locked, since the command that writes the value may have it open.
+        let value = match &self.value {
+            Some(argument) => self.key.options.bytes(argument)?,
+            None => read_value(self.key.options.hex).context("standard input")?,
+        };
         let db = self.database.open_or_create(Durability::Synced)?;
         let keyspace = db.keyspace(self.key.options.keyspace_name())?;
         match self.ttl {
@@ -58,6 +64,25 @@ impl Put {
         }
         Ok(db.close()?)
     }
+}
+
+fn read_value(is_hex: bool) -> Result<Vec<u8>> {
+    const TOO_LONG: &str = "the value is longer than the limit of 256 MiB";
+    let stdin = stdio::stdin()?;
+    if stdin.is_terminal() {
+        say("reading the value from standard input");
+    }
+    let limit = if is_hex { "0x\r\n".len() + 2 * LONGEST_VALUE } else { LONGEST_VALUE };
+    let mut value = Vec::new();
+    stdin.take(limit as u64 + 1).read_to_end(&mut value).context("cannot read")?;
+    ensure!(value.len() <= limit, TOO_LONG);
+    if is_hex {
+        let digits = std::mem::take(&mut value);
+        hex::decode(&digits, &mut value)?;
+        ensure!(value.len() <= LONGEST_VALUE, TOO_LONG);
+    }
+    value.shrink_to_fit();
+    Ok(value)
 }
 
 /// Print one key's value; exit with 1 if there is none
@@ -89,25 +114,6 @@ impl Get {
         }
         output.flush()?;
         Ok(Outcome::Done)
-    }
-}
-
-/// Remove one key, if it is there
-#[derive(Args)]
-#[command(after_help = "Examples:\n  nopedb delete db greeting")]
-pub struct Delete {
-    #[command(flatten)]
-    database: WritableDatabase,
-    #[command(flatten)]
-    key: OneKey,
-}
-
-impl Delete {
-    pub fn run(self) -> Result<()> {
-        let key = self.key.bytes()?;
-        let db = self.database.open()?;
-        self.key.options.existing_keyspace(&db)?.delete(key)?;
-        Ok(db.close()?)
     }
 }
 

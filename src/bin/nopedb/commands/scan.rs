@@ -1,33 +1,25 @@
-//! `scan`.
-
-use std::ffi::OsString;
-use std::ops::Bound;
+//! `scan` and `count`.
 
 use anyhow::Result;
 use clap::Args;
-use nopedb::Keyspace;
 
 use crate::database::{Database, KeyOptions};
+use crate::formats::dump;
 use crate::output::Output;
 use crate::quantity::parse_count;
+use crate::selection::Selection;
 
 /// Print rows in key order, with a tab between key and value
 #[derive(Args)]
 #[command(after_help = "Examples:
   nopedb scan db --prefix user: --limit 10
-  nopedb scan db --from 2026-01 --to 2026-02 --reverse --keys-only")]
+  nopedb scan db --from 2026-01 --to 2026-02 --reverse --keys-only
+  nopedb scan db --json | jq -r .value")]
 pub struct Scan {
     #[command(flatten)]
     database: Database,
-    /// Only keys that start with this
-    #[arg(long, value_name = "PREFIX")]
-    prefix: Option<OsString>,
-    /// Only this key and later ones
-    #[arg(long, value_name = "KEY")]
-    from: Option<OsString>,
-    /// Only keys before this one
-    #[arg(long, value_name = "KEY")]
-    to: Option<OsString>,
+    #[command(flatten)]
+    selection: Selection,
     /// Start with the last row
     #[arg(long, short)]
     reverse: bool,
@@ -37,41 +29,74 @@ pub struct Scan {
     /// Leave out the values
     #[arg(long)]
     keys_only: bool,
+    /// Print each row as a JSON object on a line, with its expiry time
+    #[arg(long)]
+    json: bool,
+    /// End each row with NUL and not with a line feed
+    #[arg(long, short = 'z', conflicts_with = "json")]
+    null: bool,
     #[command(flatten)]
     keys: KeyOptions,
 }
 
 impl Scan {
     pub fn run(self) -> Result<()> {
-        let mut rows = self.rows(&self.keys.existing_keyspace(&self.database.read()?)?)?;
-        let print = if self.keys.hex { Output::hex } else { Output::cell };
+        let keyspace = self.keys.existing_keyspace(&self.database.read()?)?;
+        let mut rows = self.selection.scan(&keyspace, &self.keys)?;
         let mut output = Output::new()?;
-        for _ in 0..self.limit.unwrap_or(u64::MAX) {
-            let Some((key, value)) = if self.reverse { rows.next_back_ref() } else { rows.next_ref() }? else { break };
-            print(&mut output, key)?;
-            if !self.keys_only {
-                output.trusted(b"\t")?;
-                print(&mut output, value)?;
-            }
-            output.trusted(b"\n")?;
-        }
+        if self.json { self.print_json(&mut rows, &mut output) } else { self.print_text(&mut rows, &mut output) }?;
         output.flush()
     }
 
-    fn rows(&self, keyspace: &Keyspace) -> Result<nopedb::Scan> {
-        let bytes = |argument: &Option<OsString>| argument.as_ref().map(|typed| self.keys.bytes(typed)).transpose();
-        let (prefix, from, to) = (bytes(&self.prefix)?.unwrap_or_default(), bytes(&self.from)?, bytes(&self.to)?);
-        if from.is_none() && to.is_none() {
-            return Ok(keyspace.prefix(prefix));
+    fn print_text(&self, rows: &mut nopedb::Scan, output: &mut Output) -> Result<()> {
+        let print = if self.keys.hex { Output::hex } else { Output::cell };
+        let row_end = if self.null && !output.is_terminal() { b"\0" } else { b"\n" };
+        for _ in 0..self.limit.unwrap_or(u64::MAX) {
+            let Some((key, value)) = if self.reverse { rows.next_back_ref() } else { rows.next_ref() }? else { break };
+            print(output, key)?;
+            if !self.keys_only {
+                output.trusted(b"\t")?;
+                print(output, value)?;
+            }
+            output.trusted(row_end)?;
         }
-        let end = to.into_iter().chain(first_key_after(&prefix)).min();
-        let start = from.unwrap_or_default().max(prefix);
-        Ok(keyspace.range::<Vec<u8>>((Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded))))
+        Ok(())
+    }
+
+    fn print_json(&self, rows: &mut nopedb::Scan, output: &mut Output) -> Result<()> {
+        for _ in 0..self.limit.unwrap_or(u64::MAX) {
+            let Some(row) = (if self.reverse { rows.next_back() } else { rows.next() }) else { break };
+            let (key, value) = row?;
+            let value = (!self.keys_only).then_some(&*value);
+            let row = dump::Row { keyspace: None, key: &key, value, expires: rows.expires_at() };
+            dump::write_row(&row, self.keys.hex, output)?;
+        }
+        Ok(())
     }
 }
 
-/// The least key above all that start with `prefix`, if there is one.
-fn first_key_after(prefix: &[u8]) -> Option<Vec<u8>> {
-    let last = prefix.iter().rposition(|&byte| byte != u8::MAX)?;
-    Some([&prefix[..last], &[prefix[last] + 1]].concat())
+/// Print the exact number of keys
+#[derive(Args)]
+#[command(after_help = "Examples:
+  nopedb count db
+  nopedb count db --keyspace sessions --prefix user:")]
+pub struct Count {
+    #[command(flatten)]
+    database: Database,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    keys: KeyOptions,
+}
+
+impl Count {
+    pub fn run(self) -> Result<()> {
+        let keyspace = self.keys.existing_keyspace(&self.database.read()?)?;
+        let mut rows = self.selection.scan(&keyspace, &self.keys)?;
+        let mut count: u64 = 0;
+        while rows.next_ref()?.is_some() {
+            count += 1;
+        }
+        Output::report(count)
+    }
 }

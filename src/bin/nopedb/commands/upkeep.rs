@@ -10,7 +10,7 @@ use clap::{Args, ValueHint};
 use nopedb::{Db, ErrorKind};
 
 use super::Outcome;
-use crate::database::{Database, WritableDatabase, kind_of};
+use crate::database::{Database, Patience, WritableDatabase, kind_of};
 use crate::output::{Output, Progress, ReaderGone, say};
 use crate::quantity::{counted, size};
 
@@ -52,12 +52,14 @@ pub struct Repair {
     /// The folder to create
     #[arg(value_hint = ValueHint::DirPath)]
     new_dir: PathBuf,
+    #[command(flatten)]
+    patience: Patience,
 }
 
 impl Repair {
     pub fn run(self) -> Result<Outcome> {
         let progress = Progress::spinner("repairing");
-        let repaired = Db::repair(&self.dir, &self.new_dir)?;
+        let repaired = self.patience.retry(|| Db::repair(&self.dir, &self.new_dir))?;
         drop(progress);
         let losses: String = repaired.losses.iter().map(|loss| format!("{loss}\n")).collect();
         let (keys, new_dir) = (counted(repaired.keys, "key"), self.new_dir.display());

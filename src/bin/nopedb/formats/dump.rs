@@ -8,17 +8,17 @@
 //! ```
 
 use std::borrow::Cow;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::jsonl::{Text, parse};
-use super::{Closing, LONGEST_ROW_LINE, Sink, Spelled};
+use super::json::{Text, parse};
+use super::{Closing, LONGEST_DUMP_LINE, Sink, Spelled, time_from_unix_ms};
 use crate::database::{DEFAULT_KEYSPACE, LONGEST_VALUE};
 use crate::hex;
 use crate::input::{Input, for_each_line};
-use crate::output::{Output, listed};
+use crate::output::{Output, excerpt, listed};
 
 const VERSION: u32 = 1;
 const START: &[u8] = b"{\"nopedb_dump\":";
@@ -60,7 +60,7 @@ pub fn read(input: Input, into: Option<&str>, sink: &mut Sink) -> Result<()> {
     let mut keyspaces = Vec::new();
     let mut selected = None;
     let mut closing = Closing::default();
-    for_each_line(input, LONGEST_ROW_LINE, |number, line| {
+    for_each_line(input, LONGEST_DUMP_LINE, |number, line| {
         const DAMAGED: &str = "the dump is damaged or was cut short";
         if number == 1 {
             keyspaces = open(parse(line).context(DAMAGED)?, into, sink)?;
@@ -76,12 +76,12 @@ pub fn read(input: Input, into: Option<&str>, sink: &mut Sink) -> Result<()> {
         }
         let name = line.keyspace.as_ref().map_or(DEFAULT_KEYSPACE, |name| &name.0);
         if selected.as_deref() != Some(name) {
-            ensure!(keyspaces.iter().any(|listed| listed == name), "the first line lists no keyspace \"{name}\"");
+            let is_listed = keyspaces.iter().any(|listed| listed == name);
+            ensure!(is_listed, "the first line lists no keyspace {}", excerpt(name.as_bytes()));
             sink.loader.select(into.unwrap_or(name))?;
             selected = Some(name.to_owned());
         }
-        let expiry = |ms| UNIX_EPOCH.checked_add(Duration::from_millis(ms)).context("the expiry time is out of range");
-        let expires = line.expires_unix_ms.map(expiry).transpose()?;
+        let expires = line.expires_unix_ms.map(time_from_unix_ms).transpose()?;
         sink.put(either("key", &line.key, &line.key_hex)?, either("value", &line.value, &line.value_hex)?, expires)
     })?;
     closing.check_seen("{\"rows\":N}", sink)
@@ -93,12 +93,13 @@ fn open(
     sink: &mut Sink,
 ) -> Result<Vec<String>> {
     ensure!(version == VERSION, "the dump has format {version}, and this release reads format {VERSION}");
-    if into.is_some() {
+    if let Some(name) = into {
         let names = listed(&keyspaces);
         ensure!(keyspaces.len() == 1, "--keyspace needs a dump of one keyspace, and this one holds {names}");
+        sink.begin_keyspace(name)?;
     } else {
-        // Selecting creates them, and an empty one has no row to do it.
-        keyspaces.iter().try_for_each(|name| sink.loader.select(name))?;
+        // An empty keyspace has no row that would create it.
+        keyspaces.iter().try_for_each(|name| sink.begin_keyspace(name))?;
     }
     Ok(keyspaces)
 }
@@ -116,16 +117,16 @@ pub fn write_opening(keyspaces: &[String], output: &mut Output) -> Result<()> {
 
 /// One row to write.
 pub struct Row<'a> {
-    pub keyspace: &'a str,
+    pub keyspace: Option<&'a str>,
     pub key: &'a [u8],
-    pub value: &'a [u8],
+    pub value: Option<&'a [u8]>,
     pub expires: Option<SystemTime>,
 }
 
 pub fn write_row(row: &Row, all_hex: bool, output: &mut Output) -> Result<()> {
     let (key, key_hex) = spell(row.key, all_hex);
-    let (value, value_hex) = spell(row.value, all_hex);
-    let keyspace = (row.keyspace != DEFAULT_KEYSPACE).then_some(Text(row.keyspace.into()));
+    let (value, value_hex) = row.value.map_or((None, None), |value| spell(value, all_hex));
+    let keyspace = row.keyspace.filter(|&name| name != DEFAULT_KEYSPACE).map(|name| Text(name.into()));
     let unix_ms = |at: SystemTime| at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
     let expires_unix_ms = row.expires.map(|at| u64::try_from(unix_ms(at)).unwrap_or(u64::MAX));
     output.json(&Line { keyspace, key, key_hex, value, value_hex, expires_unix_ms, rows: None })
@@ -134,7 +135,7 @@ pub fn write_row(row: &Row, all_hex: bool, output: &mut Output) -> Result<()> {
 /// `bytes` as text, or else as hexadecimal.
 fn spell(bytes: &[u8], all_hex: bool) -> (Option<Text<'_>>, Option<Text<'_>>) {
     // An escape takes six bytes, which could make a line too long to read back.
-    let may_be_text = !all_hex && bytes.len() <= LONGEST_VALUE / 2;
+    let may_be_text = !all_hex && bytes.len() <= LONGEST_VALUE / 3;
     if may_be_text && let Ok(text) = str::from_utf8(bytes) {
         return (Some(Text(text.into())), None);
     }

@@ -2,21 +2,25 @@
 
 pub mod csv;
 pub mod dump;
-pub mod jsonl;
+pub mod json;
 pub mod ldb;
 pub mod lines;
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use nopedb::Loader;
 
 use crate::database::LONGEST_VALUE;
 use crate::hex;
+use crate::output::{excerpt, say};
+use crate::quantity::expiry_after;
 
-/// Room for the longest value spelled in hexadecimal or with escapes.
-const LONGEST_ROW_LINE: usize = 4 * LONGEST_VALUE;
+/// Room for the longest key and value in hexadecimal.
+const LONGEST_DUMP_LINE: usize = 2 * LONGEST_VALUE + (1 << 20);
+/// The most fields in a row or an object.
+const MOST_FIELDS: usize = 1 << 20;
 
 /// Which parts of a record are the key and the value.
 #[derive(Args)]
@@ -54,10 +58,20 @@ fn same_name(a: &str, b: &str) -> bool {
     a.trim().chars().flat_map(char::to_lowercase).eq(b.trim().chars().flat_map(char::to_lowercase))
 }
 
+fn time_from_unix_ms(milliseconds: u64) -> Result<SystemTime> {
+    UNIX_EPOCH.checked_add(Duration::from_millis(milliseconds)).context("the expiry time is out of range")
+}
+
 /// Where the readers put rows.
 pub struct Sink {
-    pub loader: Loader,
+    loader: Loader,
     pub rows: u64,
+    /// Whether the rows take the place of those that their keyspace holds.
+    replaces: bool,
+    /// When the rows expire that bring no time of their own.
+    expires: Option<SystemTime>,
+    /// Whether a key with a space at either end has had its note. Only the first gets one.
+    has_noted_padding: bool,
     key: Vec<u8>,
     value: Vec<u8>,
 }
@@ -70,6 +84,8 @@ struct Spelled<'a> {
 }
 
 impl<'a> Spelled<'a> {
+    const EMPTY: Self = Self { text: b"", hex: false };
+
     fn new(text: &'a [u8], hex: bool) -> Self {
         Self { text, hex }
     }
@@ -80,13 +96,36 @@ impl<'a> Spelled<'a> {
 }
 
 impl Sink {
-    pub fn new(loader: Loader) -> Self {
-        Self { loader, rows: 0, key: Vec::new(), value: Vec::new() }
+    pub fn new(loader: Loader, replaces: bool, ttl: Option<Duration>) -> Result<Self> {
+        let expires = ttl.map(expiry_after).transpose()?;
+        Ok(Self { loader, rows: 0, replaces, expires, has_noted_padding: false, key: Vec::new(), value: Vec::new() })
+    }
+
+    /// Makes `name` one of the keyspaces that the load creates or replaces, and sends the next rows to it.
+    pub fn begin_keyspace(&mut self, name: &str) -> Result<()> {
+        self.loader.select(name)?;
+        if self.replaces {
+            self.loader.clear();
+        }
+        Ok(())
+    }
+
+    /// Returns the number of distinct keys.
+    pub fn commit(self) -> Result<u64> {
+        Ok(self.loader.commit()?)
+    }
+
+    /// Mentions a field's padding, which would keep a lookup of the bare key from finding it.
+    fn note_padding(&mut self, key: Spelled) {
+        if (key.text.starts_with(b" ") || key.text.ends_with(b" ")) && !key.hex && !self.has_noted_padding {
+            say(format_args!("note: the key {} is taken as it is, with the space around it", excerpt(key.text)));
+            self.has_noted_padding = true;
+        }
     }
 
     fn put(&mut self, key: Spelled, value: Spelled, expires: Option<SystemTime>) -> Result<()> {
         let (key, value) = (key.bytes(&mut self.key)?, value.bytes(&mut self.value)?);
-        match expires {
+        match expires.or(self.expires) {
             Some(at) => self.loader.put_expiring(key, value, at)?,
             None => self.loader.put(key, value)?,
         }

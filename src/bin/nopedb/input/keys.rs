@@ -38,6 +38,20 @@ impl Keys {
         self.sorted.get(index)
     }
 
+    /// The number of lines, with those that name no key.
+    pub fn line_count(&self) -> usize {
+        self.lines.len()
+    }
+
+    pub fn line_bytes(&self) -> usize {
+        self.lines.byte_len()
+    }
+
+    /// The keys alone, which can be kept while later batches are read, but not printed.
+    pub fn without_lines(self) -> Self {
+        Self { lines: Lines::default(), origins: Vec::new(), sorted: self.sorted }
+    }
+
     /// For each key, whether it is stored.
     pub fn look_up(&self, keyspace: &Keyspace) -> Result<Vec<bool>> {
         let is_short = |&index: &usize| self.get(index).len() <= LONGEST_KEY;

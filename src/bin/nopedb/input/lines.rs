@@ -4,6 +4,7 @@
 //! answered line by line and a fast one in full batches, with no timer.
 
 use std::io::BufRead;
+use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::{mem, thread};
 
@@ -13,6 +14,9 @@ use super::Input;
 use super::packed::Packed;
 use crate::quantity::size;
 
+/// A line longer than this is a batch by itself, and nothing more is read while it is in memory.
+const HUGE_LINE: usize = 32 << 20;
+
 /// Bounds on the reader's memory. A batch may pass its two by one read.
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -21,12 +25,14 @@ pub struct Limits {
     pub line_bytes: usize,
 }
 
-/// Consecutive lines of the input.
+/// Consecutive lines of the input. Drop them before asking for the next, since the reader may be waiting for that.
+#[derive(Default)]
 pub struct Lines {
     packed: Packed,
     first_number: u64,
     /// Whether a CR before the line end belongs to the line end.
     allows_crlf: bool,
+    _holds_up_reader: Option<Sender<()>>,
 }
 
 impl Lines {
@@ -60,6 +66,8 @@ impl Lines {
 #[derive(Default)]
 struct Waiting {
     lines: Packed,
+    /// Comes with a huge line. The reader goes on once this is dropped.
+    holds_up_reader: Option<Sender<()>>,
     end: Option<Result<(), Stop>>,
 }
 
@@ -78,6 +86,22 @@ impl Handover {
     fn when(&self, ready: impl Fn(&Waiting) -> bool) -> MutexGuard<'_, Waiting> {
         let waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
         self.changed.wait_while(waiting, |waiting| !ready(waiting)).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn add(&self, text: &[u8], line_end: u8, limits: Limits) {
+        let has_room = |w: &Waiting| w.lines.len() < limits.batch_lines && w.lines.byte_len() < limits.batch_bytes;
+        self.when(has_room).lines.push_lines(text, line_end);
+        self.changed.notify_all();
+    }
+
+    /// Hands over a huge line without copying it, and waits until the consumer is done with it.
+    fn lend(&self, lines: Packed) {
+        let (holds_up_reader, released) = mpsc::channel();
+        *self.when(|waiting| waiting.lines.len() == 0) =
+            Waiting { lines, holds_up_reader: Some(holds_up_reader), end: None };
+        self.changed.notify_all();
+        // Nothing is ever sent, so this returns when the sender is dropped.
+        let _ = released.recv();
     }
 }
 
@@ -109,9 +133,10 @@ impl LineReader {
         let first_number = self.next_number;
         if waiting.lines.len() > 0 {
             let packed = mem::take(&mut waiting.lines);
+            let _holds_up_reader = waiting.holds_up_reader.take();
             self.handover.changed.notify_all();
             self.next_number += packed.len() as u64;
-            return Ok(Some(Lines { packed, first_number, allows_crlf: self.allows_crlf }));
+            return Ok(Some(Lines { packed, first_number, allows_crlf: self.allows_crlf, _holds_up_reader }));
         }
         match waiting.end.replace(Ok(())) {
             Some(Err(Stop::Unreadable(error))) => Err(anyhow!("line {first_number}: cannot read: {error}")),
@@ -126,16 +151,12 @@ impl LineReader {
 
 fn gather(Input { mut reader, line_end, .. }: Input, limits: Limits, handover: &Handover) -> Result<(), Stop> {
     let hand_over = |text: &mut Vec<u8>| {
-        if text.len() > limits.batch_bytes {
-            // A very long line starts a batch of its own, so that it is moved and not copied.
-            let lines = Packed::from_lines(mem::take(text), line_end);
-            handover.when(|waiting| waiting.lines.len() == 0).lines = lines;
+        if text.len() > HUGE_LINE {
+            handover.lend(Packed::from_lines(mem::take(text), line_end));
         } else {
-            let has_room = |w: &Waiting| w.lines.len() < limits.batch_lines && w.lines.byte_len() < limits.batch_bytes;
-            handover.when(has_room).lines.push_lines(text, line_end);
+            handover.add(text, line_end, limits);
             text.clear();
         }
-        handover.changed.notify_all();
     };
     let mut text = Vec::new();
     loop {

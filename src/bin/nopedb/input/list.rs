@@ -34,7 +34,7 @@ impl KeyList {
     /// The key that a line names. A blank line or a comment names none.
     pub fn key<'a>(&'a mut self, number: u64, mut line: &'a [u8]) -> Result<Option<&'a [u8]>> {
         if let Some(mark) = &self.comment
-            && let Some(content) = before_comment(line, mark.as_bytes())
+            && let Some(content) = before_comment(line, mark)
         {
             if content.is_empty() {
                 return Ok(None);
@@ -57,12 +57,12 @@ impl KeyList {
     }
 }
 
-pub fn is_blank(byte: &u8) -> bool {
+fn is_blank(byte: &u8) -> bool {
     matches!(byte, b' ' | b'\t')
 }
 
 /// What stands before the line's comment, if it has one. A mark inside a word, as in a URL, starts none.
-pub fn before_comment<'a>(line: &'a [u8], mark: &[u8]) -> Option<&'a [u8]> {
+pub fn before_comment<'a>(line: &'a [u8], mark: &str) -> Option<&'a [u8]> {
     let starts_a_word = |&at: &usize| at == 0 || is_blank(&line[at - 1]);
     let start = memchr::memmem::find_iter(line, mark).find(starts_a_word)?;
     Some(line[..start].trim_ascii_end())

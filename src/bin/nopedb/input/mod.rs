@@ -20,7 +20,7 @@ use encoding_rs::{Encoding, UTF_8};
 use self::encoding::{Converted, parse_encoding};
 pub use self::keys::{Keys, Purpose, key_batches};
 pub use self::lines::{Limits, LineReader, for_each_line};
-pub use self::list::KeyList;
+pub use self::list::{KeyList, before_comment};
 use self::unpack::{Compression, refuse_archive};
 use crate::output::{Progress, say};
 use crate::stdio;
@@ -40,7 +40,7 @@ pub struct InputOptions {
 }
 
 /// The arguments that say how the input is written.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct TextOptions {
     /// Skip comments that start with this, such as '#'
     #[arg(long, value_name = "MARK", value_parser = NonEmptyStringValueParser::new())]

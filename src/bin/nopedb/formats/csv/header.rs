@@ -1,139 +1,191 @@
-//! Finding a table's delimiter and header in the start of its file.
+//! Finding a table's header and delimiter, by the rules in the manual.
 
 use std::cmp::Reverse;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 
-use super::records::{Dialect, Record, Records};
+use super::head::{Head, Reading};
+use super::records::{Delimiter, Dialect, Record};
 use crate::formats::same_name;
+use crate::output::listed;
+use crate::quantity::counted;
 
-/// How many rows are searched for the header.
-const ROWS: usize = 100;
+const DATA_CURE: &str = "if it is data, give --no-header to number the columns from 1";
+const HEADER_CURE: &str = "if it is the header, give --header";
 
+/// The row that names the columns, or the first row of a table that has no names.
 pub struct Header {
     pub dialect: Dialect,
-    pub line: u64,
-    /// The names, with their padding.
-    pub names: Vec<String>,
-    /// The number of columns up to the last that has a name.
-    pub width: usize,
-    /// How many rows that are not blank stand above.
-    pub rows_above: usize,
-    /// How many of the sampled rows, from this one on, have as many fields as this one.
-    rows_alike: usize,
-    /// Whether the first row is full, and the rows from it to this one are adjacent and of one width.
-    continues_a_table: bool,
-    /// Whether the next row fills a column, other than the first, that has no name here.
-    pub has_gaps: bool,
-}
-
-/// The first rows that are not blank, as one dialect reads them.
-struct Sample {
-    dialect: Dialect,
-    rows: Vec<Record>,
-}
-
-impl Sample {
-    fn new(head: &[u8], dialect: Dialect) -> Result<Self> {
-        let mut records = Records::new(head, dialect);
-        let mut rows = Vec::new();
-        let mut record = Record::default();
-        while rows.len() < ROWS && records.read(&mut record)? {
-            if record.width() > 0 && !(record.line == 1 && declared_delimiter(head).is_some()) {
-                rows.push(std::mem::take(&mut record));
-            }
-        }
-        Ok(Self { dialect, rows })
-    }
-
-    fn header_at(&self, index: usize) -> Header {
-        let row = &self.rows[index];
-        let is_filled = |row: &Record, column| column < row.len() && !row.field(column).trim_ascii().is_empty();
-        let fills_a_gap =
-            |next: &Record| (1..row.len()).any(|column| is_filled(next, column) && !is_filled(row, column));
-        let is_aligned = |pair: &[Record]| pair[0].line + 1 == pair[1].line && pair[0].width() == row.width();
-        Header {
-            dialect: self.dialect,
-            line: row.line,
-            names: row.fields().map(|name| String::from_utf8_lossy(name).into_owned()).collect(),
-            width: row.width(),
-            rows_above: index,
-            rows_alike: self.rows[index..].iter().filter(|other| other.len() == row.len()).count(),
-            continues_a_table: index > 0
-                && row.width() > 1
-                && (1..row.width()).all(|column| is_filled(&self.rows[0], column))
-                && self.rows[..=index].windows(2).all(is_aligned),
-            has_gaps: self.rows.get(index + 1).is_some_and(fills_a_gap),
-        }
-    }
-
-    fn headers(&self) -> impl Iterator<Item = Header> {
-        (0..self.rows.len()).map(|index| self.header_at(index))
-    }
+    pub row: Record,
+    /// The rows below, as far as they were sampled.
+    pub below: Vec<Record>,
 }
 
 impl Header {
-    fn has(&self, wanted: &str) -> bool {
-        self.names.iter().any(|name| same_name(name, wanted))
+    fn has_one_column(&self) -> bool {
+        self.row.len() == 1
     }
 
-    /// A title or a comment fills one cell, or splits by accident; the rows below a header are shaped like it.
-    fn heads_several_columns(&self) -> bool {
-        let filled = self.names.iter().filter(|name| !name.trim().is_empty()).count();
-        let corner_is_blank = self.names.len() == 2 && self.width == 2;
-        (filled > 1 || corner_is_blank) && !self.names[0].starts_with("# ") && self.rows_alike >= self.rows_above
-    }
-
-    /// The header of a table that has none, whose first row this is.
-    pub fn numbered(self) -> Self {
-        let width = self.names.len();
-        Self { names: (1..=width).map(|number| number.to_string()).collect(), width, ..self }
-    }
-
-    /// Whether it is written as `a, b, c`.
-    pub fn is_spaced(&self) -> bool {
-        let follows_space = |name: &String| name.strip_prefix(' ').is_some_and(|name| name == name.trim());
-        self.width > 1 && self.names[0] == self.names[0].trim() && self.names[1..self.width].iter().all(follows_space)
+    /// Whether `row` has a field for each of the `columns` and nothing beyond. Delimiters that close a row do not count.
+    pub fn fits(&self, row: &Record, columns: usize) -> bool {
+        row.len() >= columns && (row.len() <= self.row.len() || row.width() <= columns)
     }
 }
 
-/// The delimiter named by Excel's `sep=;` line.
-pub fn declared_delimiter(head: &[u8]) -> Option<u8> {
-    match head.strip_prefix(b"sep=")? {
-        [delimiter, b'\r' | b'\n', ..] => Some(*delimiter),
-        _ => None,
-    }
+fn holds(row: &Record, name: &str) -> bool {
+    row.fields().any(|field| same_name(&String::from_utf8_lossy(field), name))
 }
 
-/// The first row that has all the `wanted` names, or else the first that looks like a header.
-///
-/// `dialects` are the candidates, the likeliest first. Without `titles`, only the first row is considered.
-pub fn find(head: &[u8], dialects: &[Dialect], wanted: &[&str], titles: bool) -> Result<Option<Header>> {
-    let samples = dialects.iter().map(|&dialect| Sample::new(head, dialect)).collect::<Result<Vec<_>>>()?;
-    let first_of_each = |is_header: &dyn Fn(&Header) -> bool| -> Vec<Header> {
-        let considered = if titles { ROWS } else { 1 };
-        samples.iter().filter_map(|sample| sample.headers().take(considered).find(is_header)).collect()
-    };
-    let is_named = |header: &Header| match wanted {
-        [] => false,
-        // One name may well turn up as data, and must not turn that row into the header.
-        [name] => header.has(name) && !header.continues_a_table,
-        names => names.iter().all(|name| header.has(name)),
-    };
-    // A title may be the key column's own name, so a wider row with the names goes first.
-    for named in [first_of_each(&|header| is_named(header) && header.width > 1), first_of_each(&is_named)] {
-        if let Some(header) = named.into_iter().min_by_key(|header| (header.line, Reverse(header.names.len()))) {
-            return Ok(Some(header));
-        }
+/// The first row that holds all the `names`, as split by the delimiter that makes them appear.
+pub fn named(head: &Head, dialects: &[Dialect], names: &[&str]) -> Result<Header> {
+    let mut readings = Vec::new();
+    for &dialect in dialects {
+        readings.extend(head.readings(dialect)?);
     }
-    let mut shaped = first_of_each(&Header::heads_several_columns);
-    let fit = |header: &Header| Reverse((header.rows_alike, header.dialect.delimiter == b'\t', header.width));
-    shaped.sort_by_key(fit);
-    if let [a, b, ..] = &shaped[..]
-        && fit(a) == fit(b)
+    head.require_a_row(!readings.is_empty())?;
+    // Of a line's readings, the one with the most columns comes first.
+    readings.sort_by_key(|reading| (reading.row.line, Reverse(reading.row.len())));
+    let first_line = readings.iter().find(|reading| !reading.is_marked).unwrap_or(&readings[0]).row.line;
+    ensure!(
+        !names.iter().all(|name| is_number(name.as_bytes())),
+        "line {first_line}: a number may be a column's place, or its name in {}; {DATA_CURE}; {HEADER_CURE}",
+        head.excerpt(first_line)
+    );
+
+    let holds_all = |reading: &Reading| names.iter().all(|name| holds(&reading.row, name));
+    let is_wide = |reading: &Reading| reading.row.len() > 1;
+    // A comment or a title may mention a column, so they yield to a row of the table that names it too.
+    let found = (readings.iter().position(|r| holds_all(r) && is_wide(r) && r.row.line == first_line))
+        .or_else(|| readings.iter().position(|r| holds_all(r) && is_wide(r)))
+        .or_else(|| readings.iter().position(holds_all));
+    let Some(index) = found else {
+        let holds_any = |reading: &&Reading| names.iter().any(|name| holds(&reading.row, name));
+        let likeliest = readings.iter().find(holds_any).or_else(|| readings.iter().find(|r| is_wide(r)));
+        return Err(no_such_column(head, &likeliest.unwrap_or(&readings[0]).row, names, DATA_CURE));
+    };
+
+    let Reading { mut dialect, row, .. } = readings.swap_remove(index);
+    if names.len() == 1 && row.len() > 1 {
+        refuse_name_in_data(head, dialects, &row, names)?;
+    }
+    if row.len() == 1 && dialects.len() > 1 {
+        dialect.delimiter = Delimiter::None;
+    }
+    let mut below = head.rows(dialect)?;
+    below.retain(|other| other.line > row.line);
+    Ok(Header { dialect, row, below })
+}
+
+/// A mistyped name may turn up as data under the real header, and must not cost the rows above it.
+fn refuse_name_in_data(head: &Head, dialects: &[Dialect], found: &Record, names: &[&str]) -> Result<()> {
+    let Ok(first) = plain(head, dialects) else { return Ok(()) };
+    let mut adjacent_rows = (first.row.line + 1..).zip(&first.below).take_while(|(line, row)| row.line == *line);
+    if first.row.width() > 1 && adjacent_rows.any(|(line, _)| line == found.line) {
+        let cure = format!("if line {} is the header, name its columns with both --key and --value", found.line);
+        return Err(no_such_column(head, &first.row, names, &cure));
+    }
+    Ok(())
+}
+
+fn no_such_column(head: &Head, row: &Record, names: &[&str], cure: &str) -> anyhow::Error {
+    let missing = listed(names.iter().filter(|name| !holds(row, name)));
+    let columns = listed(row.fields().take(row.width()).map(<[u8]>::trim_ascii));
+    let is_text = row.fields().all(|field| str::from_utf8(field).is_ok());
+    let cure = if is_text { cure } else { "it is not UTF-8, so name the file's --encoding" };
+    anyhow!("line {}: no column {missing}; the columns are {columns} in {}; {cure}", row.line, head.excerpt(row.line))
+}
+
+/// Row one, if it plainly is a header.
+pub fn plain(head: &Head, dialects: &[Dialect]) -> Result<Header> {
+    let header = first_row(head, dialects)?;
+    let row = &header.row;
+    let is_unnamed = |column: usize| column >= row.len() || row.field(column).trim_ascii().is_empty();
+    let fills_unnamed_column = |below: &Record| {
+        (1..below.len()).any(|column| is_unnamed(column) && !below.field(column).trim_ascii().is_empty())
+    };
+    // A lone `#` is a common name for a column of row numbers.
+    let is_comment = row.field(0).starts_with(b"#") && (header.has_one_column() || row.field(0) != b"#");
+    let is_set_apart = matches!(&header.below[..], [a, b, ..] if a.line > row.line + 1 && b.line == a.line + 1);
+
+    let (doubt, cure) = if is_comment {
+        ("it may be a comment", "name a column with --key, or give --comment '#'")
+    } else if row.fields().any(is_number) {
+        ("it holds a number", DATA_CURE)
+    } else if row.fields().any(is_address) {
+        ("it holds an address", DATA_CURE)
+    } else if header.below.first().is_some_and(fills_unnamed_column) {
+        ("some columns have no name, so it may be a title", "name a column with --key")
+    } else if header.has_one_column() && is_set_apart {
+        ("a blank line follows, so it may be a title", "name the column with --key")
+    } else {
+        return Ok(header);
+    };
+    let line = row.line;
+    bail!("line {line}: {} is not plainly a header: {doubt}; {cure}; {HEADER_CURE}", head.excerpt(line))
+}
+
+/// Row one, as split by the only delimiter that the rows below it fit.
+pub fn first_row(head: &Head, dialects: &[Dialect]) -> Result<Header> {
+    let mut readings = Vec::new();
+    for &dialect in dialects {
+        let mut rows = head.rows(dialect)?.into_iter();
+        readings.extend(rows.next().map(|row| Header { dialect, row, below: rows.collect() }));
+    }
+    head.require_a_row(!readings.is_empty())?;
+    if dialects.len() == 1 {
+        return Ok(readings.swap_remove(0));
+    }
+    if readings.iter().all(Header::has_one_column) {
+        readings.iter().try_for_each(|reading| check_fit(head, reading))?;
+        let mut header = readings.swap_remove(0);
+        header.dialect.delimiter = Delimiter::None;
+        return Ok(header);
+    }
+
+    readings.retain(|reading| !reading.has_one_column());
+    if readings.iter().all(|reading| check_fit(head, reading).is_err()) {
+        check_fit(head, &readings[0])?;
+    }
+    readings.retain(|reading| check_fit(head, reading).is_ok());
+    // A tab is first only in a file that is said to be TSV, which settles it.
+    if let [first, second, ..] = &readings[..]
+        && first.dialect.delimiter != Delimiter::Byte(b'\t')
     {
-        let (a, b) = (char::from(a.dialect.delimiter), char::from(b.dialect.delimiter));
-        bail!("both {a:?} and {b:?} could separate the columns; choose one with --delimiter");
+        let (line, a, b) = (first.row.line, first.dialect.delimiter, second.dialect.delimiter);
+        bail!("line {line}: both {a} and {b} could separate {}; choose one with --delimiter", head.excerpt(line));
     }
-    Ok(shaped.into_iter().next().or_else(|| samples[0].headers().next()))
+    Ok(readings.swap_remove(0))
+}
+
+fn check_fit(head: &Head, header: &Header) -> Result<()> {
+    let fits =
+        |row: &Record| if header.has_one_column() { row.len() == 1 } else { header.fits(row, header.row.width()) };
+    let Some(misfit) = header.below.iter().find(|row| !fits(row)) else { return Ok(()) };
+    let comment_cure = if head.is_comment(header.row.line) || head.is_comment(misfit.line) {
+        "--comment '#' skips comments, "
+    } else {
+        ""
+    };
+    bail!(
+        "line {}: the row has {} separated by {}, but line {} has {}: {} against {}; \
+         {comment_cure}--key finds the header by a column's name, and --delimiter names the separator or \"none\"",
+        misfit.line,
+        counted(misfit.len() as u64, "field"),
+        header.dialect.delimiter,
+        header.row.line,
+        header.row.len(),
+        head.excerpt(misfit.line),
+        head.excerpt(header.row.line),
+    )
+}
+
+/// Whether the cell has digits and no letter, as numbers, dates and IPv4 addresses do.
+fn is_number(cell: &[u8]) -> bool {
+    cell.iter().any(u8::is_ascii_digit) && !String::from_utf8_lossy(cell).chars().any(char::is_alphabetic)
+}
+
+fn is_address(cell: &[u8]) -> bool {
+    let cell = String::from_utf8_lossy(cell);
+    let is_email = cell.split_once('@').is_some_and(|(user, host)| !user.is_empty() && host.contains('.'));
+    is_email || cell.contains("://")
 }

@@ -1,132 +1,103 @@
-//! CSV and TSV as spreadsheets save them.
+//! CSV and TSV as spreadsheets save them and as feeds publish them.
 
+mod head;
 mod header;
+mod options;
 mod records;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
 
+use self::head::Head;
 use self::header::Header;
-use self::records::{Dialect, Record, Records};
+pub use self::options::CsvOptions;
+use self::records::{Record, Records};
 use super::{Fields, Sink, Spelled, position_of};
 use crate::input::Input;
 use crate::output::{excerpt, listed, say};
 use crate::quantity::counted;
 
-/// How much of the file is searched for the header.
-const HEAD_BYTES: usize = 1 << 20;
 const TOTALS_LABELS: [&str; 4] = ["total", "totals", "grand total", "sum"];
-
-#[derive(Args)]
-#[command(next_help_heading = "CSV and TSV")]
-pub struct CsvOptions {
-    /// The character between fields, or "tab" [default: found from the header]
-    #[arg(long, short, value_name = "CHAR", value_parser = parse_delimiter)]
-    delimiter: Option<u8>,
-    /// The first row is data, and columns are named 1, 2, 3...
-    #[arg(long)]
-    no_header: bool,
-    /// Quotes are plain text
-    #[arg(long)]
-    no_quotes: bool,
-}
-
-fn parse_delimiter(text: &str) -> Result<u8> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => bail!("expected \"tab\", or one ASCII character that is not a quote or a line end"),
-    }
-}
-
-impl CsvOptions {
-    pub fn any_given(&self) -> bool {
-        self.delimiter.is_some() || self.no_header || self.no_quotes
-    }
-
-    /// `usual` is the delimiter to assume when the header has one column and so shows none.
-    fn find_header(&self, head: &[u8], usual: u8, fields: &Fields, raw: bool) -> Result<Option<Header>> {
-        let mut delimiters = match self.delimiter.or_else(|| header::declared_delimiter(head)) {
-            Some(delimiter) => vec![delimiter],
-            None => b",;\t".to_vec(),
-        };
-        delimiters.sort_by_key(|&delimiter| delimiter != usual);
-        let dialect = |delimiter| Dialect { delimiter, quoting: !self.no_quotes, spaced: false };
-        let dialects: Vec<_> = delimiters.into_iter().map(dialect).collect();
-        if self.no_header {
-            let Some(first_row) = header::find(head, &dialects, &[], false)? else { return Ok(None) };
-            return Ok(Some(first_row.numbered()));
-        }
-        let wanted: Vec<_> = [&fields.key, &fields.value].into_iter().flatten().map(String::as_str).collect();
-        let found = header::find(head, &dialects, &wanted, true)?;
-        // Read again if spaced, as a quote after the space was not seen as one.
-        let spaced: Vec<_> = dialects.iter().map(|&dialect| Dialect { spaced: true, ..dialect }).collect();
-        match found {
-            Some(header) if header.is_spaced() && !raw => header::find(head, &spaced, &wanted, true),
-            found => Ok(found),
-        }
-    }
-}
 
 /// Which columns to store, and what a row must look like.
 struct Layout {
     header: Header,
+    names: Vec<String>,
     key: usize,
     value: Option<usize>,
+    /// Whether a row that starts with `#` is as likely to be a comment as data.
+    may_have_comments: bool,
     raw: bool,
     hex: bool,
 }
 
 pub fn read(input: Input, options: &CsvOptions, usual: u8, fields: &Fields, hex: bool, sink: &mut Sink) -> Result<()> {
-    let (head, input) = input.peek(HEAD_BYTES)?;
+    let (text, input) = input.peek(Head::BYTES)?;
     ensure!(
-        input.raw || !head.iter().take(2).any(|&byte| byte == 0),
+        input.raw || !text.iter().take(2).any(|&byte| byte == 0),
         "line 1: the text has NUL bytes; if it is UTF-16 with no byte-order mark, give --encoding utf-16le or utf-16be"
     );
-    let header = options.find_header(&head, usual, fields, input.raw)?.context("the input has no rows at all")?;
-    let (key, value) = choose_columns(&header, fields).with_context(|| format!("line {}", header.line))?;
-    let layout = Layout { header, key, value, raw: input.raw, hex };
-    layout.mention_choices(fields);
+    let comment = match input.comment.as_deref().map(str::as_bytes) {
+        None => None,
+        Some(&[mark]) => Some(mark),
+        Some(_) => bail!("a table's --comment must be one ASCII character"),
+    };
+    let head = Head::new(&text, comment);
+    let header = options.find_header(&head, usual, fields, input.raw)?;
+    let (header_line, dialect) = (header.row.line, header.dialect);
+    let names = column_names(&header.row, options.no_header);
+    let (key, value) = choose_columns(&names, fields).with_context(|| format!("line {header_line}"))?;
+    let has_comments_above = head.has_comment_above(header_line);
+    let may_have_comments = !input.raw && dialect.comment.is_none() && (names.len() == 1 || has_comments_above);
+    let layout = Layout { header, names, key, value, may_have_comments, raw: input.raw, hex };
 
-    let mut records = Records::new(input.reader, layout.header.dialect);
+    let mut records = Records::new(input.reader, dialect);
     let mut record = Record::default();
-    let first_data_line = layout.header.line + u64::from(!options.no_header);
-    let mut totals_line = None;
+    let first_data_line = header_line + u64::from(!options.no_header);
+    let (mut rows_above, mut totals_line) = (0, None);
     while records.read(&mut record)? {
-        if record.width() > 0 {
-            let label = record.field(0).trim_ascii();
-            let is_totals = TOTALS_LABELS.iter().any(|totals| label.eq_ignore_ascii_case(totals.as_bytes()));
-            totals_line = (is_totals && record.line >= first_data_line).then_some(record.line);
+        if record.line < first_data_line {
+            rows_above += u64::from(record.line < header_line && record.width() > 0);
+            continue;
         }
-        let stored = match record.line {
-            line if line >= first_data_line => layout.store(&record, sink),
-            line if line == layout.header.line => record.check_quotes(),
-            _ => Ok(()),
-        };
-        stored.with_context(|| format!("line {}", record.line))?;
+        if layout.store(&record, sink).with_context(|| format!("line {}", record.line))? {
+            totals_line = is_totals(&record).then_some(record.line);
+        }
     }
+
+    if rows_above > 0 {
+        say(format_args!("note: skipped {} above line {header_line}", counted(rows_above, "row")));
+    }
+    if dialect.comment != comment {
+        let comments = counted(records.comments, "line");
+        say(format_args!("note: the header on line {header_line} is behind '#', so {comments} counted as comments"));
+    }
+    layout.mention_columns(fields);
     if let Some(line) = totals_line {
         say(format_args!("note: the last row, on line {line}, looks like totals, and is stored like any other"));
     }
     Ok(())
 }
 
-fn choose_columns(header: &Header, fields: &Fields) -> Result<(usize, Option<usize>)> {
-    let names = header.names[..header.width].iter().map(String::as_str);
+fn is_totals(record: &Record) -> bool {
+    let label = record.field(0).trim_ascii();
+    TOTALS_LABELS.iter().any(|totals| label.eq_ignore_ascii_case(totals.as_bytes()))
+}
+
+fn column_names(first_row: &Record, numbered: bool) -> Vec<String> {
+    if numbered {
+        return (1..=first_row.len()).map(|number| number.to_string()).collect();
+    }
+    first_row.fields().take(first_row.width()).map(|name| String::from_utf8_lossy(name).into_owned()).collect()
+}
+
+fn choose_columns(names: &[String], fields: &Fields) -> Result<(usize, Option<usize>)> {
+    let position = |name: &str| position_of(name, names.iter().map(String::as_str));
     let column = |given: &Option<String>, usual: &str| {
-        let Some(name) = given else { return position_of(usual, names.clone()) };
-        let undecoded = names.clone().any(|name| name.contains(char::REPLACEMENT_CHARACTER));
-        let hint = if undecoded { "; they are not UTF-8, so name the file's --encoding" } else { "" };
-        let columns = listed(names.clone().map(str::trim));
-        let index = position_of(name, names.clone())?;
-        index.with_context(|| format!("no column \"{name}\"; the columns are {columns}{hint}")).map(Some)
+        let Some(name) = given else { return position(usual) };
+        position(name)?.with_context(|| format!("no column \"{name}\"; the columns are {}", listed(names))).map(Some)
     };
     let (key, value) = (column(&fields.key, "key")?, column(&fields.value, "value")?);
-    ensure!(
-        key.is_some() || !header.has_gaps,
-        "some columns have no name, so this may be a title and not the header; name the columns with --key and --value"
-    );
-    let first_other_than = |taken| (0..header.width).find(|&index| Some(index) != taken);
+    let first_other_than = |taken| (0..names.len()).find(|&index| Some(index) != taken);
     let key = key.or_else(|| first_other_than(value)).unwrap_or(0);
     Ok(match (&fields.key, &fields.value) {
         (_, Some(_)) => (key, value),
@@ -137,39 +108,41 @@ fn choose_columns(header: &Header, fields: &Fields) -> Result<(usize, Option<usi
 
 impl Layout {
     fn name(&self, column: usize) -> String {
-        excerpt(self.header.names[column].trim().as_bytes())
+        excerpt(self.names[column].trim().as_bytes())
     }
 
-    /// Says what was decided without being asked for.
-    fn mention_choices(&self, fields: &Fields) {
-        let Header { line, rows_above, width, .. } = self.header;
-        if rows_above > 0 {
-            say(format_args!("note: skipped {} above the header on line {line}", counted(rows_above as u64, "row")));
-        }
-        if fields.key.is_none() || (fields.value.is_none() && width > 1) {
+    /// Says which columns were chosen without being asked for.
+    fn mention_columns(&self, fields: &Fields) {
+        if fields.key.is_none() || (fields.value.is_none() && self.names.len() > 1) {
             let values = self.value.map_or("empty".into(), |column| format!("column {}", self.name(column)));
             let keys = self.name(self.key);
             say(format_args!("note: keys are column {keys} and values are {values}; --key and --value choose others"));
         }
     }
 
-    fn store(&self, record: &Record, sink: &mut Sink) -> Result<()> {
+    /// Returns whether there was anything in the row to store.
+    fn store(&self, record: &Record, sink: &mut Sink) -> Result<bool> {
         record.check_quotes()?;
-        let width = record.width();
-        if width == 0 {
-            return Ok(());
+        if record.width() == 0 {
+            return Ok(false);
         }
         // A field too few or too many shifts the others, so no column of such a row can be trusted.
-        let columns = self.header.width;
-        if record.len() < columns || (width > columns && record.len() > self.header.names.len()) {
-            let delimiter = char::from(self.header.dialect.delimiter);
-            let (found, columns) = (counted(record.len() as u64, "field"), counted(columns as u64, "column"));
-            bail!("the row has {found}, but the table has {columns} separated by {delimiter:?}");
+        let fits = self.header.fits(record, self.names.len());
+        if record.field(0).starts_with(b"#") && (self.may_have_comments || !fits) {
+            let start = excerpt(record.field(0));
+            bail!("{start} looks like a comment; give --comment '#' to skip such lines, or --raw if they are rows");
+        }
+        if !fits {
+            let (found, columns) = (counted(record.len() as u64, "field"), counted(self.names.len() as u64, "column"));
+            let (delimiter, row) = (self.header.dialect.delimiter, listed(record.fields()));
+            bail!("the row has {found}, but the table has {columns} separated by {delimiter}: {row}");
         }
         let key = self.field(record, self.key)?;
         ensure!(self.raw || !key.text.is_empty(), "the key in column {} is empty", self.name(self.key));
-        let value = self.value.map_or(Ok(Spelled::new(b"", false)), |column| self.field(record, column))?;
-        sink.put(key, value, None)
+        let value = self.value.map_or(Ok(Spelled::EMPTY), |column| self.field(record, column))?;
+        sink.note_padding(key);
+        sink.put(key, value, None)?;
+        Ok(true)
     }
 
     fn field<'a>(&self, record: &'a Record, column: usize) -> Result<Spelled<'a>> {

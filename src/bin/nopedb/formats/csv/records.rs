@@ -3,23 +3,46 @@
 //! `csv_core` finds a reading for any bytes, so one stray quote would swallow rows in silence. Each quoted field is
 //! therefore checked against the bytes it came from.
 
+use std::fmt;
 use std::io::BufRead;
 
 use anyhow::{Context, Result, ensure};
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
 use crate::database::{LONGEST_KEY, LONGEST_VALUE};
+use crate::formats::MOST_FIELDS;
 use crate::output::excerpt;
 
 const LONGEST_RECORD: usize = LONGEST_VALUE + 16 * LONGEST_KEY;
-const MOST_FIELDS: usize = 1 << 20;
+const TOO_LONG: &str = "the row is longer than the limit of 256 MiB";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Delimiter {
+    Byte(u8),
+    /// Any run of spaces and tabs. Such a table has no quoting.
+    Blanks,
+    /// A row is one field.
+    None,
+}
+
+impl fmt::Display for Delimiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Byte(byte) => write!(f, "{:?}", char::from(byte)),
+            Self::Blanks => f.write_str("spaces"),
+            Self::None => f.write_str("NUL"),
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Dialect {
-    pub delimiter: u8,
+    pub delimiter: Delimiter,
     pub quoting: bool,
     /// Whether a space after a delimiter belongs to the delimiter.
     pub spaced: bool,
+    /// Lines that start with this are skipped.
+    pub comment: Option<u8>,
 }
 
 #[derive(Default)]
@@ -28,6 +51,9 @@ pub struct Record {
     pub line: u64,
     /// The first field whose quotes are wrong.
     misquoted: Option<usize>,
+    /// How many delimiters took a space with them, and whether a quoted field came after one of those.
+    spaced_delimiters: usize,
+    has_spaced_quote: bool,
     /// The fields, then room for more.
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -51,6 +77,22 @@ impl Record {
         self.fields().rposition(|field| !field.trim_ascii().is_empty()).map_or(0, |last| last + 1)
     }
 
+    fn end_field(&mut self, end: usize) -> Result<()> {
+        ensure!(self.len() < MOST_FIELDS, "the row has more than {MOST_FIELDS} fields");
+        self.ends.push(end);
+        Ok(())
+    }
+
+    /// Whether the row is written as `a, b, c`.
+    pub fn is_spaced(&self) -> bool {
+        self.width() > 1 && self.spaced_delimiters + 1 >= self.width()
+    }
+
+    /// Whether the row has a field like the second of `a, "b"`.
+    pub fn has_spaced_quote(&self) -> bool {
+        self.has_spaced_quote
+    }
+
     pub fn check_quotes(&self) -> Result<()> {
         let Some(index) = self.misquoted else { return Ok(()) };
         anyhow::bail!(
@@ -67,6 +109,8 @@ pub struct Records<R> {
     parser: Reader,
     dialect: Dialect,
     lines: LineCounter,
+    /// How many comment lines were skipped.
+    pub comments: u64,
 }
 
 /// Counts LF, CRLF and CR alike.
@@ -86,29 +130,75 @@ impl LineCounter {
 
 impl<R: BufRead> Records<R> {
     pub fn new(input: R, dialect: Dialect) -> Self {
-        let parser = ReaderBuilder::new().delimiter(dialect.delimiter).quoting(dialect.quoting).build();
-        Self { input, parser, dialect, lines: LineCounter { number: 1, after_cr: false } }
+        // The parser needs some delimiter, and text has no NUL.
+        let delimiter = if let Delimiter::Byte(byte) = dialect.delimiter { byte } else { 0 };
+        let parser = ReaderBuilder::new().delimiter(delimiter).quoting(dialect.quoting).build();
+        Self { input, parser, dialect, lines: LineCounter { number: 1, after_cr: false }, comments: 0 }
     }
 
     /// Reads the next record, or returns false at the end.
     pub fn read(&mut self, record: &mut Record) -> Result<bool> {
         record.ends.clear();
-        record.misquoted = None;
+        (record.misquoted, record.spaced_delimiters, record.has_spaced_quote) = (None, 0, false);
+        self.read_next(record).with_context(|| format!("line {}", record.line))
+    }
+
+    fn read_next(&mut self, record: &mut Record) -> Result<bool> {
         loop {
+            record.line = self.lines.number;
             match self.peek()? {
                 None => return Ok(false),
-                Some(end @ (b'\r' | b'\n')) => self.lines.pass(&[end]),
+                Some(end @ (b'\r' | b'\n')) => {
+                    self.lines.pass(&[end]);
+                    self.input.consume(1);
+                }
+                first if first == self.dialect.comment => {
+                    self.read_line()?;
+                    self.comments += 1;
+                }
                 Some(_) => break,
             }
-            self.input.consume(1);
         }
-        record.line = self.lines.number;
-        while !self.read_field(record).with_context(|| format!("line {}", record.line))? {
+        if self.dialect.delimiter == Delimiter::Blanks {
+            self.read_words(record)?;
+            return Ok(true);
+        }
+        while !self.read_field(record)? {
             if self.dialect.spaced && self.peek()? == Some(b' ') {
                 self.input.consume(1);
+                record.spaced_delimiters += 1;
+                record.has_spaced_quote |= self.dialect.quoting && self.peek()? == Some(b'"');
             }
         }
         Ok(true)
+    }
+
+    /// Reads up to the line end.
+    fn read_line(&mut self) -> Result<Vec<u8>> {
+        let mut line = Vec::new();
+        loop {
+            let input = self.input.fill_buf().context("cannot read")?;
+            let length = memchr::memchr2(b'\r', b'\n', input).unwrap_or(input.len());
+            if length == 0 {
+                return Ok(line);
+            }
+            ensure!(line.len() + length <= LONGEST_RECORD, TOO_LONG);
+            line.extend_from_slice(&input[..length]);
+            self.lines.after_cr = false;
+            self.input.consume(length);
+        }
+    }
+
+    /// Reads a line's words, up to one that starts a comment.
+    fn read_words(&mut self, record: &mut Record) -> Result<()> {
+        let line = self.read_line()?;
+        let words = line.split(|byte| matches!(byte, b' ' | b'\t')).filter(|word| !word.is_empty());
+        record.bytes.clear();
+        for word in words.take_while(|word| Some(word[0]) != self.dialect.comment) {
+            record.bytes.extend_from_slice(word);
+            record.end_field(record.bytes.len())?;
+        }
+        Ok(())
     }
 
     fn peek(&mut self) -> Result<Option<u8>> {
@@ -119,21 +209,26 @@ impl<R: BufRead> Records<R> {
     fn read_field(&mut self, record: &mut Record) -> Result<bool> {
         let quoted = self.dialect.quoting && self.peek()? == Some(b'"');
         let start = record.ends.last().copied().unwrap_or(0);
-        let (mut end, mut source_length, mut last_byte) = (start, 0, None);
+        let (mut end, mut source_length) = (start, 0);
+        // The source's last byte that is not a space, and the number of spaces after it.
+        let (mut last_byte, mut padding) = (None, 0);
         let is_last = loop {
             let input = self.input.fill_buf().context("cannot read")?;
             let (result, read, written) = self.parser.read_field(input, &mut record.bytes[end..]);
             let terminator = usize::from(matches!(result, ReadFieldResult::Field { .. }));
             let source = &input[..read.saturating_sub(terminator)];
             source_length += source.len();
-            last_byte = source.last().copied().or(last_byte);
+            match source.iter().rposition(|&byte| byte != b' ') {
+                Some(at) => (last_byte, padding) = (Some(source[at]), source.len() - at - 1),
+                None => padding += source.len(),
+            }
             end += written;
             self.lines.pass(&input[..read]);
             self.input.consume(read);
             match result {
                 ReadFieldResult::InputEmpty => {}
                 ReadFieldResult::OutputFull => {
-                    ensure!(end < LONGEST_RECORD, "the row is longer than 256 MiB; is a closing quote missing?");
+                    ensure!(end < LONGEST_RECORD, "{TOO_LONG}; is a closing quote missing?");
                     record.bytes.resize((2 * end).clamp(256, LONGEST_RECORD), 0);
                 }
                 ReadFieldResult::Field { record_end } => break record_end,
@@ -144,10 +239,12 @@ impl<R: BufRead> Records<R> {
             let doubled = record.bytes[start..end].iter().filter(|&&byte| byte == b'"').count();
             if last_byte != Some(b'"') || source_length != end - start + doubled + 2 {
                 record.misquoted.get_or_insert(record.len());
+            } else {
+                // The parser has added the spaces after the closing quote to the field.
+                end -= padding;
             }
         }
-        ensure!(record.len() < MOST_FIELDS, "the row has more than {MOST_FIELDS} fields");
-        record.ends.push(end);
+        record.end_field(end)?;
         Ok(is_last)
     }
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Times each nopedb command beside `ldb load` and awk, and prints a Markdown table for each input size.
+# Times each nopedb command with awk beside `dedup`, and prints a Markdown table for each input size.
 #
 #   benches/cli.sh [LINES...]        default: 10000 20000000
 #
@@ -7,9 +7,9 @@
 # RUNS      runs of each long command; the median time and the highest peak are shown (default 3)
 # ONLY      a regular expression; only rows whose names match are timed
 # DISTINCT  percent of dedup's input lines that are distinct (default 75)
-# TMPDIR    where the data goes: about 350 bytes a line
+# TMPDIR    where the data goes: about 450 bytes a line
 #
-# Needs bash 5, GNU time and hyperfine. Rows for ldb, gawk and mawk are left out where those are missing.
+# Needs bash 5, GNU time and hyperfine. Rows for gawk, mawk, gzip, zstd and xz are left out where those are missing.
 set -euo pipefail
 export LC_ALL=C
 
@@ -51,6 +51,8 @@ generate() {
             print "Keys in range: " lines > "rows.ldb"
         }'
 }
+
+as_array() { awk '{ print (NR == 1 ? "[" : ",") $0 } END { print "]" }' "$1"; }
 
 wanted() { [[ $1 =~ ${ONLY:-.} ]]; }
 
@@ -99,11 +101,15 @@ for lines; do
     long "load csv" "nopedb load new rows.csv --key id --value name"
     long "load jsonl" "nopedb load new rows.jsonl --key id --value name"
     long "load ldb" "nopedb load new --format ldb <rows.ldb"
-    if command -v ldb >/dev/null; then
-        long "ldb load" "ldb --db=new --create_if_missing load --hex <rows.ldb"
-        long "ldb load --bulk_load --disable_wal --compact" \
-            "ldb --db=new --create_if_missing load --hex --bulk_load --disable_wal --compact <rows.ldb"
-    fi
+    long "load json array" "nopedb load new rows.json --key id --value name" \
+        "[[ -f rows.json ]] || as_array rows.jsonl >rows.json"
+    for packer in gzip zstd xz; do
+        if command -v $packer >/dev/null; then
+            long "load lines, $packer" "nopedb load new keys.$packer" \
+                "[[ -f keys.$packer ]] || $packer -1 <keys.txt >keys.$packer"
+        fi
+    done
+    long "load lines --replace" "nopedb load new keys.txt --replace" "nopedb checkpoint db new"
 
     rm -f stdout
     long "dedup" "nopedb dedup new repeats.txt"
@@ -118,7 +124,10 @@ for lines; do
 
     long "check, all stored" "nopedb check db keys.txt"
     long "check, none stored" "nopedb check db absent.txt"
+    long "check --mark" "nopedb check db repeats.txt --mark"
+    long "count" "nopedb count db"
     long "scan" "nopedb scan db"
+    long "scan --json" "nopedb scan db --json"
     long "dump jsonl" "nopedb dump db"
     long "dump ldb" "nopedb dump db --format ldb"
     long "load dump" "nopedb load new dump.jsonl" "[[ -f dump.jsonl ]] || nopedb dump db >dump.jsonl"
@@ -126,6 +135,10 @@ for lines; do
     long "repair" "nopedb repair db new"
     long "checkpoint" "nopedb checkpoint db new"
     long "compact" "nopedb compact new" "nopedb checkpoint db new && nopedb put new $key again"
+    long "delete --keys, a tenth" "nopedb delete new --keys tenth.txt" \
+        "nopedb checkpoint db new && head -n $((lines / 10)) keys.txt >tenth.txt"
+    long "delete --prefix" "nopedb delete new --prefix user:1" "nopedb checkpoint db new"
+    long "drop" "nopedb drop new other" "nopedb load new keys.txt --keyspace other 2>stderr"
 
     short "get" "nopedb get db $key"
     short "explain" "nopedb explain db $(tail -1 absent.txt)"

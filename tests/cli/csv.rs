@@ -50,7 +50,9 @@ fn titles_are_skipped_only_when_a_column_is_named() {
 
 #[test]
 fn a_first_row_that_may_be_data_is_no_header() {
-    for row in ["1,a", "a,-1.5", "2026-01-02,a", "192.0.2.1", "ada@example.com,Ada", "http://a.example/"] {
+    let numbers = ["1,a", "a,-1.5", "2026-01-02,a", "192.0.2.1", "00112233445566778899aabbccddeeff"];
+    let addresses = ["ada@example.com,Ada", "http://a.example/,a", "a.example"];
+    for row in numbers.into_iter().chain(addresses) {
         assert_refused("a.csv", format!("{row}\n{row}\n"), "", &[row, "--no-header", "--header"]);
     }
     let years = "country,2025,2026\nNO,1,2\n";

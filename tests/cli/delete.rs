@@ -36,8 +36,8 @@ fn a_doubtful_choice_deletes_nothing() {
     for rows in ["", "a --prefix b", "a --all", "--all --to c", "--keys - --prefix b", "--null", "--from c --to a"] {
         sandbox.run(&format!("delete db {rows}")).exits(2);
     }
-    for bound in ["--prefix", "--from"] {
-        finish(sandbox.command("delete db").args([bound, ""]), "").fails("give --all");
+    for bounds in ["--prefix", "--from", "--to c --from"] {
+        finish(sandbox.command(&format!("delete db {bounds}")).arg(""), "").fails("give --all");
     }
     sandbox.feed("delete db --keys - --hex", "61\nzz\n").fails("line 2");
     sandbox.run("scan db --keys-only").prints(KEYS);

@@ -36,6 +36,10 @@ impl KeyRange {
 }
 
 impl Selection {
+    pub fn has_empty_bound(&self) -> bool {
+        [&self.prefix, &self.from, &self.to].into_iter().flatten().any(|bound| bound.is_empty())
+    }
+
     pub fn range(&self, keys: &KeyOptions) -> Result<KeyRange> {
         let bytes = |argument: &Option<OsString>| argument.as_ref().map(|typed| keys.bytes(typed)).transpose();
         let prefix = bytes(&self.prefix)?.unwrap_or_default();

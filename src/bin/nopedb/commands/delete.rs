@@ -26,8 +26,7 @@ const MOST_BYTES: usize = 256 << 20;
   nopedb delete db --prefix session:
   nopedb delete db --from 2025-01 --to 2026-01
   nopedb delete db --keys unblocked.txt")]
-#[command(group(ArgGroup::new("rows").args(["key", "prefix", "from", "to", "key_file", "all"])))]
-#[command(mut_group("rows", |rows| rows.required(true).multiple(true)))]
+#[command(group(ways_to_choose()))]
 #[command(override_usage = "nopedb delete [OPTIONS] <DIR> (KEY | --all | --prefix P | --from A --to B | --keys FILE)")]
 pub struct Delete {
     #[command(flatten)]
@@ -47,6 +46,11 @@ pub struct Delete {
     text: TextOptions,
     #[command(flatten)]
     keys: KeyOptions,
+}
+
+/// One of these must be given.
+fn ways_to_choose() -> ArgGroup {
+    ArgGroup::new("rows").args(["key", "prefix", "from", "to", "key_file", "all"]).required(true).multiple(true)
 }
 
 impl Delete {
@@ -76,10 +80,9 @@ impl Delete {
     }
 
     fn delete_range(&self) -> Result<()> {
-        let range = self.selection.range(&self.keys)?;
         // An unset shell variable makes an empty bound.
-        let is_everything = range.start.is_empty() && range.end.is_none();
-        ensure!(self.all || !is_everything, "an empty bound would delete every key; give --all if that is meant");
+        ensure!(!self.selection.has_empty_bound(), "a bound is empty; leave it out, or give --all to delete every key");
+        let range = self.selection.range(&self.keys)?;
         let is_reversed = range.end.as_ref().is_some_and(|end| *end < range.start);
         ensure!(!is_reversed, "the range ends before it starts");
         self.write(|keyspace, batch| {
@@ -90,7 +93,7 @@ impl Delete {
 
     fn delete_listed(&self, input: &InputOptions) -> Result<()> {
         // The list is read first, since the command that writes it may have the database open.
-        let list = self.read_list(input).with_context(|| format!("nothing in {} was deleted", input.name()))?;
+        let list = self.read_list(input).with_context(|| format!("no key of {} was deleted", input.name()))?;
         let (mut listed, mut deleted) = (0, 0);
         self.write(|keyspace, batch| {
             for keys in list {

@@ -116,6 +116,7 @@ impl Sink {
     }
 
     /// Mentions a field's padding, which would keep a lookup of the bare key from finding it.
+    #[inline]
     fn note_padding(&mut self, key: Spelled) {
         if (key.text.starts_with(b" ") || key.text.ends_with(b" ")) && !key.hex && !self.has_noted_padding {
             say(format_args!("note: the key {} is taken as it is, with the space around it", excerpt(key.text)));

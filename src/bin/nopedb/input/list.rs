@@ -32,6 +32,7 @@ impl KeyList {
     }
 
     /// The key that a line names. A blank line or a comment names none.
+    #[inline]
     pub fn key<'a>(&'a mut self, number: u64, mut line: &'a [u8]) -> Result<Option<&'a [u8]>> {
         if let Some(mark) = &self.comment
             && let Some(content) = before_comment(line, mark)

@@ -26,7 +26,7 @@ impl Header {
         self.row.len() == 1
     }
 
-    /// Whether `row` has a field for each of the `columns` and nothing beyond. Delimiters that close a row do not count.
+    /// Whether `row` has a field for each of the `columns` and nothing beyond. Trailing delimiters do not count.
     pub fn fits(&self, row: &Record, columns: usize) -> bool {
         row.len() >= columns && (row.len() <= self.row.len() || row.width() <= columns)
     }
@@ -54,13 +54,14 @@ pub fn named(head: &Head, dialects: &[Dialect], names: &[&str]) -> Result<Header
 
     let holds_all = |reading: &Reading| names.iter().all(|name| holds(&reading.row, name));
     let is_wide = |reading: &Reading| reading.row.len() > 1;
+    let first_where = |test: &dyn Fn(&Reading) -> bool| readings.iter().position(|one| holds_all(one) && test(one));
     // A comment or a title may mention a column, so they yield to a row of the table that names it too.
-    let found = (readings.iter().position(|r| holds_all(r) && is_wide(r) && r.row.line == first_line))
-        .or_else(|| readings.iter().position(|r| holds_all(r) && is_wide(r)))
-        .or_else(|| readings.iter().position(holds_all));
+    let found = first_where(&|reading| is_wide(reading) && reading.row.line == first_line)
+        .or_else(|| first_where(&is_wide))
+        .or_else(|| first_where(&|_| true));
     let Some(index) = found else {
         let holds_any = |reading: &&Reading| names.iter().any(|name| holds(&reading.row, name));
-        let likeliest = readings.iter().find(holds_any).or_else(|| readings.iter().find(|r| is_wide(r)));
+        let likeliest = readings.iter().find(holds_any).or_else(|| readings.iter().find(|one| is_wide(one)));
         return Err(no_such_column(head, &likeliest.unwrap_or(&readings[0]).row, names, DATA_CURE));
     };
 
@@ -106,12 +107,14 @@ pub fn plain(head: &Head, dialects: &[Dialect]) -> Result<Header> {
     // A lone `#` is a common name for a column of row numbers.
     let is_comment = row.field(0).starts_with(b"#") && (header.has_one_column() || row.field(0) != b"#");
     let is_set_apart = matches!(&header.below[..], [a, b, ..] if a.line > row.line + 1 && b.line == a.line + 1);
+    let has_dot = |row: &Record| row.field(0).contains(&b'.');
+    let is_domain_list = header.has_one_column() && has_dot(row) && header.below.iter().all(has_dot);
 
     let (doubt, cure) = if is_comment {
         ("it may be a comment", "name a column with --key, or give --comment '#'")
     } else if row.fields().any(is_number) {
         ("it holds a number", DATA_CURE)
-    } else if row.fields().any(is_address) {
+    } else if row.fields().any(is_address) || is_domain_list {
         ("it holds an address", DATA_CURE)
     } else if header.below.first().is_some_and(fills_unnamed_column) {
         ("some columns have no name, so it may be a title", "name a column with --key")
@@ -179,9 +182,12 @@ fn check_fit(head: &Head, header: &Header) -> Result<()> {
     )
 }
 
-/// Whether the cell has digits and no letter, as numbers, dates and IPv4 addresses do.
+/// Whether the cell has digits and no letter, as numbers, dates and IPv4 addresses do, or is a hash in hexadecimal.
 fn is_number(cell: &[u8]) -> bool {
-    cell.iter().any(u8::is_ascii_digit) && !String::from_utf8_lossy(cell).chars().any(char::is_alphabetic)
+    const SHORTEST_HASH: usize = 32;
+    let is_hash = cell.len() >= SHORTEST_HASH && cell.iter().all(u8::is_ascii_hexdigit);
+    let has_letter = String::from_utf8_lossy(cell).chars().any(char::is_alphabetic);
+    is_hash || (cell.iter().any(u8::is_ascii_digit) && !has_letter)
 }
 
 fn is_address(cell: &[u8]) -> bool {

@@ -128,6 +128,31 @@ impl LineCounter {
     }
 }
 
+/// What is needed of a quoted field's bytes in the file to check its quotes.
+#[derive(Default)]
+struct QuotedSource {
+    length: usize,
+    /// The last byte that is not a space, and the number of spaces after it.
+    last_byte: Option<u8>,
+    padding: usize,
+}
+
+impl QuotedSource {
+    fn pass(&mut self, bytes: &[u8]) {
+        self.length += bytes.len();
+        match bytes.iter().rposition(|&byte| byte != b' ') {
+            Some(at) => (self.last_byte, self.padding) = (Some(bytes[at]), bytes.len() - at - 1),
+            None => self.padding += bytes.len(),
+        }
+    }
+
+    /// Whether these bytes are `field` between two quotes, with its own quotes doubled.
+    fn spells(&self, field: &[u8]) -> bool {
+        let doubled = field.iter().filter(|&&byte| byte == b'"').count();
+        self.last_byte == Some(b'"') && self.length == field.len() + doubled + 2
+    }
+}
+
 impl<R: BufRead> Records<R> {
     pub fn new(input: R, dialect: Dialect) -> Self {
         // The parser needs some delimiter, and text has no NUL.
@@ -209,21 +234,20 @@ impl<R: BufRead> Records<R> {
     fn read_field(&mut self, record: &mut Record) -> Result<bool> {
         let quoted = self.dialect.quoting && self.peek()? == Some(b'"');
         let start = record.ends.last().copied().unwrap_or(0);
-        let (mut end, mut source_length) = (start, 0);
-        // The source's last byte that is not a space, and the number of spaces after it.
-        let (mut last_byte, mut padding) = (None, 0);
+        let mut end = start;
+        let mut source = QuotedSource::default();
         let is_last = loop {
             let input = self.input.fill_buf().context("cannot read")?;
             let (result, read, written) = self.parser.read_field(input, &mut record.bytes[end..]);
-            let terminator = usize::from(matches!(result, ReadFieldResult::Field { .. }));
-            let source = &input[..read.saturating_sub(terminator)];
-            source_length += source.len();
-            match source.iter().rposition(|&byte| byte != b' ') {
-                Some(at) => (last_byte, padding) = (Some(source[at]), source.len() - at - 1),
-                None => padding += source.len(),
-            }
             end += written;
-            self.lines.pass(&input[..read]);
+            if quoted {
+                let terminator = usize::from(matches!(result, ReadFieldResult::Field { .. }));
+                source.pass(&input[..read.saturating_sub(terminator)]);
+                self.lines.pass(&input[..read]);
+            } else {
+                // Without quotes only the last byte can end a line, and the one before it shows that no CR came first.
+                self.lines.pass(&input[read.saturating_sub(2)..read]);
+            }
             self.input.consume(read);
             match result {
                 ReadFieldResult::InputEmpty => {}
@@ -236,12 +260,11 @@ impl<R: BufRead> Records<R> {
             }
         };
         if quoted {
-            let doubled = record.bytes[start..end].iter().filter(|&&byte| byte == b'"').count();
-            if last_byte != Some(b'"') || source_length != end - start + doubled + 2 {
+            if !source.spells(&record.bytes[start..end]) {
                 record.misquoted.get_or_insert(record.len());
             } else {
                 // The parser has added the spaces after the closing quote to the field.
-                end -= padding;
+                end -= source.padding;
             }
         }
         record.end_field(end)?;

@@ -61,8 +61,10 @@ impl Dedup {
 
     fn remember(&self, db: &Db, keyspace: &Keyspace, keys: &Keys, new: &[usize]) -> Result<()> {
         let new_keys = new.iter().map(|&index| keys.get(index));
-        for line in new_keys.clone().filter(|key| key.len() > LONGEST_KEY) {
-            long_keys::insert(keyspace, line, self.ttl)?;
+        if keys.has_long_keys {
+            for line in new_keys.clone().filter(|key| key.len() > LONGEST_KEY) {
+                long_keys::insert(keyspace, line, self.ttl)?;
+            }
         }
         let short_keys = new_keys.filter(|key| key.len() <= LONGEST_KEY);
         if new.len() >= KEYS_WORTH_A_TABLE {

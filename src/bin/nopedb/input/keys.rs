@@ -27,6 +27,8 @@ pub struct Keys {
     sorted: Packed,
     /// For each key, the index of its line.
     origins: Vec<u32>,
+    /// Whether any is over the key limit. Batches without one are spared a test of each key.
+    pub has_long_keys: bool,
 }
 
 impl Keys {
@@ -49,21 +51,19 @@ impl Keys {
 
     /// The keys alone, which can be kept while later batches are read, but not printed.
     pub fn without_lines(self) -> Self {
-        Self { lines: Lines::default(), origins: Vec::new(), sorted: self.sorted }
+        Self { lines: Lines::default(), origins: Vec::new(), ..self }
     }
 
     /// For each key, whether it is stored.
     pub fn look_up(&self, keyspace: &Keyspace) -> Result<Vec<bool>> {
-        let is_short = |&index: &usize| self.get(index).len() <= LONGEST_KEY;
-        let mut stored = vec![false; self.len()];
+        if self.has_long_keys {
+            return (0..self.len()).map(|index| is_stored(keyspace, self.get(index))).collect();
+        }
+        let mut stored = Vec::with_capacity(self.len());
         // In slices, so that the library's working space for a call stays in the processor's cache.
         for start in (0..self.len()).step_by(4096) {
-            let asked = (start..self.len().min(start + 4096)).filter(is_short);
-            let answers = keyspace.contains_many(asked.clone().map(|index| self.get(index)))?;
-            asked.zip(answers).for_each(|(index, answer)| stored[index] = answer);
-        }
-        for index in (0..self.len()).filter(|index| !is_short(index)) {
-            stored[index] = long_keys::find(keyspace, self.get(index))?.is_some();
+            let slice = start..self.len().min(start + 4096);
+            stored.extend(keyspace.contains_many(slice.map(|index| self.get(index)))?);
         }
         Ok(stored)
     }
@@ -91,7 +91,7 @@ impl Keys {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn print_line(&self, line: usize, output: &mut Output) -> Result<()> {
         if !output.is_terminal() {
             return output.trusted(self.lines.whole(line));
@@ -99,6 +99,10 @@ impl Keys {
         output.text(self.lines.content(line))?;
         output.trusted(b"\n")
     }
+}
+
+fn is_stored(keyspace: &Keyspace, key: &[u8]) -> Result<bool> {
+    Ok(if key.len() > LONGEST_KEY { long_keys::find(keyspace, key)?.is_some() } else { keyspace.contains(key)? })
 }
 
 /// Reads and sorts batches on other threads. A bad line's error follows the batch of the lines before it.
@@ -134,9 +138,13 @@ pub fn key_batches(input: Input, hex: bool, purpose: Purpose) -> Result<Receiver
 fn prepare(lines: Lines, list: &mut KeyList, purpose: Purpose) -> (Keys, Result<()>) {
     let mut keys = Packed::with_capacity(lines.len(), lines.byte_len());
     let mut line_of_key = Vec::with_capacity(lines.len());
+    let mut has_long_keys = false;
     let mut add = |line| -> Result<()> {
         if let Some(key) = list.key(lines.number(line), lines.content(line))? {
-            ensure!(key.len() <= LONGEST_VALUE, "the line is longer than the limit of 256 MiB");
+            if key.len() > LONGEST_KEY {
+                ensure!(key.len() <= LONGEST_VALUE, "the line is longer than the limit of 256 MiB");
+                has_long_keys = true;
+            }
             keys.push(key);
             line_of_key.push(line as u32);
         }
@@ -148,5 +156,5 @@ fn prepare(lines: Lines, list: &mut KeyList, purpose: Purpose) -> (Keys, Result<
     let order = sort::order(&keys, purpose == Purpose::Dedup);
     let sorted = keys.select(&order);
     let origins = order.into_iter().map(|index| line_of_key[index as usize]).collect();
-    (Keys { lines, sorted, origins }, outcome)
+    (Keys { lines, sorted, origins, has_long_keys }, outcome)
 }

@@ -51,6 +51,7 @@ impl Output {
     }
 
     /// Writes bytes that the command itself chose.
+    #[inline]
     pub fn trusted(&mut self, bytes: &[u8]) -> Result<()> {
         self.writer.write_all(bytes).map_err(write_failed)
     }

@@ -120,6 +120,9 @@ fn the_manual_fails_on_a_damaged_or_missing_rocksdb() {
     move_from_rocksdb(&sandbox).exits(1);
     sandbox.feed("load db", numbered(0..20_000)).ok();
     sandbox.shell("nopedb dump db --format ldb | ldb --db=old --create_if_missing load --hex --compact").ok();
+    move_from_rocksdb(&sandbox).ok().says("20,000 keys stored");
+    fs::remove_dir_all(sandbox.path("new")).unwrap();
+
     let mut files = fs::read_dir(sandbox.path("old")).unwrap().map(|file| file.unwrap().path());
     let table = files.find(|path| path.extension().is_some_and(|extension| extension == "sst")).unwrap();
     let mut bytes = fs::read(&table).unwrap();

@@ -213,3 +213,10 @@ fn the_manual_remembers_lines_only_once_their_consumer_has_succeeded() {
     with_consumer("cat").prints("c\n");
     with_consumer("cat").prints("");
 }
+
+#[test]
+fn dedup_mentions_a_first_line_that_may_be_the_whole_file() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("dedup db", "a\rb\ra").prints("a\rb\ra\n").says("carriage return");
+    assert_eq!(sandbox.feed("dedup db", "a\n  indented\n").ok().stderr, "");
+}

@@ -12,8 +12,8 @@ pub struct KeyList {
     hex: bool,
     comment: Option<String>,
     skip_blanks: bool,
-    /// Whether the next odd-looking key gets a note. Only the first does.
-    watchful: bool,
+    /// The last line that gets a note if its key looks odd. There is only ever one note.
+    last_watched_line: u64,
     decoded: Vec<u8>,
 }
 
@@ -23,12 +23,13 @@ impl KeyList {
 
     pub fn new(input: &Input, hex: bool) -> Self {
         input.mention_utf16();
-        Self { hex, comment: input.comment.clone(), skip_blanks: !input.raw, watchful: !input.raw, decoded: Vec::new() }
+        let last_watched_line = if input.raw { 0 } else { u64::MAX };
+        Self { hex, comment: input.comment.clone(), skip_blanks: !input.raw, last_watched_line, decoded: Vec::new() }
     }
 
-    /// For a stream that is passed on: a blank line is a key, and no line gets a note.
+    /// For a stream that is passed on: a blank line is a key. Only line 1 is watched, to catch misread line ends.
     pub fn taking_any_line(self) -> Self {
-        Self { skip_blanks: false, watchful: false, ..self }
+        Self { skip_blanks: false, last_watched_line: self.last_watched_line.min(1), ..self }
     }
 
     /// The key that a line names. A blank line or a comment names none.
@@ -48,11 +49,11 @@ impl KeyList {
         if self.hex {
             return hex::decode(line, &mut self.decoded).map(Some);
         }
-        if self.watchful
+        if number <= self.last_watched_line
             && let Some(oddity) = oddity(line)
         {
             say(format_args!("note: line {number}, {}, is taken as it is, but {oddity}", excerpt(line)));
-            self.watchful = false;
+            self.last_watched_line = 0;
         }
         Ok(Some(line))
     }

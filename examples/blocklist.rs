@@ -3,7 +3,7 @@
 //! `cargo run --release --example blocklist`
 
 use nopedb::Db;
-use nopedb::filter::BloomFilter;
+use nopedb::filter::{RibbonBuilder, RibbonView};
 
 const SITES: u32 = 1_000_000;
 
@@ -16,15 +16,20 @@ fn is_bad(site: u32) -> bool {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    // The server stores the list, and publishes a filter of it.
+    // The server stores the list, and publishes a Ribbon filter of it.
     let dir = tempfile::tempdir()?;
     let server = Db::open(dir.path())?;
     let listed = server.ingest((0..SITES).filter(|&site| is_bad(site)).map(|site| (url(site), "phishing")))?;
-    let download = server.export_filter(0.001)?.to_bytes();
+    let mut builder = RibbonBuilder::new(0.001)?;
+    let mut rows = server.iter();
+    while let Some((url, _)) = rows.next_ref()? {
+        builder.insert(url);
+    }
+    let download = builder.build()?.to_bytes();
     println!("{listed} bad URLs, in a download of {} kB", download.len() / 1000);
 
-    // The client visits every site. A "no" from the filter is final.
-    let filter = BloomFilter::from_bytes(&download)?;
+    // The client asks the downloaded bytes in place about every site. A "no" from the filter is final.
+    let filter = RibbonView::from_bytes(&download)?;
     let (mut asked, mut blocked) = (0, 0);
     for site in 0..SITES {
         let url = url(site);

@@ -27,7 +27,9 @@ pub(super) type Block = [u8; BLOCK_BYTES];
 /// Calls `visit` with the position of each probe.
 #[inline(always)]
 pub(super) fn for_each_probe(hash: u64, probes: u32, mut visit: impl FnMut(usize)) {
-    let (mut word, mut left) = (hash, probes);
+    debug_assert!(probes <= MAX_PROBES);
+    let mut word = hash;
+    let mut left = probes;
     loop {
         word = word.wrapping_mul(STEP);
         for (lane, multiplier) in MULTIPLIERS.into_iter().enumerate() {
@@ -45,11 +47,13 @@ pub(super) fn for_each_probe(hash: u64, probes: u32, mut visit: impl FnMut(usize
 pub(super) fn insert(block: &mut Block, hash: u64, probes: u32) {
     let words = block.as_chunks_mut::<8>().0;
     for_each_probe(hash, probes, |bit| {
-        words[bit / 64] = (u64::from_le_bytes(words[bit / 64]) | 1 << (bit % 64)).to_le_bytes();
+        let word = &mut words[bit / 64];
+        *word = (u64::from_le_bytes(*word) | (1 << (bit % 64))).to_le_bytes();
     });
 }
 
-/// The portable probe. It has no early exit, whose branch would be mispredicted half the time.
+/// Whether every probe is set, on any processor. It does not stop at the first clear bit, because
+/// that branch would be mispredicted half the time.
 pub(super) fn contains(block: &Block, hash: u64, probes: u32) -> bool {
     let words = block.as_chunks::<8>().0;
     let mut all = 1;

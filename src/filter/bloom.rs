@@ -1,27 +1,19 @@
 //! The Bloom filter on its own.
 //!
-//! A key's hash is its XXH3-64 with seed 0, and its block is `scale(hash, blocks)`. As bytes:
-//!
-//! ```text
-//! "NPBF" | version: u16 | probes: u16 | blocks: u64 | 64 bytes a block | CRC-32 of all before: u32
-//! ```
-//!
-//! Integers are little-endian.
+//! It is a blocked Bloom filter: a key's hash picks one block, a cache line, and all the key's probes
+//! fall in that block. Bits are only ever set, so a key that was inserted is always found.
 
 use std::fmt;
 
-use xxhash_rust::xxh3::xxh3_64;
-
-use super::block::{self, BLOCK_BITS, BLOCK_BYTES, Block, MAX_PROBES};
+use super::block::{self, BLOCK_BITS, BLOCK_BYTES, Block};
+use super::bloom_format;
+use super::buffer::{clone_pages, copy_to_pages};
 use super::cpu::{Cpu, Prober};
-use super::hash::scale;
+use super::envelope::Format;
+use super::hash::{key_hash, scale};
 use super::sizing::BloomSize;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::memory::{Pages, prefetch};
-
-const MAGIC: [u8; 4] = *b"NPBF";
-const VERSION: u16 = 1;
-const HEADER_BYTES: usize = 16;
 
 /// How far ahead of its probes `contains_many` hashes and prefetches.
 const LOOKAHEAD_KEYS: usize = 32;
@@ -41,7 +33,8 @@ impl BloomFilter {
     /// Fails where [`BloomSize::for_rate`] does, or if the memory cannot be allocated.
     pub fn with_rate(expected_items: u64, rate: f64) -> Result<Self> {
         let size = BloomSize::for_rate(expected_items, rate)?;
-        Ok(Self { bits: Pages::zeroed(size.length(1)?)?, prober: Prober::new(Cpu::detect(), size.probes) })
+        let bits = Pages::zeroed(size.allocation_bytes(1)?)?;
+        Ok(Self { bits, prober: Prober::new(Cpu::detect(), size.probes) })
     }
 
     pub(crate) fn clear(&mut self) {
@@ -51,35 +44,40 @@ impl BloomFilter {
     /// Adds a key.
     #[inline]
     pub fn insert(&mut self, key: impl AsRef<[u8]>) {
-        let (hash, blocks) = (Self::key_hash(key.as_ref()), self.bits.as_chunks_mut().0);
+        let hash = key_hash(key.as_ref());
+        let blocks = self.bits.as_chunks_mut().0;
         block::insert(&mut blocks[scale(hash, blocks.len())], hash, self.prober.probes);
     }
 
     /// `false` if the key was never inserted; `true` if it probably was.
     #[inline]
     pub fn contains(&self, key: impl AsRef<[u8]>) -> bool {
-        let hash = Self::key_hash(key.as_ref());
+        let hash = key_hash(key.as_ref());
         self.prober.contains(self.block(hash), hash)
     }
 
     /// [`contains`](Self::contains) for each key, in order. It is faster, as the cache misses overlap.
     pub fn contains_many(&self, keys: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<bool> {
-        let (blocks, prober) = (self.blocks(), self.prober);
+        let blocks = self.blocks();
+        let prober = self.prober;
         prober.cpu.run(
             #[inline(always)]
             move || {
                 // A local copy of the prober stays in registers.
-                let (keys, prober) = (keys.into_iter(), prober);
+                let prober = prober;
+                let keys = keys.into_iter();
                 let mut answers = Vec::with_capacity(keys.size_hint().0);
+                // A ring of keys whose blocks are being fetched. Each new key takes the place of the oldest.
                 let mut waiting = [(0, &blocks[0]); LOOKAHEAD_KEYS];
                 let mut count = 0;
                 for key in keys {
-                    let hash = Self::key_hash(key.as_ref());
+                    let hash = key_hash(key.as_ref());
                     let block = &blocks[scale(hash, blocks.len())];
                     prefetch(block);
-                    let (hash, block) = std::mem::replace(&mut waiting[count % LOOKAHEAD_KEYS], (hash, block));
+                    let oldest = &mut waiting[count % LOOKAHEAD_KEYS];
+                    let (oldest_hash, oldest_block) = std::mem::replace(oldest, (hash, block));
                     if count >= LOOKAHEAD_KEYS {
-                        answers.push(prober.contains(block, hash));
+                        answers.push(prober.contains(oldest_block, oldest_hash));
                     }
                     count += 1;
                 }
@@ -114,15 +112,20 @@ impl BloomFilter {
     pub fn estimated_items(&self) -> u64 {
         let bits = self.bits.len() as f64 * 8.0;
         let set: u64 = self.blocks().iter().map(|block| u64::from(block::count_ones(block))).sum();
-        let clear = (bits - set as f64).max(0.5) / bits;
-        let set_by_one_key =
-            (1.0 - (1.0 - 1.0 / BLOCK_BITS as f64).powi(self.probes() as i32)) / self.blocks().len() as f64;
-        (clear.ln() / (-set_by_one_key).ln_1p()).round() as u64
+        // Half a bit is taken to be clear in a full filter, to keep the logarithm finite.
+        let clear_share = (bits - set as f64).max(0.5) / bits;
+        let block_share_per_key = 1.0 - (1.0 - 1.0 / BLOCK_BITS as f64).powi(self.probes() as i32);
+        let share_per_key = block_share_per_key / self.blocks().len() as f64;
+        // After n keys, the share of clear bits is (1 - share_per_key)^n.
+        (clear_share.ln() / (-share_per_key).ln_1p()).round() as u64
     }
 
     /// The false-positive rate as the filter stands. It reads the whole filter.
     pub fn current_rate(&self) -> f64 {
-        let rate = |block| (f64::from(block::count_ones(block)) / BLOCK_BITS as f64).powi(self.probes() as i32);
+        let rate = |block| {
+            let set_share = f64::from(block::count_ones(block)) / BLOCK_BITS as f64;
+            set_share.powi(self.probes() as i32)
+        };
         self.blocks().iter().map(rate).sum::<f64>() / self.blocks().len() as f64
     }
 
@@ -138,56 +141,16 @@ impl BloomFilter {
 
     /// The filter as versioned, checksummed bytes, the same on every platform.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(HEADER_BYTES + self.bits.len() + size_of::<u32>());
-        bytes.extend(MAGIC);
-        bytes.extend(VERSION.to_le_bytes());
-        bytes.extend((self.probes() as u16).to_le_bytes());
-        bytes.extend((self.blocks().len() as u64).to_le_bytes());
-        bytes.extend_from_slice(&self.bits);
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        bytes
+        bloom_format::encode(Format::BLOOM, BLOCK_BYTES, self.probes(), &self.bits)
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) wrote.
     ///
-    /// Anything else gives [`ErrorKind::Corrupt`], or [`ErrorKind::NewerFormat`] for a later version.
+    /// Anything else gives [`Corrupt`](crate::ErrorKind::Corrupt), or
+    /// [`NewerFormat`](crate::ErrorKind::NewerFormat) for a later version.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let damaged = |cause: String| Error::new(ErrorKind::Corrupt, format!("not a valid Bloom filter: {cause}"));
-        let too_short = || damaged(format!("{} bytes are too few", bytes.len()));
-        let (body, checksum) = bytes.split_last_chunk().ok_or_else(too_short)?;
-        let (header, bits) = body.split_first_chunk::<HEADER_BYTES>().ok_or_else(too_short)?;
-        if !header.starts_with(&MAGIC) {
-            return Err(damaged("it does not begin with \"NPBF\"".into()));
-        }
-        if crc32fast::hash(body) != u32::from_le_bytes(*checksum) {
-            return Err(damaged("the checksum does not match; it is damaged or cut short".into()));
-        }
-        let [_, _, _, _, version_low, version_high, probes_low, probes_high, blocks @ ..] = *header;
-        let version = u16::from_le_bytes([version_low, version_high]);
-        let probes = u32::from(u16::from_le_bytes([probes_low, probes_high]));
-        let blocks = u64::from_le_bytes(blocks);
-        if version > VERSION {
-            let message = format!("the Bloom filter has format version {version}; this release reads {VERSION}");
-            return Err(Error::new(ErrorKind::NewerFormat, message));
-        }
-        if version == 0 || !(1..=MAX_PROBES).contains(&probes) {
-            return Err(damaged(format!("its header says version {version} and {probes} probes")));
-        }
-        if blocks == 0 || blocks.checked_mul(BLOCK_BYTES as u64) != Some(bits.len() as u64) {
-            return Err(damaged(format!("its header says {blocks} blocks, and {} bytes follow", bits.len())));
-        }
-        Self::from_parts(bits, probes)
-    }
-
-    fn from_parts(source: &[u8], probes: u32) -> Result<Self> {
-        let mut bits = Pages::zeroed(source.len())?;
-        bits.copy_from_slice(source);
-        Ok(Self { bits, prober: Prober::new(Cpu::detect(), probes) })
-    }
-
-    #[inline(always)]
-    pub(super) fn key_hash(key: &[u8]) -> u64 {
-        xxh3_64(key)
+        let (probes, bits) = bloom_format::decode(Format::BLOOM, BLOCK_BYTES, bytes)?;
+        Ok(Self { bits: copy_to_pages(bits)?, prober: Prober::new(Cpu::detect(), probes) })
     }
 
     #[inline(always)]
@@ -202,9 +165,8 @@ impl BloomFilter {
 }
 
 impl Clone for BloomFilter {
-    /// Panics if memory runs out, like cloning a `Vec`.
     fn clone(&self) -> Self {
-        Self::from_parts(&self.bits, self.probes()).expect("memory for a copy of the filter")
+        Self { bits: clone_pages(&self.bits), prober: self.prober }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Turning one 64-bit hash into others, and into an index. All of it is part of the file format.
+//! Hashing a key, and turning one hash into others or into an index. All of it is part of the file formats.
 //!
 //! ```text
 //! remix(x, seed) = high ^ low halves of the 128-bit product (x ^ seed) * GOLDEN
@@ -6,9 +6,23 @@
 //! scale(x, n)    = the high half of the 128-bit product x * n
 //! ```
 
-/// 2^64 divided by the golden ratio.
-pub(super) const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+use xxhash_rust::xxh3::xxh3_64;
 
+/// 2^64 divided by the golden ratio.
+const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// The hash of a key in a standalone filter. It has no seed, so that filters can be exchanged.
+#[inline(always)]
+pub(super) fn key_hash(key: &[u8]) -> u64 {
+    xxh3_64(key)
+}
+
+/// The chance that an absent key has the same hash as one of `keys` keys. No filter's rate is lower.
+pub(super) fn collision_rate(keys: u64) -> f64 {
+    keys as f64 / u64::MAX as f64
+}
+
+/// A new hash that is as good as independent of the old one, and of those for other seeds.
 #[inline(always)]
 pub(super) const fn remix(hash: u64, seed: u64) -> u64 {
     let product = (hash ^ seed) as u128 * GOLDEN as u128;

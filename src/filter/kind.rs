@@ -69,13 +69,14 @@ impl Filter {
         }
     }
 
-    /// The same kind at another width. It goes below one bit only as far as `self` already is.
+    /// The same kind with other bits a key: no more than it can use, and at least one, unless `self` has fewer.
     pub(crate) fn with_bits(self, bits: f64) -> Self {
         let bits = bits.max(self.bits_per_key().min(1.0));
         match self {
             Self::Bloom { .. } => Self::Bloom { bits_per_key: bits.min(MAX_BITS_PER_KEY) },
             Self::Ribbon { .. } => {
-                Self::Ribbon { bits_per_key: bits.min(ribbon::bits_per_key(ribbon::MAX_COLUMNS as f64)) }
+                let widest = ribbon::bits_per_key(ribbon::MAX_TABLE_COLUMNS as f64);
+                Self::Ribbon { bits_per_key: bits.min(widest) }
             }
             Self::None => Self::None,
         }

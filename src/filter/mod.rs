@@ -1,5 +1,11 @@
 //! Sets that answer "definitely not" or "maybe" from a few bits a key.
 //!
+//! | Type | Choose it to |
+//! |---|---|
+//! | [`BloomFilter`] | add keys as they come |
+//! | [`CountingBloomFilter`] | remove them too |
+//! | [`RibbonFilter`] | ship a fixed set in the fewest bytes |
+//!
 //! ```
 //! use nopedb::filter::BloomFilter;
 //!
@@ -14,12 +20,16 @@
 
 mod block;
 mod bloom;
+mod bloom_format;
+mod buffer;
 mod counting;
 mod cpu;
+mod envelope;
 mod hash;
 mod kind;
 mod rate;
 mod ribbon;
+mod ribbon_filter;
 mod shape;
 mod sizing;
 mod table;
@@ -30,6 +40,7 @@ mod tests;
 pub use bloom::BloomFilter;
 pub use counting::CountingBloomFilter;
 pub use kind::Filter;
+pub use ribbon_filter::{RibbonBuilder, RibbonFilter, RibbonView};
 pub(crate) use shape::Shape;
 pub use sizing::{BloomSize, classic_bits, classic_probes, ribbon_bits_per_key};
 pub(crate) use table::TableFilter;

@@ -12,7 +12,15 @@
 //!
 //! Integers are little-endian.
 
-use super::{ribbon, table_bloom};
+use std::ops::Range;
+
+use super::ribbon::{RibbonGeometry, Variant};
+use super::table_bloom::BloomGeometry;
+
+// Where the fields of more than one byte lie.
+const KEYS: Range<usize> = 2..8;
+const WORDS: Range<usize> = 8..16;
+const BLOCKS: Range<usize> = 16..32;
 
 /// A filter that lets more than this through is not worth asking.
 const USELESS_RATE: f64 = 0.9;
@@ -20,75 +28,82 @@ const USELESS_RATE: f64 = 0.9;
 /// One table filter's kind, keys and geometry, and how far it has been shrunk.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Shape {
-    pub(super) layout: Layout,
+    pub(super) geometry: Geometry,
     keys: u64,
     /// Follows from the other fields, but takes too long to work out at each use.
     rate: f64,
 }
 
+/// The kind of a table's filter, and where it keeps its bits.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Layout {
+pub(super) enum Geometry {
     None,
-    Bloom(table_bloom::Layout),
-    Ribbon(ribbon::Layout),
-    /// Shrunk to nothing.
-    SpentBloom,
-    SpentRibbon,
+    Bloom(BloomGeometry),
+    Ribbon(RibbonGeometry),
+    /// Shrunk to nothing. The kind is kept for statistics.
+    DroppedBloom,
+    DroppedRibbon,
 }
 
 impl Shape {
-    pub(crate) const NONE: Self = Self { layout: Layout::None, keys: 0, rate: 1.0 };
+    pub(crate) const NONE: Self = Self { geometry: Geometry::None, keys: 0, rate: 1.0 };
     pub(crate) const ENCODED_BYTES: usize = 32;
 
-    pub(super) fn new(layout: Layout, keys: u64) -> Self {
-        let rate = match layout {
-            Layout::Bloom(bloom) => bloom.rate(keys).min(1.0),
-            Layout::Ribbon(ribbon) => ribbon.rate(),
-            Layout::None | Layout::SpentBloom | Layout::SpentRibbon => 1.0,
+    pub(super) fn new(geometry: Geometry, keys: u64) -> Self {
+        let rate = match geometry {
+            Geometry::Bloom(bloom) => bloom.rate(keys).min(1.0),
+            Geometry::Ribbon(ribbon) => ribbon.rate(),
+            Geometry::None | Geometry::DroppedBloom | Geometry::DroppedRibbon => 1.0,
         };
-        Self { layout, keys, rate }
+        Self { geometry, keys, rate }
     }
 
     /// Only for shapes that have not been shrunk.
     pub(crate) fn to_bytes(self) -> [u8; Self::ENCODED_BYTES] {
-        let (kind, parameter, words, blocks) = match self.layout {
-            Layout::Bloom(bloom) => (1, bloom.probes, 0, [bloom.blocks, 0, 0, 0]),
-            Layout::Ribbon(ribbon) => (2, ribbon.attempt, ribbon.words, ribbon.layer_blocks),
-            Layout::None | Layout::SpentBloom | Layout::SpentRibbon => return [0; Self::ENCODED_BYTES],
+        let (kind, parameter, words, blocks) = match self.geometry {
+            Geometry::Bloom(bloom) => (1, bloom.probes, 0, [bloom.blocks, 0, 0, 0]),
+            Geometry::Ribbon(ribbon) => (2, ribbon.attempt, ribbon.words, ribbon.layer_blocks),
+            Geometry::None | Geometry::DroppedBloom | Geometry::DroppedRibbon => return [0; Self::ENCODED_BYTES],
         };
-        let first = kind | u64::from(parameter) << 8 | self.keys << 16;
-        bytemuck::cast([bytemuck::cast([first, words].map(u64::to_le_bytes)), blocks.map(u32::to_le_bytes)])
+        let mut bytes = [0; Self::ENCODED_BYTES];
+        bytes[0] = kind;
+        bytes[1] = parameter;
+        bytes[KEYS].copy_from_slice(&self.keys.to_le_bytes()[..KEYS.len()]);
+        bytes[WORDS].copy_from_slice(&u64::to_le_bytes(words));
+        bytes[BLOCKS].copy_from_slice(blocks.map(u32::to_le_bytes).as_flattened());
+        bytes
     }
 
     /// `None` if the bytes describe no possible filter.
     pub(crate) fn from_bytes(bytes: &[u8; Self::ENCODED_BYTES]) -> Option<Self> {
-        let [numbers, blocks]: [[[u8; 4]; 4]; 2] = bytemuck::cast(*bytes);
-        let [first, words] = bytemuck::cast::<_, [[u8; 8]; 2]>(numbers).map(u64::from_le_bytes);
-        let blocks = blocks.map(u32::from_le_bytes);
-        let layout = match bytes[0] {
-            0 => Layout::None,
-            1 => Layout::Bloom(table_bloom::Layout::new(blocks[0], bytes[1])?),
-            2 => Layout::Ribbon(ribbon::Layout::new(blocks, bytes[1], words)?),
+        let mut keys = [0; size_of::<u64>()];
+        keys[..KEYS.len()].copy_from_slice(&bytes[KEYS]);
+        let words = u64::from_le_bytes(*bytes[WORDS].first_chunk()?);
+        let blocks = std::array::from_fn(|layer| u32::from_le_bytes(bytes[BLOCKS].as_chunks().0[layer]));
+        let geometry = match bytes[0] {
+            0 => Geometry::None,
+            1 => Geometry::Bloom(BloomGeometry::new(blocks[0], bytes[1])?),
+            2 => Geometry::Ribbon(RibbonGeometry::new(Variant::Table, blocks, bytes[1], words)?),
             _ => return None,
         };
-        let shape = Self::new(layout, first >> 16);
+        let shape = Self::new(geometry, u64::from_le_bytes(keys));
         // Fields that the kind does not use must be zero.
         (shape.to_bytes() == *bytes).then_some(shape)
     }
 
     pub(crate) fn kind_name(self) -> &'static str {
-        match self.layout {
-            Layout::None => "none",
-            Layout::Bloom(_) | Layout::SpentBloom => "bloom",
-            Layout::Ribbon(_) | Layout::SpentRibbon => "ribbon",
+        match self.geometry {
+            Geometry::None => "none",
+            Geometry::Bloom(_) | Geometry::DroppedBloom => "bloom",
+            Geometry::Ribbon(_) | Geometry::DroppedRibbon => "ribbon",
         }
     }
 
     pub(crate) fn memory_bytes(self) -> u64 {
-        match self.layout {
-            Layout::Bloom(bloom) => bloom.bytes(),
-            Layout::Ribbon(ribbon) => ribbon.bytes(),
-            Layout::None | Layout::SpentBloom | Layout::SpentRibbon => 0,
+        match self.geometry {
+            Geometry::Bloom(bloom) => bloom.bytes(),
+            Geometry::Ribbon(ribbon) => ribbon.bytes(),
+            Geometry::None | Geometry::DroppedBloom | Geometry::DroppedRibbon => 0,
         }
     }
 
@@ -98,12 +113,12 @@ impl Shape {
 
     /// One step smaller. The last step takes no memory and always says "maybe"; after it comes `None`.
     pub(crate) fn shrunk(self) -> Option<Self> {
-        let (smaller, spent) = match self.layout {
-            Layout::Bloom(bloom) => (bloom.folded().map(Layout::Bloom), Layout::SpentBloom),
-            Layout::Ribbon(ribbon) => (ribbon.narrowed().map(Layout::Ribbon), Layout::SpentRibbon),
-            Layout::None | Layout::SpentBloom | Layout::SpentRibbon => return None,
+        let (smaller, dropped) = match self.geometry {
+            Geometry::Bloom(bloom) => (bloom.folded().map(Geometry::Bloom), Geometry::DroppedBloom),
+            Geometry::Ribbon(ribbon) => (ribbon.narrowed().map(Geometry::Ribbon), Geometry::DroppedRibbon),
+            Geometry::None | Geometry::DroppedBloom | Geometry::DroppedRibbon => return None,
         };
-        let useful = smaller.map(|layout| Self::new(layout, self.keys)).filter(|shape| shape.rate <= USELESS_RATE);
-        Some(useful.unwrap_or(Self::new(spent, self.keys)))
+        let useful = smaller.map(|geometry| Self::new(geometry, self.keys)).filter(|shape| shape.rate <= USELESS_RATE);
+        Some(useful.unwrap_or(Self::new(dropped, self.keys)))
     }
 }

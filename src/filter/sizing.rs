@@ -35,8 +35,10 @@ impl BloomSize {
     /// Fails unless `0 < rate < 1`, or if 512 bits a key and a 64-bit hash cannot reach the rate.
     pub fn for_rate(items: u64, rate: f64) -> Result<Self> {
         check_rate(rate)?;
-        let (items, target) = (items.max(1), rate * HEADROOM);
-        let (mut too_few, mut blocks) = (0, items.min(u64::MAX / BLOCK_BYTES as u64));
+        let items = items.max(1);
+        let target = rate * HEADROOM;
+        // The largest filter that is considered has a block for each item.
+        let mut blocks = items.min(u64::MAX / BLOCK_BYTES as u64);
         let lowest = best_probes(items, blocks).1;
         if lowest > target {
             return Err(Error::invalid(format!(
@@ -44,6 +46,8 @@ impl BloomSize {
                 lowest / HEADROOM
             )));
         }
+        // A binary search: `blocks` always meets the target, and `too_few` never does.
+        let mut too_few = 0;
         while blocks - too_few > 1 {
             let middle = too_few.midpoint(blocks);
             if best_probes(items, middle).1 <= target {
@@ -62,9 +66,9 @@ impl BloomSize {
         })
     }
 
-    /// `scale` times the size, as a length to allocate.
-    pub(super) fn length(self, scale: u64) -> Result<usize> {
-        let bytes = u128::from(self.bytes) * u128::from(scale);
+    /// The bytes to allocate for a filter of this size that has `cell_bits` bits in place of each bit.
+    pub(super) fn allocation_bytes(self, cell_bits: u64) -> Result<usize> {
+        let bytes = u128::from(self.bytes) * u128::from(cell_bits);
         usize::try_from(bytes).map_err(|_| Error::invalid(format!("cannot allocate {bytes} bytes")))
     }
 }
@@ -93,19 +97,18 @@ pub fn classic_probes(rate: f64) -> Result<u32> {
 /// Fails unless `0 < rate < 1`, or if the rate is below 2^-32.
 pub fn ribbon_bits_per_key(rate: f64) -> Result<f64> {
     check_rate(rate)?;
-    let whole = (-rate.log2()).floor();
-    // A fractional width is a mix of two whole ones, so the rate is linear between them.
-    let columns = whole + 2.0 * (1.0 - rate * whole.exp2());
-    if columns > ribbon::MAX_COLUMNS as f64 {
+    let (whole_columns, narrow_share) = ribbon::columns_for_rate(rate);
+    let columns = whole_columns as f64 + (1.0 - narrow_share);
+    if columns > ribbon::MAX_TABLE_COLUMNS as f64 {
         return Err(Error::invalid(format!(
             "a Ribbon filter cannot reach a false-positive rate of {rate:e}; the lowest is 2^-{}",
-            ribbon::MAX_COLUMNS
+            ribbon::MAX_TABLE_COLUMNS
         )));
     }
     Ok(ribbon::bits_per_key(columns))
 }
 
-fn check_rate(rate: f64) -> Result<()> {
+pub(super) fn check_rate(rate: f64) -> Result<()> {
     if rate > 0.0 && rate < 1.0 {
         return Ok(());
     }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{assert_rate, both_paths, hashes};
+use super::{assert_rate, hashes};
 use crate::error::ErrorKind;
 use crate::filter::block::{self, BLOCK_BYTES, MAX_PROBES};
 use crate::filter::cpu::{Cpu, Prober};
@@ -19,14 +19,14 @@ fn vector_and_portable_probes_agree() {
     let mut rng = Rng::with_seed(1);
     for probes in 1..=MAX_PROBES {
         for _ in 0..2_000 {
-            // One clear bit tells whether both paths probe exactly the same positions.
+            // One clear bit tells whether all paths probe exactly the same positions.
             let (hash, mut bits) = (rng.u64(..), [0; BLOCK_BYTES]);
             block::insert(&mut bits, hash, MAX_PROBES);
             let mut positions = Vec::new();
             block::for_each_probe(hash, MAX_PROBES, |position| positions.push(position));
             let cleared = rng.choice(&positions).unwrap();
             bits[cleared / 8] ^= 1 << (cleared % 8);
-            for cpu in both_paths() {
+            for cpu in Cpu::all_paths() {
                 assert_eq!(
                     Prober::new(cpu, probes).contains(&bits, hash),
                     !positions[..probes as usize].contains(cleared)
@@ -119,6 +119,18 @@ fn a_counting_filter_forgets_what_is_removed() {
     let absent = (100_000..).map(u64::to_be_bytes).find(|key| !filter.contains(key)).unwrap();
     assert!(!filter.remove(absent));
     assert!((0..50_000u64).all(|key| filter.contains(key.to_be_bytes())));
+}
+
+#[test]
+fn a_loaded_counting_filter_remembers_its_counts() {
+    let mut saved = CountingBloomFilter::with_rate(1_000, 1e-6).unwrap();
+    ["once", "twice", "twice"].iter().for_each(|key| saved.insert(key));
+    let mut loaded = CountingBloomFilter::from_bytes(&saved.to_bytes()).unwrap();
+    assert_eq!(loaded, saved);
+    assert_eq!(
+        ["once", "once", "twice", "twice", "twice"].map(|key| loaded.remove(key)),
+        [true, false, true, true, false]
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 mod bloom;
 mod formats;
+mod ribbon;
 mod sizing;
 mod table;
 
@@ -7,15 +8,11 @@ use std::iter::successors;
 
 use fastrand::Rng;
 
-use super::cpu::Cpu;
+use super::buffer::copy_to_pages;
 use super::{Shape, TableFilter};
 use crate::memory::Pages;
 
 const SALT: u64 = 7;
-
-fn both_paths() -> [Cpu; 2] {
-    [Cpu::PORTABLE, Cpu::detect()]
-}
 
 fn hashes(seed: u64, count: usize) -> Vec<u64> {
     let mut rng = Rng::with_seed(seed);
@@ -28,9 +25,14 @@ fn steps(shape: Shape) -> impl Iterator<Item = Shape> {
 }
 
 fn pages(bytes: &[u8]) -> Pages {
-    let mut pages = Pages::zeroed(bytes.len()).unwrap();
-    pages.copy_from_slice(bytes);
-    pages
+    copy_to_pages(bytes).unwrap()
+}
+
+/// Replaces the checksum with one that matches.
+fn resealed(mut bytes: Vec<u8>) -> Vec<u8> {
+    let (body, checksum) = bytes.split_last_chunk_mut().unwrap();
+    *checksum = crc32fast::hash(body).to_le_bytes();
+    bytes
 }
 
 fn reload(filter: &TableFilter, resident: Shape) -> TableFilter {

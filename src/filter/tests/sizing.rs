@@ -55,6 +55,7 @@ fn senseless_rates_are_refused_everywhere() {
         let cause = "above 0 and below 1";
         assert_refused(BloomFilter::with_rate(10, rate), cause);
         assert_refused(CountingBloomFilter::with_rate(10, rate), cause);
+        assert_refused(RibbonFilter::from_keys(["key"], rate), cause);
         assert_refused(classic_bits(10, rate), cause);
         assert_refused(classic_probes(rate), cause);
         assert_refused(Filter::bloom_with_rate(rate), cause);

@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 
-use super::{SALT, assert_rate, both_paths, hashes, measured_rate, pages, reload, steps};
+use super::{SALT, assert_rate, hashes, measured_rate, pages, reload, steps};
+use crate::filter::cpu::Cpu;
 use crate::filter::{Filter, Shape, TableFilter};
 
 fn kinds(bits_per_key: f64) -> [Filter; 2] {
@@ -111,12 +112,15 @@ fn neighbouring_salts_give_independent_false_positives() {
 }
 
 #[test]
-fn both_paths_build_the_same_bytes_and_give_the_same_answers() {
+fn all_paths_build_the_same_bytes_and_give_the_same_answers() {
     let keys = hashes(1, 20_000);
     for kind in [2.5, 6.0, 24.0].into_iter().flat_map(kinds) {
-        let [portable, fast] = both_paths().map(|cpu| TableFilter::build_on(cpu, kind, &keys, SALT).unwrap());
-        assert_eq!((portable.shape(), portable.as_bytes()), (fast.shape(), fast.as_bytes()));
-        assert_eq!(measured_rate(100_000, |hash| portable.may_contain(hash) != fast.may_contain(hash)), 0.0);
+        let fastest = build(kind, &keys);
+        for cpu in Cpu::all_paths() {
+            let other = TableFilter::build_on(cpu, kind, &keys, SALT).unwrap();
+            assert_eq!((other.shape(), other.as_bytes()), (fastest.shape(), fastest.as_bytes()));
+            assert_eq!(measured_rate(100_000, |hash| other.may_contain(hash) != fastest.may_contain(hash)), 0.0);
+        }
     }
 }
 

@@ -5,6 +5,7 @@ mod csv;
 mod delete;
 mod dump;
 mod feeds;
+mod filter;
 mod habits;
 mod inspect;
 mod json;

@@ -9,6 +9,8 @@ use anyhow::Result;
 use nopedb::Keyspace;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::database::LONGEST_KEY;
+
 /// How much of the line starts its key, so that it sorts and scans near where the line would.
 const START_BYTES: usize = 64;
 
@@ -27,6 +29,11 @@ pub fn find(keyspace: &Keyspace, line: &[u8]) -> Result<Option<Vec<u8>>> {
         }
     }
     Ok(None)
+}
+
+/// Whether a row's value is a line that [`insert`] stored.
+pub fn is_long_line(key: &[u8], value: &[u8]) -> bool {
+    value.len() > LONGEST_KEY && key.starts_with(&key_prefix(value))
 }
 
 /// Stores a line that is not stored yet.

@@ -4,6 +4,7 @@ mod check;
 mod dedup;
 mod delete;
 mod dump;
+mod filter;
 mod load;
 mod one_key;
 mod scan;
@@ -45,6 +46,8 @@ pub enum Cli {
     Dump(dump::Dump),
     Check(check::Check),
     Dedup(dedup::Dedup),
+    #[command(subcommand)]
+    Filter(filter::Filter),
     Stats(stats::Stats),
     Explain(one_key::Explain),
     Verify(upkeep::Verify),
@@ -75,6 +78,7 @@ impl Cli {
             Self::Dump(command) => command.run(),
             Self::Check(command) => command.run(),
             Self::Dedup(command) => command.run(),
+            Self::Filter(command) => command.run(),
             Self::Stats(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::Compact(command) => command.run(),

@@ -9,7 +9,7 @@ use super::catalog::Targets;
 use super::handle::{Handle, milliseconds};
 use crate::encoding::Entries;
 use crate::error::{Error, Result};
-use crate::keys::Space;
+use crate::keys::KeyspaceId;
 
 /// Writes that [`Db::write`](crate::Db::write) commits atomically, in the order given.
 ///
@@ -21,7 +21,7 @@ pub struct Batch {
     /// Deadlines in here count from the commit.
     entries: Entries,
     has_deadlines: bool,
-    default_space: Space,
+    default_id: KeyspaceId,
     targets: Targets,
     first_error: Option<Error>,
 }
@@ -31,7 +31,7 @@ impl Default for Batch {
         Self {
             entries: Entries::default(),
             has_deadlines: false,
-            default_space: Space::new(Space::DEFAULT_ID),
+            default_id: KeyspaceId::new(KeyspaceId::DEFAULT_ID),
             targets: Targets::default(),
             first_error: None,
         }
@@ -66,12 +66,12 @@ impl Batch {
 
     /// Removes `key`.
     pub fn delete(&mut self, key: impl AsRef<[u8]>) {
-        self.add(None, |space, entries| entries.delete(space.prefix(), key.as_ref()));
+        self.add(None, |id, entries| entries.delete(id.prefix(), key.as_ref()));
     }
 
     /// Removes the keys in `range`.
     pub fn delete_range<K: AsRef<[u8]>>(&mut self, range: impl RangeBounds<K>) {
-        self.add(None, |space, entries| space.delete_range(&range, entries));
+        self.add(None, |id, entries| id.delete_range(&range, entries));
     }
 
     /// [`put`](Self::put) in `keyspace`.
@@ -92,35 +92,35 @@ impl Batch {
 
     /// [`delete`](Self::delete) in `keyspace`.
     pub fn delete_in(&mut self, keyspace: &Keyspace, key: impl AsRef<[u8]>) {
-        self.add(Some(keyspace), |space, entries| entries.delete(space.prefix(), key.as_ref()));
+        self.add(Some(keyspace), |id, entries| entries.delete(id.prefix(), key.as_ref()));
     }
 
     /// [`delete_range`](Self::delete_range) in `keyspace`.
     pub fn delete_range_in<K: AsRef<[u8]>>(&mut self, keyspace: &Keyspace, range: impl RangeBounds<K>) {
-        self.add(Some(keyspace), |space, entries| space.delete_range(&range, entries));
+        self.add(Some(keyspace), |id, entries| id.delete_range(&range, entries));
     }
 
     #[inline]
     fn add_put(&mut self, keyspace: Option<&Keyspace>, key: &[u8], value: &[u8], ttl: Option<Duration>) {
         self.has_deadlines |= ttl.is_some();
-        self.add(keyspace, |space, entries| entries.put(space.prefix(), key, value, ttl.map(milliseconds)));
+        self.add(keyspace, |id, entries| entries.put(id.prefix(), key, value, ttl.map(milliseconds)));
     }
 
     #[inline]
-    fn add(&mut self, keyspace: Option<&Keyspace>, encode: impl FnOnce(&Space, &mut Entries) -> Result<()>) {
+    fn add(&mut self, keyspace: Option<&Keyspace>, encode: impl FnOnce(&KeyspaceId, &mut Entries) -> Result<()>) {
         if let Some(keyspace) = keyspace {
-            self.targets.add(&keyspace.named);
+            self.targets.add(&keyspace.info);
         }
         if self.first_error.is_none() {
             self.first_error =
-                encode(keyspace.map_or(&self.default_space, |keyspace| &keyspace.named.space), &mut self.entries).err();
+                encode(keyspace.map_or(&self.default_id, |keyspace| &keyspace.info.id), &mut self.entries).err();
         }
     }
 
     pub(super) fn commit(mut self, handle: &Handle) -> Result<()> {
         self.first_error.map_or(Ok(()), Err)?;
         if self.has_deadlines {
-            self.entries.postpone_deadlines(handle.engine.store.now_ms());
+            self.entries.postpone_deadlines(handle.engine.context.now_ms());
         }
         handle.engine.write(&self.entries, || self.targets.iter().try_for_each(|keyspace| handle.check_own(keyspace)))
     }

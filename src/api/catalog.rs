@@ -8,16 +8,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::encoding::Entries;
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind, Result};
-use crate::keys::{Direction, Space};
+use crate::keys::{Direction, KeyspaceId};
 use crate::threads::Mutex;
-use crate::tree::{Cut, LiveCursor};
+use crate::tree::{LiveCursor, ReadState};
 
 pub(super) const DEFAULT_NAME: &str = "default";
 const MAX_NAME_BYTES: usize = 255;
 
 /// One keyspace. A name that is dropped and created again is another one.
-pub(super) struct Named {
-    pub(super) space: Space,
+pub(super) struct KeyspaceInfo {
+    pub(super) id: KeyspaceId,
     pub(super) name: String,
     is_dropped: AtomicBool,
     /// False while only a bulk load in progress knows of it.
@@ -26,7 +26,7 @@ pub(super) struct Named {
     owner: Arc<()>,
 }
 
-impl Named {
+impl KeyspaceInfo {
     #[inline(always)]
     pub(super) fn check(&self) -> Result<()> {
         if self.is_dropped.load(Ordering::Relaxed) {
@@ -46,50 +46,50 @@ impl Named {
 
     /// Adds the row that records this keyspace.
     pub(super) fn row(&self, entries: &mut Entries) -> Result<()> {
-        entries.put(Space::new(Space::CATALOG_ID).prefix(), self.name.as_bytes(), self.space.prefix(), None)
+        entries.put(KeyspaceId::new(KeyspaceId::CATALOG_ID).prefix(), self.name.as_bytes(), self.id.prefix(), None)
     }
 }
 
 pub(super) struct Catalog {
-    pub(super) default: Arc<Named>,
+    pub(super) default: Arc<KeyspaceInfo>,
     /// Read at first use.
     listing: Mutex<Option<Listing>>,
 }
 
 struct Listing {
-    by_name: BTreeMap<String, Arc<Named>>,
+    by_name: BTreeMap<String, Arc<KeyspaceInfo>>,
     /// After a reopen this may be a dropped keyspace's id, whose rows are all deleted.
     next_id: u64,
 }
 
 impl Catalog {
     pub(super) fn new() -> Self {
-        Self { default: named(DEFAULT_NAME, Space::DEFAULT_ID, true, Arc::new(())), listing: Mutex::default() }
+        Self { default: info(DEFAULT_NAME, KeyspaceId::DEFAULT_ID, true, Arc::new(())), listing: Mutex::default() }
     }
 
-    pub(super) fn owns(&self, keyspace: &Named) -> bool {
+    pub(super) fn owns(&self, keyspace: &KeyspaceInfo) -> bool {
         Arc::ptr_eq(&keyspace.owner, &self.default.owner)
     }
 
     /// The keyspaces that exist, in the order of their names.
-    pub(super) fn all(&self, engine: &Engine) -> Result<Vec<Arc<Named>>> {
+    pub(super) fn all(&self, engine: &Engine) -> Result<Vec<Arc<KeyspaceInfo>>> {
         self.with_listing(engine, |listing| {
             Ok(listing.by_name.values().filter(|keyspace| keyspace.is_saved()).cloned().collect())
         })
     }
 
-    pub(super) fn find(&self, engine: &Engine, name: &str) -> Result<Option<Arc<Named>>> {
+    pub(super) fn find(&self, engine: &Engine, name: &str) -> Result<Option<Arc<KeyspaceInfo>>> {
         self.with_listing(engine, |listing| {
             Ok(listing.by_name.get(name).filter(|keyspace| keyspace.is_saved()).cloned())
         })
     }
 
     /// The keyspace of this name, with an id but not yet saved if it is new.
-    pub(super) fn reserve(&self, engine: &Engine, name: &str) -> Result<Arc<Named>> {
+    pub(super) fn reserve(&self, engine: &Engine, name: &str) -> Result<Arc<KeyspaceInfo>> {
         self.with_listing(engine, |listing| self.reserve_in(listing, name))
     }
 
-    pub(super) fn find_or_create(&self, engine: &Engine, name: &str) -> Result<Arc<Named>> {
+    pub(super) fn find_or_create(&self, engine: &Engine, name: &str) -> Result<Arc<KeyspaceInfo>> {
         self.with_listing(engine, |listing| {
             let keyspace = self.reserve_in(listing, name)?;
             if !keyspace.is_saved() {
@@ -98,7 +98,7 @@ impl Catalog {
                 engine.write(&entries, || Ok(())).map_err(|error| match error.kind() {
                     ErrorKind::ReadOnly => Error::about(
                         ErrorKind::ReadOnly,
-                        &engine.store.folder.path,
+                        &engine.context.folder.path,
                         format!("there is no keyspace {name:?}, and the database is open read-only"),
                     ),
                     _ => error,
@@ -112,7 +112,7 @@ impl Catalog {
     /// Records a keyspace whose rows exist and whose name does not. No handles may be out.
     pub(super) fn adopt(&self, engine: &Engine, name: &str, id: u64) -> Result<()> {
         let mut entries = Entries::default();
-        named(name, id, true, self.default.owner.clone()).row(&mut entries)?;
+        info(name, id, true, self.default.owner.clone()).row(&mut entries)?;
         *self.listing.lock() = None;
         engine.write(&entries, || Ok(()))
     }
@@ -126,8 +126,8 @@ impl Catalog {
             let Some(keyspace) = listing.by_name.get(name).filter(|keyspace| keyspace.is_saved()) else {
                 return Ok(false);
             };
-            let (mut entries, rows) = (Entries::default(), keyspace.space.starting_with(&[]));
-            entries.delete(Space::new(Space::CATALOG_ID).prefix(), name.as_bytes())?;
+            let (mut entries, rows) = (Entries::default(), keyspace.id.starting_with(&[]));
+            entries.delete(KeyspaceId::new(KeyspaceId::CATALOG_ID).prefix(), name.as_bytes())?;
             rows.delete(&mut entries)?;
             // Marked while nobody can write, so that no write to it can follow the delete.
             let written = engine.write(&entries, || {
@@ -139,7 +139,7 @@ impl Catalog {
         })
     }
 
-    fn reserve_in(&self, listing: &mut Listing, name: &str) -> Result<Arc<Named>> {
+    fn reserve_in(&self, listing: &mut Listing, name: &str) -> Result<Arc<KeyspaceInfo>> {
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
             return Err(Error::invalid(format!(
                 "a keyspace's name must be 1 to {MAX_NAME_BYTES} bytes long, not {}",
@@ -148,7 +148,7 @@ impl Catalog {
         }
         let create = || {
             listing.next_id += 1;
-            named(name, listing.next_id - 1, false, self.default.owner.clone())
+            info(name, listing.next_id - 1, false, self.default.owner.clone())
         };
         Ok(listing.by_name.entry(name.into()).or_insert_with(create).clone())
     }
@@ -162,30 +162,33 @@ impl Catalog {
     }
 
     fn read_listing(&self, engine: &Engine) -> Result<Listing> {
-        let mut listing =
-            Listing { by_name: [(DEFAULT_NAME.into(), self.default.clone())].into(), next_id: Space::DEFAULT_ID + 1 };
-        let (cut, rows) = (Cut::visible(engine.view.load_full()), Space::new(Space::CATALOG_ID).starting_with(&[]));
-        let mut cursor = LiveCursor::open(&engine.store, &cut, rows, None, Direction::Forward, 0)?;
+        let mut listing = Listing {
+            by_name: [(DEFAULT_NAME.into(), self.default.clone())].into(),
+            next_id: KeyspaceId::DEFAULT_ID + 1,
+        };
+        let (state, rows) =
+            (ReadState::visible(engine.view.load_full()), KeyspaceId::new(KeyspaceId::CATALOG_ID).starting_with(&[]));
+        let mut cursor = LiveCursor::open(&engine.context, &state, rows, None, Direction::Forward, 0)?;
         while let Some(entry) = cursor.entry() {
-            let name = Space::split(entry.key).and_then(|(_, name)| str::from_utf8(name).ok());
-            let (Some(name), Some((id, []))) = (name, Space::split(entry.value())) else {
+            let name = KeyspaceId::split(entry.key).and_then(|(_, name)| str::from_utf8(name).ok());
+            let (Some(name), Some((id, []))) = (name, KeyspaceId::split(entry.value())) else {
                 return Err(Error::about(
                     ErrorKind::Corrupt,
-                    &engine.store.folder.path,
+                    &engine.context.folder.path,
                     "damaged: the list of keyspaces is malformed",
                 ));
             };
-            listing.by_name.insert(name.into(), named(name, id, true, self.default.owner.clone()));
+            listing.by_name.insert(name.into(), info(name, id, true, self.default.owner.clone()));
             listing.next_id = listing.next_id.max(id + 1);
-            cursor.step(&cut)?;
+            cursor.step(&state)?;
         }
         Ok(listing)
     }
 }
 
-fn named(name: &str, id: u64, is_saved: bool, owner: Arc<()>) -> Arc<Named> {
-    Arc::new(Named {
-        space: Space::new(id),
+fn info(name: &str, id: u64, is_saved: bool, owner: Arc<()>) -> Arc<KeyspaceInfo> {
+    Arc::new(KeyspaceInfo {
+        id: KeyspaceId::new(id),
         name: name.into(),
         is_dropped: false.into(),
         is_saved: is_saved.into(),
@@ -195,16 +198,16 @@ fn named(name: &str, id: u64, is_saved: bool, owner: Arc<()>) -> Arc<Named> {
 
 /// The keyspaces that some writes go to, which must all still exist when they commit.
 #[derive(Clone, Default)]
-pub(super) struct Targets(BTreeMap<usize, Arc<Named>>);
+pub(super) struct Targets(BTreeMap<usize, Arc<KeyspaceInfo>>);
 
 impl Targets {
     /// True if it is new here.
-    pub(super) fn add(&mut self, keyspace: &Arc<Named>) -> bool {
+    pub(super) fn add(&mut self, keyspace: &Arc<KeyspaceInfo>) -> bool {
         let identity = Arc::as_ptr(keyspace).addr();
         !self.0.contains_key(&identity) && self.0.insert(identity, keyspace.clone()).is_none()
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Named> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &KeyspaceInfo> {
         self.0.values().map(|keyspace| &**keyspace)
     }
 }

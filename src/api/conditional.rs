@@ -68,30 +68,28 @@ impl Keyspace {
     }
 
     fn swap_if(&self, key: &[u8], expected: Option<&[u8]>, new: Option<&[u8]>, ttl: Option<Duration>) -> Result<bool> {
-        let (engine, space) = (&*self.handle.engine, &self.named.space);
+        let (engine, id) = (&*self.handle.engine, &self.info.id);
         check_key(key)?;
         new.map_or(Ok(()), check_value)?;
         engine.check_writable()?;
         let mut attempts = Attempts::new(engine);
         loop {
-            let cut = attempts.begin()?;
-            self.named.check()?;
-            if Reads::at(&cut, &engine.store, space).get(key, expected.is_some())?.as_deref() != expected {
-                return attempts.settle(&cut).map(|()| false);
+            let state = attempts.begin()?;
+            self.info.check()?;
+            if Reads::at(&state, &engine.context, id).get(key, expected.is_some())?.as_deref() != expected {
+                return attempts.settle(&state).map(|()| false);
             }
             // Only now, so that the processor does it while it waits for the lookup's memory.
             let mut entries = Entries::default();
             match new {
-                Some(value) => {
-                    entries.put(space.prefix(), key, value, ttl.map(|ttl| self.handle.deadline_after(ttl)))?
-                }
-                None => entries.delete(space.prefix(), key)?,
+                Some(value) => entries.put(id.prefix(), key, value, ttl.map(|ttl| self.handle.deadline_after(ttl)))?,
+                None => entries.delete(id.prefix(), key)?,
             }
             if attempts.commit(
-                &cut,
+                &state,
                 &entries,
-                || self.named.check(),
-                |changes| changes.concern(space.hashed(engine.store.seed, key, &mut Vec::new())),
+                || self.info.check(),
+                |changes| changes.concern(id.hashed(engine.context.seed, key, &mut Vec::new())),
             )? {
                 return Ok(true);
             }
@@ -105,7 +103,7 @@ impl Keyspace {
     ) -> Result<Entries> {
         let mut entries = Entries::default();
         pairs.into_iter().try_for_each(|(key, value)| {
-            entries.put(self.named.space.prefix(), key.as_ref(), value.as_ref(), deadline_ms)
+            entries.put(self.info.id.prefix(), key.as_ref(), value.as_ref(), deadline_ms)
         })?;
         Ok(entries)
     }
@@ -113,13 +111,13 @@ impl Keyspace {
     fn claim(&self, offered: &Entries) -> Result<Vec<bool>> {
         let engine = &*self.handle.engine;
         engine.check_writable()?;
-        let keys: Vec<_> = each_entry(offered.bytes()).map(|entry| engine.store.seed.hash(entry.key)).collect();
+        let keys: Vec<_> = each_entry(offered.bytes()).map(|entry| engine.context.seed.hash(entry.key)).collect();
         let mut attempts = Attempts::new(engine);
         loop {
-            let cut = attempts.begin()?;
-            self.named.check()?;
+            let state = attempts.begin()?;
+            self.info.check()?;
             let mut won = Vec::with_capacity(keys.len());
-            Reads::at(&cut, &engine.store, &self.named.space)
+            Reads::at(&state, &engine.context, &self.info.id)
                 .get_stored(&keys, false, &mut |value| won.push(value.is_none()))?;
             let (mut claimed, mut winners) = (HashSet::with_capacity(keys.len()), Entries::default());
             for ((entry, &key), won) in each_entry(offered.bytes()).zip(&keys).zip(&mut won) {
@@ -129,9 +127,9 @@ impl Keyspace {
                 }
             }
             if attempts.commit(
-                &cut,
+                &state,
                 &winners,
-                || self.named.check(),
+                || self.info.check(),
                 |changes| keys.iter().any(|&key| changes.concern(key)),
             )? {
                 return Ok(won);

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::catalog::{Catalog, Named};
+use super::catalog::{Catalog, KeyspaceInfo};
 use super::handle::Handle;
 use super::{Batch, Keyspace, Loader, Snapshot, Stats, Transaction, transaction};
 use crate::engine::{Engine, Verified};
@@ -23,7 +23,7 @@ impl Options {
     /// Opens the database in `dir`. A folder that holds anything else is refused and left as it is.
     pub fn open(&self, dir: impl AsRef<Path>) -> Result<Db> {
         let handle = Handle { engine: Engine::open(self.clone(), dir.as_ref())?, catalog: Catalog::new() };
-        Ok(Db(Keyspace { named: handle.catalog.default.clone(), handle: Arc::new(handle) }))
+        Ok(Db(Keyspace { info: handle.catalog.default.clone(), handle: Arc::new(handle) }))
     }
 }
 
@@ -41,17 +41,17 @@ impl Db {
 
     /// The keyspace called `name` (1 to 255 bytes), created if it does not exist.
     pub fn keyspace(&self, name: &str) -> Result<Keyspace> {
-        self.handle.catalog.find_or_create(self.engine(), name).map(|named| self.handle_for(named))
+        self.handle.catalog.find_or_create(self.engine(), name).map(|info| self.handle_for(info))
     }
 
     /// The keyspace called `name`, if it exists.
     pub fn existing_keyspace(&self, name: &str) -> Result<Option<Keyspace>> {
-        Ok(self.handle.catalog.find(self.engine(), name)?.map(|named| self.handle_for(named)))
+        Ok(self.handle.catalog.find(self.engine(), name)?.map(|info| self.handle_for(info)))
     }
 
     /// The names of all keyspaces, `"default"` among them, in order.
     pub fn keyspace_names(&self) -> Result<Vec<String>> {
-        Ok(self.handle.catalog.all(self.engine())?.iter().map(|named| named.name.clone()).collect())
+        Ok(self.handle.catalog.all(self.engine())?.iter().map(|info| info.name.clone()).collect())
     }
 
     /// Removes a keyspace and all its rows at once; false if there is none of that name. Its
@@ -166,8 +166,8 @@ impl Db {
         &self.handle.engine
     }
 
-    fn handle_for(&self, named: Arc<Named>) -> Keyspace {
-        Keyspace { handle: self.handle.clone(), named }
+    fn handle_for(&self, info: Arc<KeyspaceInfo>) -> Keyspace {
+        Keyspace { handle: self.handle.clone(), info }
     }
 }
 
@@ -182,6 +182,6 @@ impl Deref for Db {
 
 impl fmt::Debug for Db {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Db").field(&self.engine().store.folder.path).finish()
+        f.debug_tuple("Db").field(&self.engine().context.folder.path).finish()
     }
 }

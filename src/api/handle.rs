@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::catalog::{Catalog, Named};
+use super::catalog::{Catalog, KeyspaceInfo};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 
@@ -16,11 +16,11 @@ pub(super) struct Handle {
 
 impl Handle {
     pub(super) fn deadline_after(&self, ttl: Duration) -> u64 {
-        self.engine.store.now_ms().saturating_add(milliseconds(ttl))
+        self.engine.context.now_ms().saturating_add(milliseconds(ttl))
     }
 
     /// Fails unless `keyspace` is one of this database's and has not been dropped.
-    pub(super) fn check_own(&self, keyspace: &Named) -> Result<()> {
+    pub(super) fn check_own(&self, keyspace: &KeyspaceInfo) -> Result<()> {
         if !self.catalog.owns(keyspace) {
             return Err(Error::invalid(format!(
                 "keyspace {:?} belongs to another database, or to an earlier open of this one",

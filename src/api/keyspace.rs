@@ -5,14 +5,14 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::catalog::Named;
+use super::catalog::KeyspaceInfo;
 use super::handle::Handle;
 use super::reads::{Reads, read_methods};
 use super::{Loader, Scan};
 use crate::encoding::Entries;
 use crate::error::Result;
-use crate::keys::{KeyRange, Space};
-use crate::tree::Cut;
+use crate::keys::{KeyRange, KeyspaceId};
+use crate::tree::ReadState;
 
 /// An independent set of keys in a database. [`Db`](crate::Db) derefs to its default one.
 ///
@@ -20,39 +20,39 @@ use crate::tree::Cut;
 #[derive(Clone)]
 pub struct Keyspace {
     pub(super) handle: Arc<Handle>,
-    pub(super) named: Arc<Named>,
+    pub(super) info: Arc<KeyspaceInfo>,
 }
 
 impl Keyspace {
     /// The name that it was created with; `"default"` for the default keyspace.
     pub fn name(&self) -> &str {
-        &self.named.name
+        &self.info.name
     }
 
     read_methods!();
 
     /// Stores `value` under `key`, in place of any value and expiry that it had.
     pub fn put(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        self.write(|space, entries| entries.put(space.prefix(), key.as_ref(), value.as_ref(), None))
+        self.write(|id, entries| entries.put(id.prefix(), key.as_ref(), value.as_ref(), None))
     }
 
     /// Stores `value` under `key` for `ttl` by the system clock, to the millisecond. From then on
     /// the key is absent, and its space comes back in the background.
     pub fn put_with_ttl(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, ttl: Duration) -> Result<()> {
-        self.write(|space, entries| {
-            entries.put(space.prefix(), key.as_ref(), value.as_ref(), Some(self.handle.deadline_after(ttl)))
+        self.write(|id, entries| {
+            entries.put(id.prefix(), key.as_ref(), value.as_ref(), Some(self.handle.deadline_after(ttl)))
         })
     }
 
     /// Removes `key`, whether or not it is stored.
     pub fn delete(&self, key: impl AsRef<[u8]>) -> Result<()> {
-        self.write(|space, entries| entries.delete(space.prefix(), key.as_ref()))
+        self.write(|id, entries| entries.delete(id.prefix(), key.as_ref()))
     }
 
     /// Removes the keys in `range`, at a cost that does not depend on how many there are. Their
     /// space comes back in the background.
     pub fn delete_range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Result<()> {
-        self.write(|space, entries| space.delete_range(&range, entries))
+        self.write(|id, entries| id.delete_range(&range, entries))
     }
 
     /// Stores any number of rows, in any order and in bounded memory, all at once or not at all.
@@ -67,38 +67,38 @@ impl Keyspace {
     }
 
     #[inline(always)]
-    fn write(&self, encode: impl FnOnce(&Space, &mut Entries) -> Result<()>) -> Result<()> {
+    fn write(&self, encode: impl FnOnce(&KeyspaceId, &mut Entries) -> Result<()>) -> Result<()> {
         let mut entries = Entries::default();
-        encode(&self.named.space, &mut entries)?;
-        self.handle.engine.write(&entries, || self.named.check())
+        encode(&self.info.id, &mut entries)?;
+        self.handle.engine.write(&entries, || self.info.check())
     }
 
     #[inline(always)]
     pub(super) fn check(&self) -> Result<()> {
         self.handle.engine.check_open()?;
-        self.named.check()
+        self.info.check()
     }
 
     #[inline(always)]
     fn read<T>(&self, read: impl FnOnce(Reads<'_>) -> Result<T>) -> Result<T> {
         let engine = &self.handle.engine;
         let view = engine.view.load();
-        let mark = view.active.visible.load();
+        let sequence = view.active.visible.load();
         // After the mark, so that a drop is an error and never an empty keyspace.
         self.check()?;
-        read(Reads { store: &engine.store, space: &self.named.space, view: &view, mark: &mark, overlay: &[] })
+        read(Reads { context: &engine.context, id: &self.info.id, view: &view, sequence: &sequence, overlay: &[] })
     }
 
-    fn scan(&self, range: impl FnOnce(&Space) -> KeyRange, is_prefix: bool) -> Scan {
-        let cut = Cut::visible(self.handle.engine.view.load_full());
-        Scan::new(&self.handle, &self.named.space, cut, range(&self.named.space), is_prefix).unless(self.check())
+    fn scan(&self, range: impl FnOnce(&KeyspaceId) -> KeyRange, is_prefix: bool) -> Scan {
+        let state = ReadState::visible(self.handle.engine.view.load_full());
+        Scan::new(&self.handle, &self.info.id, state, range(&self.info.id), is_prefix).unless(self.check())
     }
 }
 
 impl fmt::Debug for Keyspace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Keyspace")
-            .field("path", &self.handle.engine.store.folder.path)
+            .field("path", &self.handle.engine.context.folder.path)
             .field("name", &self.name())
             .finish()
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::Keyspace;
-use super::catalog::{Named, Targets};
+use super::catalog::{KeyspaceInfo, Targets};
 use super::handle::milliseconds;
 use crate::encoding::Entries;
 use crate::engine::Ingest;
@@ -37,7 +37,7 @@ impl Loader {
     pub(super) fn new(keyspace: Keyspace) -> Result<Self> {
         keyspace.check()?;
         let mut targets = Targets::default();
-        targets.add(&keyspace.named);
+        targets.add(&keyspace.info);
         let ingest = Ingest::new(keyspace.handle.engine.clone())?;
         Ok(Self {
             ingest,
@@ -53,19 +53,19 @@ impl Loader {
     /// Sends the following rows to the keyspace called `name`. A new one is created by the commit.
     pub fn select(&mut self, name: &str) -> Result<()> {
         let handle = &self.current.handle;
-        let named = handle.catalog.reserve(&handle.engine, name)?;
-        if self.targets.add(&named) && !named.is_saved() {
-            named.row(&mut self.batch)?;
+        let info = handle.catalog.reserve(&handle.engine, name)?;
+        if self.targets.add(&info) && !info.is_saved() {
+            info.row(&mut self.batch)?;
             self.new_keyspaces += 1;
         }
-        self.current.named = named;
+        self.current.info = info;
         Ok(())
     }
 
     /// Has the commit also remove every row that the selected keyspace holds by then, so that the
     /// load replaces its content in one step. The load's own rows all stay.
     pub fn clear(&mut self) {
-        self.cleared.push(self.current.named.space.starting_with(&[]));
+        self.cleared.push(self.current.info.id.starting_with(&[]));
     }
 
     /// Adds a row. One that is past a limit is refused, and the load can go on without it.
@@ -81,14 +81,14 @@ impl Loader {
     /// Makes all rows durable and visible at once. Returns the number of distinct keys.
     pub fn commit(mut self) -> Result<u64> {
         self.hand_over()?;
-        let key_count = self.ingest.commit(&self.cleared, || self.targets.iter().try_for_each(Named::check))?;
-        self.targets.iter().for_each(Named::note_saved);
+        let key_count = self.ingest.commit(&self.cleared, || self.targets.iter().try_for_each(KeyspaceInfo::check))?;
+        self.targets.iter().for_each(KeyspaceInfo::note_saved);
         Ok(key_count - self.new_keyspaces)
     }
 
     #[inline]
     fn add(&mut self, key: &[u8], value: &[u8], deadline_ms: Option<u64>) -> Result<()> {
-        self.batch.put(self.current.named.space.prefix(), key, value, deadline_ms)?;
+        self.batch.put(self.current.info.id.prefix(), key, value, deadline_ms)?;
         if self.batch.bytes().len() >= BATCH_BYTES { self.hand_over() } else { Ok(()) }
     }
 

@@ -3,10 +3,10 @@
 use super::Explanation;
 use crate::encoding::{Value, check_key};
 use crate::error::Result;
-use crate::keys::{HashedKey, Space};
-use crate::memtable::{Layer, Mark};
-use crate::table::{Io, TableStore};
-use crate::tree::{Answer, Cut, Lookup, Place, Verdict, View};
+use crate::keys::{HashedKey, KeyspaceId};
+use crate::memtable::{MemtableSnapshot, Sequence};
+use crate::table::{Io, TableContext};
+use crate::tree::{Answer, Lookup, Place, ReadState, Verdict, View};
 
 /// How many keys of a batched read are in flight at once.
 const GROUP_KEYS: usize = 64;
@@ -24,28 +24,35 @@ pub enum Probe {
 
 /// Point reads of one keyspace at one moment.
 pub(super) struct Reads<'a> {
-    pub(super) store: &'a TableStore,
-    pub(super) space: &'a Space,
+    pub(super) context: &'a TableContext,
+    pub(super) id: &'a KeyspaceId,
     pub(super) view: &'a View,
-    pub(super) mark: &'a Mark,
-    pub(super) overlay: &'a [Layer],
+    pub(super) sequence: &'a Sequence,
+    pub(super) overlay: &'a [MemtableSnapshot],
 }
 
 impl<'a> Reads<'a> {
-    pub(super) fn at(cut: &'a Cut, store: &'a TableStore, space: &'a Space) -> Self {
-        Self { store, space, view: &cut.view, mark: &cut.mark, overlay: &cut.overlay }
+    pub(super) fn at(state: &'a ReadState, context: &'a TableContext, id: &'a KeyspaceId) -> Self {
+        Self { context, id, view: &state.view, sequence: &state.sequence, overlay: &state.overlay }
     }
 
     #[inline(always)]
     fn lookup<Trace: Fn(Place<'_>, Verdict)>(&self, wants_value: bool, trace: Trace) -> Lookup<'a, Trace> {
-        Lookup { store: self.store, view: self.view, mark: self.mark, overlay: self.overlay, wants_value, trace }
+        Lookup {
+            context: self.context,
+            view: self.view,
+            sequence: self.sequence,
+            overlay: self.overlay,
+            wants_value,
+            trace,
+        }
     }
 
     #[inline(always)]
     fn find(&self, key: &[u8], wants_value: bool, io: Io, trace: impl Fn(Place<'_>, Verdict)) -> Result<Answer> {
         check_key(key)?;
         let mut buffer = Vec::new();
-        self.lookup(wants_value, trace).get(self.space.hashed(self.store.seed, key, &mut buffer), io)
+        self.lookup(wants_value, trace).get(self.id.hashed(self.context.seed, key, &mut buffer), io)
     }
 
     /// Without `wants_value`, a found key's value is left empty.
@@ -85,7 +92,7 @@ impl<'a> Reads<'a> {
             let hashed = group
                 .iter()
                 .zip(&mut buffers)
-                .map(|(key, buffer)| self.space.hashed(self.store.seed, key.as_ref(), buffer));
+                .map(|(key, buffer)| self.id.hashed(self.context.seed, key.as_ref(), buffer));
             self.get_stored(&hashed.collect::<Vec<_>>(), wants_value, &mut |value| results.push(convert(value)))?;
         }
         Ok(results)
@@ -162,12 +169,12 @@ macro_rules! read_methods {
 
         /// The rows whose keys lie in `range`, in key order. A reversed range is empty.
         pub fn range<K: AsRef<[u8]>>(&self, range: impl ::std::ops::RangeBounds<K>) -> $crate::Scan {
-            self.scan(|space| space.range(&range), false)
+            self.scan(|id| id.range(&range), false)
         }
 
         /// The rows whose keys start with `prefix`, in key order.
         pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> $crate::Scan {
-            self.scan(|space| space.starting_with(prefix.as_ref()), true)
+            self.scan(|id| id.starting_with(prefix.as_ref()), true)
         }
     };
 }

@@ -8,9 +8,9 @@ use super::Db;
 use crate::engine::{Loss, Lost};
 use crate::env::{Env, Folder, RealEnv};
 use crate::error::{Error, Result};
-use crate::keys::{Direction, KeyRange, Space};
+use crate::keys::{Direction, KeyRange, KeyspaceId};
 use crate::options::{Durability, Options};
-use crate::tree::{Cut, LiveCursor};
+use crate::tree::{LiveCursor, ReadState};
 
 /// The outcome of [`Db::repair`].
 #[derive(Clone, Debug)]
@@ -51,14 +51,21 @@ impl Db {
         let mut names: BTreeMap<_, _> = catalog
             .all(engine)?
             .iter()
-            .filter_map(|named| Some((Space::split(named.space.prefix())?.0, named.name.clone())))
+            .filter_map(|info| Some((KeyspaceId::split(info.id.prefix())?.0, info.name.clone())))
             .collect();
-        let cut = Cut::visible(engine.view.load_full());
-        let mut rest = KeyRange { start: Space::new(Space::DEFAULT_ID).prefix().into(), ..KeyRange::everything() };
+        let state = ReadState::visible(engine.view.load_full());
+        let mut rest =
+            KeyRange { start: KeyspaceId::new(KeyspaceId::DEFAULT_ID).prefix().into(), ..KeyRange::everything() };
         loop {
-            let cursor =
-                LiveCursor::open(&engine.store, &cut, rest.clone(), None, Direction::Forward, engine.store.now_ms())?;
-            let Some((id, _)) = cursor.entry().and_then(|entry| Space::split(entry.key)) else { return Ok(names) };
+            let cursor = LiveCursor::open(
+                &engine.context,
+                &state,
+                rest.clone(),
+                None,
+                Direction::Forward,
+                engine.context.now_ms(),
+            )?;
+            let Some((id, _)) = cursor.entry().and_then(|entry| KeyspaceId::split(entry.key)) else { return Ok(names) };
             if !names.contains_key(&id) {
                 let mut name = format!("recovered-{id}");
                 while names.values().any(|taken| *taken == name) {
@@ -67,7 +74,7 @@ impl Db {
                 catalog.adopt(engine, &name, id)?;
                 names.insert(id, name);
             }
-            let next = Space::new(id).starting_with(&[]).end;
+            let next = KeyspaceId::new(id).starting_with(&[]).end;
             if next <= rest.start {
                 return Ok(names);
             }
@@ -78,13 +85,14 @@ impl Db {
 
 /// The part of a lost range of stored keys that falls in each keyspace.
 fn by_keyspace(range: &KeyRange, cause: &Error, names: &BTreeMap<u64, String>) -> Vec<Loss> {
-    let first_id = Space::split(&range.start).map(|(id, _)| id);
-    let ids: std::collections::BTreeSet<_> = names.keys().copied().chain([Space::CATALOG_ID]).chain(first_id).collect();
+    let first_id = KeyspaceId::split(&range.start).map(|(id, _)| id);
+    let ids: std::collections::BTreeSet<_> =
+        names.keys().copied().chain([KeyspaceId::CATALOG_ID]).chain(first_id).collect();
     let part = |id: u64| {
-        let space = Space::new(id);
+        let space = KeyspaceId::new(id);
         let user_key = |stored: &[u8]| stored.strip_prefix(space.prefix()).map(<[u8]>::to_vec);
         let extent = match id {
-            Space::CATALOG_ID => Lost::KeyspaceNames,
+            KeyspaceId::CATALOG_ID => Lost::KeyspaceNames,
             _ => Lost::Keys {
                 keyspace: names.get(&id).cloned(),
                 start: user_key(&range.start).unwrap_or_default(),

@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use super::handle::Handle;
 use crate::encoding::{Entry, Value};
 use crate::error::{Error, Result};
-use crate::keys::{Direction, KeyRange, Space};
-use crate::tree::{Cut, LiveCursor};
+use crate::keys::{Direction, KeyRange, KeyspaceId};
+use crate::tree::{LiveCursor, ReadState};
 
 /// The rows of a key range as they were when it was made, from either end.
 ///
@@ -23,28 +23,34 @@ pub struct Scan {
     is_finished: bool,
     /// To be yielded first.
     error: Option<Error>,
-    cut: Cut,
+    state: ReadState,
     range: KeyRange,
     /// Whether the range is all keys that start with its start.
     is_prefix: bool,
-    space_len: usize,
+    id_len: usize,
     now_ms: u64,
     /// Last, so that the tables above are let go before this may close the database.
     handle: Arc<Handle>,
 }
 
 impl Scan {
-    pub(super) fn new(handle: &Arc<Handle>, space: &Space, cut: Cut, range: KeyRange, is_prefix: bool) -> Self {
+    pub(super) fn new(
+        handle: &Arc<Handle>,
+        id: &KeyspaceId,
+        state: ReadState,
+        range: KeyRange,
+        is_prefix: bool,
+    ) -> Self {
         Self {
             cursors: [None, None],
             last_direction: Direction::Forward,
             is_finished: false,
             error: None,
-            cut,
+            state,
             range,
             is_prefix,
-            space_len: space.prefix().len(),
-            now_ms: handle.engine.store.now_ms(),
+            id_len: id.prefix().len(),
+            now_ms: handle.engine.context.now_ms(),
             handle: handle.clone(),
         }
     }
@@ -93,14 +99,14 @@ impl Scan {
             return Ok(None);
         }
         self.is_finished = false;
-        Ok(Some((entry.key.get(self.space_len..).unwrap_or_default(), entry.value())))
+        Ok(Some((entry.key.get(self.id_len..).unwrap_or_default(), entry.value())))
     }
 
     #[inline(always)]
     fn advance(&mut self, direction: Direction) -> Result<()> {
         self.handle.engine.check_open()?;
         match &mut self.cursors[direction as usize] {
-            Some(cursor) => cursor.step(&self.cut),
+            Some(cursor) => cursor.step(&self.state),
             None => self.open(direction),
         }
     }
@@ -109,8 +115,14 @@ impl Scan {
     fn open(&mut self, direction: Direction) -> Result<()> {
         self.error.take().map_or(Ok(()), Err)?;
         let prefix = self.is_prefix.then_some(&*self.range.start);
-        let cursor =
-            LiveCursor::open(&self.handle.engine.store, &self.cut, self.range.clone(), prefix, direction, self.now_ms)?;
+        let cursor = LiveCursor::open(
+            &self.handle.engine.context,
+            &self.state,
+            self.range.clone(),
+            prefix,
+            direction,
+            self.now_ms,
+        )?;
         self.cursors[direction as usize] = Some(cursor);
         Ok(())
     }

@@ -5,8 +5,8 @@ use std::fmt;
 use super::reads::{Reads, read_methods};
 use super::{Keyspace, Scan};
 use crate::error::Result;
-use crate::keys::{KeyRange, Space};
-use crate::tree::Cut;
+use crate::keys::{KeyRange, KeyspaceId};
+use crate::tree::ReadState;
 
 /// The database as it was when [`Db::snapshot`](crate::Db::snapshot) was called. Keys still expire
 /// by the clock.
@@ -15,34 +15,34 @@ use crate::tree::Cut;
 /// [`Stats::pinned_bytes`](crate::Stats::pinned_bytes) shows the disk space.
 #[derive(Clone)]
 pub struct Snapshot {
-    cut: Cut,
+    state: ReadState,
     /// Last, so that the tables above are let go before this may close the database.
     keyspace: Keyspace,
 }
 
 impl Snapshot {
     pub(super) fn new(keyspace: Keyspace) -> Self {
-        Self { cut: Cut::visible(keyspace.handle.engine.view.load_full()), keyspace }
+        Self { state: ReadState::visible(keyspace.handle.engine.view.load_full()), keyspace }
     }
 
     /// The same moment in another keyspace of the same database.
     pub fn keyspace(&self, keyspace: &Keyspace) -> Result<Self> {
-        self.keyspace.handle.check_own(&keyspace.named)?;
-        Ok(Self { keyspace: keyspace.clone(), cut: self.cut.clone() })
+        self.keyspace.handle.check_own(&keyspace.info)?;
+        Ok(Self { keyspace: keyspace.clone(), state: self.state.clone() })
     }
 
     read_methods!();
 
     #[inline(always)]
     fn read<T>(&self, read: impl FnOnce(Reads<'_>) -> Result<T>) -> Result<T> {
-        let Keyspace { handle, named } = &self.keyspace;
+        let Keyspace { handle, info } = &self.keyspace;
         handle.engine.check_open()?;
-        read(Reads::at(&self.cut, &handle.engine.store, &named.space))
+        read(Reads::at(&self.state, &handle.engine.context, &info.id))
     }
 
-    fn scan(&self, range: impl FnOnce(&Space) -> KeyRange, is_prefix: bool) -> Scan {
-        let Keyspace { handle, named } = &self.keyspace;
-        Scan::new(handle, &named.space, self.cut.clone(), range(&named.space), is_prefix)
+    fn scan(&self, range: impl FnOnce(&KeyspaceId) -> KeyRange, is_prefix: bool) -> Scan {
+        let Keyspace { handle, info } = &self.keyspace;
+        Scan::new(handle, &info.id, self.state.clone(), range(&info.id), is_prefix)
     }
 }
 

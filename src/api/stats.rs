@@ -77,18 +77,18 @@ impl Stats {
     }
 
     pub(super) fn gather(engine: &Engine) -> Self {
-        let (store, view) = (&engine.store, engine.view.load_full());
+        let (context, view) = (&engine.context, engine.view.load_full());
         let runs: Vec<_> = view.runs.iter().map(|run| RunStats::gather(run)).collect();
-        let reads_skipped = store.total(Count::ReadsSkipped);
+        let reads_skipped = context.total(Count::ReadsSkipped);
         let memtables = view.frozen.iter().map(|layer| &layer.memtable).chain([&view.active]);
         Self {
             reads_skipped,
-            false_positives: store.total(Count::FalsePositives),
-            filter_checks: reads_skipped + store.total(Count::FilterMaybes),
-            out_of_range: store.total(Count::OutOfRange),
-            block_reads: store.total(Count::BlockReads),
-            cache_hits: store.total(Count::CacheHits),
-            bytes_written: store.total(Count::BytesWritten),
+            false_positives: context.total(Count::FalsePositives),
+            filter_checks: reads_skipped + context.total(Count::FilterMaybes),
+            out_of_range: context.total(Count::OutOfRange),
+            block_reads: context.total(Count::BlockReads),
+            cache_hits: context.total(Count::CacheHits),
+            bytes_written: context.total(Count::BytesWritten),
             filter_bytes: runs.iter().map(|run| run.filter_bytes).sum(),
             index_bytes: view
                 .runs
@@ -96,10 +96,10 @@ impl Stats {
                 .flat_map(|run| &run.tables)
                 .map(|table| table.file.index_memory_bytes())
                 .sum(),
-            cache_bytes: store.cache.memory_bytes(),
+            cache_bytes: context.cache.memory_bytes(),
             memtable_bytes: memtables.map(|memtable| memtable.memory_bytes() as u64).sum(),
             disk_bytes: runs.iter().map(|run| run.disk_bytes).sum::<u64>() + engine.journal_bytes(),
-            pinned_bytes: store.pinned_bytes.load(Ordering::Relaxed),
+            pinned_bytes: context.pinned_bytes.load(Ordering::Relaxed),
             runs,
         }
     }

@@ -5,16 +5,16 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::catalog::{Named, Targets};
+use super::catalog::{KeyspaceInfo, Targets};
 use super::handle::Handle;
 use super::reads::Reads;
 use super::{Keyspace, Scan};
 use crate::encoding::{Entries, Kind, Value};
 use crate::engine::{Attempts, Changes};
 use crate::error::{Error, Result};
-use crate::keys::{Deletions, KeyRange, Space, SplitKey};
-use crate::memtable::{Layer, Memtable, Room};
-use crate::tree::Cut;
+use crate::keys::{KeyRange, KeyspaceId, RangeTombstones, SplitKey};
+use crate::memtable::{BatchSize, Memtable, MemtableSnapshot};
+use crate::tree::ReadState;
 
 const FIRST_OVERLAY_BYTES: usize = 1 << 10;
 const MAX_OVERLAY_BYTES: usize = 64 << 20;
@@ -24,14 +24,14 @@ const MAX_OVERLAY_BYTES: usize = 64 << 20;
 pub struct Transaction<'a> {
     attempt: &'a mut Attempt,
     handle: &'a Arc<Handle>,
-    named: Arc<Named>,
+    info: Arc<KeyspaceInfo>,
 }
 
 struct Attempt {
-    cut: Cut,
+    state: ReadState,
     writes: Entries,
     /// How much of `writes` is in the cut's overlay, which is built only if a read follows a write.
-    overlaid: Room,
+    overlaid: BatchSize,
     targets: Targets,
     keys_read: Vec<Value>,
     ranges_read: Vec<KeyRange>,
@@ -41,24 +41,24 @@ pub(super) fn run<T, E: From<Error>>(
     default: &Keyspace,
     mut body: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
-    let Keyspace { handle, named } = default;
+    let Keyspace { handle, info } = default;
     let mut attempts = Attempts::new(&handle.engine);
     loop {
-        let cut = attempts.begin()?;
+        let state = attempts.begin()?;
         let mut attempt = Attempt {
-            cut,
+            state,
             writes: Entries::default(),
-            overlaid: Room::default(),
+            overlaid: BatchSize::default(),
             targets: Targets::default(),
             keys_read: Vec::new(),
             ranges_read: Vec::new(),
         };
-        let outcome = body(&mut Transaction { attempt: &mut attempt, handle, named: named.clone() });
+        let outcome = body(&mut Transaction { attempt: &mut attempt, handle, info: info.clone() });
         if outcome.is_err() {
             attempt.writes.clear();
         }
-        let check = || attempt.targets.iter().try_for_each(Named::check);
-        if attempts.commit(&attempt.cut, &attempt.writes, check, |changes| attempt.conflicts_with(changes, handle))? {
+        let check = || attempt.targets.iter().try_for_each(KeyspaceInfo::check);
+        if attempts.commit(&attempt.state, &attempt.writes, check, |changes| attempt.conflicts_with(changes, handle))? {
             return outcome;
         }
     }
@@ -66,10 +66,10 @@ pub(super) fn run<T, E: From<Error>>(
 
 impl Attempt {
     fn conflicts_with(&self, changes: &Changes, handle: &Handle) -> bool {
-        if self.keys_read.iter().any(|key| changes.concern(handle.engine.store.seed.hash(key))) {
+        if self.keys_read.iter().any(|key| changes.concern(handle.engine.context.seed.hash(key))) {
             return true;
         }
-        let read = Deletions::union(&self.ranges_read);
+        let read = RangeTombstones::union(&self.ranges_read);
         !read.is_empty()
             && changes.entries().any(|entry| match entry.kind {
                 Kind::DeleteRange => read.overlaps(&KeyRange::deleted_by(entry)),
@@ -79,18 +79,20 @@ impl Attempt {
 
     /// Brings the overlay up to date with the writes.
     fn overlay_writes(&mut self, handle: &Handle) -> Result<()> {
-        let written = Room::of(&self.writes);
+        let written = BatchSize::of(&self.writes);
         let fresh =
-            Room { bytes: written.bytes - self.overlaid.bytes, entries: written.entries - self.overlaid.entries };
+            BatchSize { bytes: written.bytes - self.overlaid.bytes, entries: written.entries - self.overlaid.entries };
         if fresh.entries == 0 {
             return Ok(());
         }
-        if !self.cut.overlay.first().is_some_and(|newest| newest.memtable.fits(fresh)) {
+        if !self.state.overlay.first().is_some_and(|newest| newest.memtable.fits(fresh)) {
             let size = (4 * written.bytes).clamp(FIRST_OVERLAY_BYTES, MAX_OVERLAY_BYTES);
-            self.cut.overlay.insert(0, Layer::applied(Memtable::new(size, fresh, handle.engine.store.seed, 0)?));
+            self.state
+                .overlay
+                .insert(0, MemtableSnapshot::applied(Memtable::new(size, fresh, handle.engine.context.seed, 0)?));
         }
-        let newest = &mut self.cut.overlay[0];
-        newest.mark = newest.memtable.apply(&self.writes.bytes()[self.overlaid.bytes..]);
+        let newest = &mut self.state.overlay[0];
+        newest.sequence = newest.memtable.apply(&self.writes.bytes()[self.overlaid.bytes..]);
         self.overlaid = written;
         Ok(())
     }
@@ -99,9 +101,9 @@ impl Attempt {
 impl Transaction<'_> {
     /// The same transaction in another keyspace of the same database.
     pub fn keyspace(&mut self, keyspace: &Keyspace) -> Result<Transaction<'_>> {
-        self.handle.check_own(&keyspace.named)?;
-        self.attempt.targets.add(&keyspace.named);
-        Ok(Transaction { attempt: self.attempt, handle: self.handle, named: keyspace.named.clone() })
+        self.handle.check_own(&keyspace.info)?;
+        self.attempt.targets.add(&keyspace.info);
+        Ok(Transaction { attempt: self.attempt, handle: self.handle, info: keyspace.info.clone() })
     }
 
     /// The value of `key`.
@@ -121,55 +123,55 @@ impl Transaction<'_> {
 
     /// The rows in `range`. All of the range counts as read, however much of it is iterated.
     pub fn range<K: AsRef<[u8]>>(&mut self, range: impl RangeBounds<K>) -> Scan {
-        self.scan(self.named.space.range(&range), false)
+        self.scan(self.info.id.range(&range), false)
     }
 
     /// The rows whose keys start with `prefix`; all of them count as read.
     pub fn prefix(&mut self, prefix: impl AsRef<[u8]>) -> Scan {
-        self.scan(self.named.space.starting_with(prefix.as_ref()), true)
+        self.scan(self.info.id.starting_with(prefix.as_ref()), true)
     }
 
     /// Stores `value` under `key`.
     pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        self.write(|space, writes| writes.put(space.prefix(), key.as_ref(), value.as_ref(), None))
+        self.write(|id, writes| writes.put(id.prefix(), key.as_ref(), value.as_ref(), None))
     }
 
     /// Stores `value` under `key` for `ttl` from now.
     pub fn put_with_ttl(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, ttl: Duration) -> Result<()> {
         let deadline_ms = self.handle.deadline_after(ttl);
-        self.write(|space, writes| writes.put(space.prefix(), key.as_ref(), value.as_ref(), Some(deadline_ms)))
+        self.write(|id, writes| writes.put(id.prefix(), key.as_ref(), value.as_ref(), Some(deadline_ms)))
     }
 
     /// Removes `key`.
     pub fn delete(&mut self, key: impl AsRef<[u8]>) -> Result<()> {
-        self.write(|space, writes| writes.delete(space.prefix(), key.as_ref()))
+        self.write(|id, writes| writes.delete(id.prefix(), key.as_ref()))
     }
 
     /// Removes the keys in `range`.
     pub fn delete_range<K: AsRef<[u8]>>(&mut self, range: impl RangeBounds<K>) -> Result<()> {
-        self.write(|space, writes| space.delete_range(&range, writes))
+        self.write(|id, writes| id.delete_range(&range, writes))
     }
 
-    fn write(&mut self, encode: impl FnOnce(&Space, &mut Entries) -> Result<()>) -> Result<()> {
-        encode(&self.named.space, &mut self.attempt.writes)
+    fn write(&mut self, encode: impl FnOnce(&KeyspaceId, &mut Entries) -> Result<()>) -> Result<()> {
+        encode(&self.info.id, &mut self.attempt.writes)
     }
 
     fn read(&mut self, key: &[u8], wants_value: bool) -> Result<Option<Value>> {
         self.handle.engine.check_open()?;
         self.attempt.overlay_writes(self.handle)?;
-        self.attempt.keys_read.push(self.named.space.owned(key));
-        Reads::at(&self.attempt.cut, &self.handle.engine.store, &self.named.space).get(key, wants_value)
+        self.attempt.keys_read.push(self.info.id.owned(key));
+        Reads::at(&self.attempt.state, &self.handle.engine.context, &self.info.id).get(key, wants_value)
     }
 
     fn scan(&mut self, range: KeyRange, is_prefix: bool) -> Scan {
         let overlaid = self.attempt.overlay_writes(self.handle);
         self.attempt.ranges_read.push(range.clone());
-        Scan::new(self.handle, &self.named.space, self.attempt.cut.clone(), range, is_prefix).unless(overlaid)
+        Scan::new(self.handle, &self.info.id, self.attempt.state.clone(), range, is_prefix).unless(overlaid)
     }
 }
 
 impl fmt::Debug for Transaction<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Transaction").field("keyspace", &self.named.name).finish_non_exhaustive()
+        f.debug_struct("Transaction").field("keyspace", &self.info.name).finish_non_exhaustive()
     }
 }

@@ -6,7 +6,7 @@ mod run_writer;
 mod spills;
 mod survey;
 
-pub(crate) use pick::{Pace, RunSummary, pick};
+pub(crate) use pick::{CompactionMode, RunSummary, pick};
 pub(crate) use rewrite::Rewrite;
 pub(crate) use spills::{SortedBuffer, Spills};
 pub(crate) use survey::{is_worth_reclaiming, survey};

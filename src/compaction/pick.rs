@@ -13,7 +13,7 @@ const CROWDED_RUNS: usize = 16;
 
 /// What the database is being used for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Pace {
+pub(crate) enum CompactionMode {
     #[default]
     MostlyWriting,
     ReadingAndWriting,
@@ -35,15 +35,15 @@ pub(crate) struct RunSummary {
 }
 
 /// The neighbouring runs, counted from the newest, that should become one.
-pub(crate) fn pick(runs: &[RunSummary], pace: Pace) -> Option<Range<usize>> {
+pub(crate) fn pick(runs: &[RunSummary], pace: CompactionMode) -> Option<Range<usize>> {
     let free = &runs[..runs.iter().take_while(|run| !run.is_being_merged).count()];
     let garbage = runs.iter().position(|run| run.has_garbage && !run.is_being_merged).map(|index| index..index + 1);
     let by_size = || match pace {
-        Pace::MostlyWriting => alike(free, 12),
-        Pace::ReadingAndWriting => alike(free, 4),
+        CompactionMode::MostlyWriting => alike(free, 12),
+        CompactionMode::ReadingAndWriting => alike(free, 4),
         // Waits for running merges, whose output it would only rewrite again.
-        Pace::Settling if free.len() < runs.len() => alike(free, 4),
-        Pace::Settling => down_to_outgrown(free, |newer, run| {
+        CompactionMode::Settling if free.len() < runs.len() => alike(free, 4),
+        CompactionMode::Settling => down_to_outgrown(free, |newer, run| {
             (newer.bytes + run.deleted_bytes) * SETTLED_RATIO >= run.bytes
                 || newer.entries * SETTLED_RATIO >= run.entries
         }),
@@ -98,19 +98,19 @@ mod tests {
 
     #[test]
     fn picks_by_pace() {
-        assert_eq!(pick(&runs(&[1; 11]), Pace::MostlyWriting), None);
-        assert_eq!(pick(&runs(&[1; 12]), Pace::MostlyWriting), Some(0..12));
-        assert_eq!(pick(&runs(&[1, 10, 10, 10, 10, 900]), Pace::ReadingAndWriting), Some(1..5));
-        assert_eq!(pick(&runs(&[1, 9, 90]), Pace::Settling), None);
-        assert_eq!(pick(&runs(&[2, 9, 90]), Pace::Settling), Some(0..2));
-        assert_eq!(pick(&runs(&[2, 10, 90]), Pace::Settling), Some(0..3));
+        assert_eq!(pick(&runs(&[1; 11]), CompactionMode::MostlyWriting), None);
+        assert_eq!(pick(&runs(&[1; 12]), CompactionMode::MostlyWriting), Some(0..12));
+        assert_eq!(pick(&runs(&[1, 10, 10, 10, 10, 900]), CompactionMode::ReadingAndWriting), Some(1..5));
+        assert_eq!(pick(&runs(&[1, 9, 90]), CompactionMode::Settling), None);
+        assert_eq!(pick(&runs(&[2, 9, 90]), CompactionMode::Settling), Some(0..2));
+        assert_eq!(pick(&runs(&[2, 10, 90]), CompactionMode::Settling), Some(0..3));
     }
 
     #[test]
     fn leaves_runs_that_are_being_merged() {
         let mut runs = runs(&[1, 1, 1, 1, 1, 1]);
         runs[4].is_being_merged = true;
-        assert_eq!(pick(&runs, Pace::Settling), Some(0..4));
+        assert_eq!(pick(&runs, CompactionMode::Settling), Some(0..4));
     }
 
     #[test]
@@ -118,7 +118,7 @@ mod tests {
         let (mut sizes, mut rewritten, flushes) = (Vec::new(), 0, 10_000);
         for _ in 0..flushes {
             sizes.insert(0, 1);
-            while let Some(picked) = pick(&runs(&sizes), Pace::MostlyWriting) {
+            while let Some(picked) = pick(&runs(&sizes), CompactionMode::MostlyWriting) {
                 let merged = sizes[picked.clone()].iter().sum();
                 sizes.splice(picked, [merged]);
                 rewritten += merged;

@@ -8,12 +8,12 @@ use super::run_writer::RunWriter;
 use super::survey::deletions_of;
 use crate::encoding::{Entries, Entry, Value};
 use crate::error::{Error, Result};
-use crate::keys::{Deletions, Direction, HashedKey, KeyRange};
-use crate::memtable::Layer;
+use crate::keys::{Direction, HashedKey, KeyRange, RangeTombstones};
+use crate::memtable::MemtableSnapshot;
 use crate::options::Options;
-use crate::table::{Purpose, Table, TableSettings, TableStore};
+use crate::table::{Purpose, Table, TableContext, TableSettings};
 use crate::threads::join;
-use crate::tree::{Merge, Run, bits_for_new_run};
+use crate::tree::{MergingIterator, Run, bits_for_new_run};
 
 /// A table below this fraction of a write buffer is rewritten with its neighbours, so that small
 /// ones do not pile up.
@@ -22,7 +22,7 @@ const MIN_SPLIT_BYTES: u64 = 1 << 20;
 
 /// The surroundings of the run to be written.
 pub(crate) struct Rewrite<'a> {
-    pub(crate) store: &'a Arc<TableStore>,
+    pub(crate) context: &'a Arc<TableContext>,
     pub(crate) options: &'a Options,
     /// The runs that will lie above the new one.
     pub(crate) newer: &'a [Arc<Run>],
@@ -39,27 +39,32 @@ pub(crate) struct Rewrite<'a> {
 }
 
 impl Rewrite<'_> {
-    pub(crate) fn flush(&self, layer: &Layer) -> Result<Arc<Run>> {
-        let (memtable, recency) = (&layer.memtable, self.store.take_number());
+    pub(crate) fn flush(&self, layer: &MemtableSnapshot) -> Result<Arc<Run>> {
+        let (memtable, recency) = (&layer.memtable, self.context.take_number());
         let mut writer = self.writer(memtable.key_count() as u64, recency);
         let is_large = memtable.used_bytes() as u64 >= MIN_SPLIT_BYTES.max(self.options.write_buffer_size as u64 / 4);
         let middle = (self.is_awaited && is_large).then(|| memtable.middle_key()).flatten().map(Value::from);
         copy_split(KeyRange::everything(), middle, &mut writer, |range, writer| {
             self.copy_memtable(layer, range, writer)
         })?;
-        self.finish(writer, &Deletions::union(layer.mark.deletions().flat_map(|set| set.ranges())))
+        self.finish(writer, &RangeTombstones::union(layer.sequence.range_tombstones().flat_map(|set| set.ranges())))
     }
 
-    pub(super) fn copy_memtable(&self, layer: &Layer, range: &KeyRange, writer: &mut RunWriter) -> Result<()> {
-        let mut merge = Merge::new(range.clone(), Direction::Forward);
-        merge.add_memtable(&layer.memtable, &layer.mark);
+    pub(super) fn copy_memtable(
+        &self,
+        layer: &MemtableSnapshot,
+        range: &KeyRange,
+        writer: &mut RunWriter,
+    ) -> Result<()> {
+        let mut merge = MergingIterator::new(range.clone(), Direction::Forward);
+        merge.add_memtable(&layer.memtable, &layer.sequence);
         self.copy(merge, writer)
     }
 
     /// Merges `inputs`. Unless `rewrites_all`, a table that overlaps no other and holds nothing to
     /// drop joins the new run as it is.
     pub(crate) fn merge(&self, inputs: &[Arc<Run>], rewrites_all: bool) -> Result<Arc<Run>> {
-        let now_ms = self.store.now_ms();
+        let now_ms = self.context.now_ms();
         let mut tables = Vec::new();
         let mut survivors = Vec::new();
         let mut hiding = deletions_of(self.newer);
@@ -72,8 +77,8 @@ impl Rewrite<'_> {
                     !rewrites_all && !hidden_by_inputs.overlaps(&table.meta().range()) && self.may_stay(table, now_ms);
                 (table.clone(), is_clean)
             }));
-            survivors.push(Run::new(kept, (*run.deletions).clone()));
-            hiding = run.deletions.over(&hiding);
+            survivors.push(Run::new(kept, (*run.range_tombstones).clone()));
+            hiding = run.range_tombstones.over(&hiding);
         }
         let recency = tables.iter().map(|(table, _)| table.meta().recency).max().unwrap_or(0);
         let mut writer = self.writer(survivors.iter().map(|run| run.key_count()).sum(), recency);
@@ -109,9 +114,9 @@ impl Rewrite<'_> {
     }
 
     fn copy_runs(&self, runs: &[Arc<Run>], range: &KeyRange, writer: &mut RunWriter) -> Result<()> {
-        let mut merge = Merge::new(range.clone(), Direction::Forward);
-        self.newer.iter().for_each(|run| merge.add_run(run, 0..0, Purpose::Upkeep));
-        runs.iter().for_each(|run| merge.add_run(run, run.overlapping(range), Purpose::Upkeep));
+        let mut merge = MergingIterator::new(range.clone(), Direction::Forward);
+        self.newer.iter().for_each(|run| merge.add_run(run, 0..0, Purpose::Background));
+        runs.iter().for_each(|run| merge.add_run(run, run.overlapping(range), Purpose::Background));
         self.copy(merge, writer)
     }
 
@@ -133,11 +138,11 @@ impl Rewrite<'_> {
             // Under a cap, a filter's size in memory is known only once its run is installed.
             stays_loaded: self.stays_loaded && self.options.filter_memory.is_none(),
         };
-        RunWriter::new(self.store, settings, self.options.write_buffer_size)
+        RunWriter::new(self.context, settings, self.options.write_buffer_size)
     }
 
-    fn copy(&self, mut merge: Merge, writer: &mut RunWriter) -> Result<()> {
-        let now_ms = self.store.now_ms();
+    fn copy(&self, mut merge: MergingIterator, writer: &mut RunWriter) -> Result<()> {
+        let now_ms = self.context.now_ms();
         let mut tombstone = Entries::default();
         merge.start(drop)?;
         while let Some(entry) = merge.entry() {
@@ -159,7 +164,7 @@ impl Rewrite<'_> {
 
     /// The older runs' filters let most tombstones of short-lived keys go at their first flush.
     fn older_may_hold(&self, key: &[u8]) -> bool {
-        let HashedKey { hash, split } = self.store.seed.hash(key);
+        let HashedKey { hash, split } = self.context.seed.hash(key);
         // A filter that cannot be read says "maybe": its damage need not stop all writing.
         let may_hold = |table: &&Table| table.key_filter().map_or(true, |filter| filter.may_contain(hash));
         self.older
@@ -170,8 +175,11 @@ impl Rewrite<'_> {
             .is_some()
     }
 
-    fn finish(&self, writer: RunWriter, deletions: &Deletions) -> Result<Arc<Run>> {
-        Ok(Run::new(writer.finish()?, Deletions::union(deletions.ranges().filter(|range| self.overlaps_older(range)))))
+    fn finish(&self, writer: RunWriter, range_tombstones: &RangeTombstones) -> Result<Arc<Run>> {
+        Ok(Run::new(
+            writer.finish()?,
+            RangeTombstones::union(range_tombstones.ranges().filter(|range| self.overlaps_older(range))),
+        ))
     }
 }
 

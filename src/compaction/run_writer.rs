@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::encoding::Entry;
 use crate::error::Result;
-use crate::table::{Packed, Table, TableSettings, TableStore, TableWriter};
+use crate::table::{Packed, Table, TableContext, TableSettings, TableWriter};
 
 /// Bounds the memory that building a table's filter takes to a fraction of a write buffer. At the
 /// defaults it also makes a full table's filter one huge page.
@@ -12,7 +12,7 @@ const WRITE_BUFFER_BYTES_PER_KEY: usize = 40;
 const WRITE_BUFFERS_PER_TABLE: u64 = 3;
 
 pub(super) struct RunWriter {
-    store: Arc<TableStore>,
+    context: Arc<TableContext>,
     settings: TableSettings,
     max_bytes: u64,
     max_keys: usize,
@@ -21,15 +21,15 @@ pub(super) struct RunWriter {
 }
 
 impl RunWriter {
-    pub(super) fn new(store: &Arc<TableStore>, settings: TableSettings, write_buffer_size: usize) -> Self {
+    pub(super) fn new(context: &Arc<TableContext>, settings: TableSettings, write_buffer_size: usize) -> Self {
         let (max_bytes, max_keys) =
             (WRITE_BUFFERS_PER_TABLE * write_buffer_size as u64, write_buffer_size / WRITE_BUFFER_BYTES_PER_KEY);
-        Self { store: store.clone(), settings, max_bytes, max_keys, open: None, tables: Vec::new() }
+        Self { context: context.clone(), settings, max_bytes, max_keys, open: None, tables: Vec::new() }
     }
 
     /// A writer with the same settings and no tables.
     pub(super) fn blank(&self) -> Self {
-        Self { store: self.store.clone(), open: None, tables: Vec::new(), ..*self }
+        Self { context: self.context.clone(), open: None, tables: Vec::new(), ..*self }
     }
 
     /// As [`TableWriter::add`].
@@ -37,7 +37,7 @@ impl RunWriter {
     pub(super) fn add<'a>(&mut self, entry: Entry<'_>, source: impl FnOnce() -> Option<Packed<'a>>) -> Result<()> {
         let table = match &mut self.open {
             Some(table) => table,
-            none => none.insert(TableWriter::create(&self.store, self.settings)?),
+            none => none.insert(TableWriter::create(&self.context, self.settings)?),
         };
         table.add(entry, source)?;
         if table.data_bytes() >= self.max_bytes || table.key_count() >= self.max_keys {

@@ -6,16 +6,16 @@ use super::Rewrite;
 use super::run_writer::RunWriter;
 use crate::encoding::Value;
 use crate::error::Result;
-use crate::keys::{Deletions, Direction, KeyRange};
-use crate::memtable::{Layer, Memtable};
-use crate::tree::{Merge, Run};
+use crate::keys::{Direction, KeyRange, RangeTombstones};
+use crate::memtable::{Memtable, MemtableSnapshot};
+use crate::tree::{MergingIterator, Run};
 
 /// How many runs are merged at once, which bounds a load's read buffers.
 const FAN_IN: usize = 32;
 
 /// A buffer of rows whose order has been worked out.
 pub(crate) struct SortedBuffer {
-    layer: Layer,
+    layer: MemtableSnapshot,
     first_key: Value,
     last_key: Value,
 }
@@ -23,10 +23,10 @@ pub(crate) struct SortedBuffer {
 impl SortedBuffer {
     /// `None` if it has no rows.
     pub(crate) fn new(buffer: Arc<Memtable>) -> Result<Option<Self>> {
-        let layer = Layer::applied(buffer);
+        let layer = MemtableSnapshot::applied(buffer);
         let outermost_key = |direction| {
-            let mut merge = Merge::new(KeyRange::everything(), direction);
-            merge.add_memtable(&layer.memtable, &layer.mark);
+            let mut merge = MergingIterator::new(KeyRange::everything(), direction);
+            merge.add_memtable(&layer.memtable, &layer.sequence);
             merge.start(drop).map(|()| merge.entry().map(|entry| Value::from(entry.key)))
         };
         let keys = outermost_key(Direction::Forward)?.zip(outermost_key(Direction::Backward)?);
@@ -54,7 +54,7 @@ impl Spills {
         }
         // Only a load of one buffer knows its size, and is small enough to deserve extra filter bits.
         let key_count = if is_last && self.is_empty() { buffer.layer.memtable.key_count() as u64 } else { u64::MAX };
-        let new_writer = || rewrite.writer(key_count, rewrite.store.take_number());
+        let new_writer = || rewrite.writer(key_count, rewrite.context.take_number());
         let mut writer = self.open.take().map_or_else(new_writer, |(writer, _)| writer);
         rewrite.copy_memtable(&buffer.layer, &KeyRange::everything(), &mut writer)?;
         self.open = Some((writer, buffer.last_key));
@@ -69,7 +69,7 @@ impl Spills {
 
     fn finish_run(&mut self, rewrite: &Rewrite<'_>) -> Result<()> {
         if let Some((writer, _)) = self.open.take() {
-            self.runs.insert(0, (Run::new(writer.finish()?, Deletions::default()), 0));
+            self.runs.insert(0, (Run::new(writer.finish()?, RangeTombstones::default()), 0));
         }
         while self.runs.get(FAN_IN - 1).is_some_and(|(_, merges)| *merges == self.runs[0].1) {
             self.merge_newest(rewrite, FAN_IN)?;

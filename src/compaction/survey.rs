@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use crate::keys::Deletions;
+use crate::keys::RangeTombstones;
 use crate::table::Table;
 use crate::tree::Run;
 
@@ -24,8 +24,8 @@ pub(crate) fn survey(runs: &[Arc<Run>]) {
     }
 }
 
-pub(super) fn deletions_of(runs: &[Arc<Run>]) -> Deletions {
-    Deletions::union(runs.iter().flat_map(|run| run.deletions.ranges()))
+pub(super) fn deletions_of(runs: &[Arc<Run>]) -> RangeTombstones {
+    RangeTombstones::union(runs.iter().flat_map(|run| run.range_tombstones.ranges()))
 }
 
 pub(crate) fn is_worth_reclaiming(table: &Table, now_ms: u64) -> bool {

@@ -29,7 +29,7 @@ pub(crate) enum Kind {
 
 /// Where the parts of one entry lie in a buffer, so that a cursor can own both.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Layout {
+pub(crate) struct EntryOffsets {
     pub(crate) kind: Kind,
     start: usize,
     key: usize,
@@ -37,7 +37,7 @@ pub(crate) struct Layout {
     pub(crate) end: usize,
 }
 
-impl Layout {
+impl EntryOffsets {
     /// `None` unless a well-formed entry begins at `start`.
     #[inline(always)]
     pub(crate) fn parse(buffer: &[u8], start: usize) -> Option<Self> {
@@ -89,7 +89,7 @@ pub(crate) struct Entry<'a> {
 impl<'a> Entry<'a> {
     #[inline(always)]
     pub(crate) fn parse(buffer: &'a [u8], start: usize) -> Option<Self> {
-        Layout::parse(buffer, start).map(|layout| layout.entry(buffer))
+        EntryOffsets::parse(buffer, start).map(|entry_offsets| entry_offsets.entry(buffer))
     }
 
     #[inline(always)]
@@ -160,20 +160,20 @@ impl Entries {
         self.count = 0;
     }
 
-    /// `space` is the keyspace's prefix, here and below.
+    /// `id` is the keyspace's prefix, here and below.
     #[inline]
-    pub(crate) fn put(&mut self, space: &[u8], key: &[u8], value: &[u8], deadline_ms: Option<u64>) -> Result<()> {
+    pub(crate) fn put(&mut self, keyspace: &[u8], key: &[u8], value: &[u8], deadline_ms: Option<u64>) -> Result<()> {
         check_key(key)?;
         check_value(value)?;
         match deadline_ms {
-            None => self.push(Kind::Put, [space, key], [&[], value]),
-            Some(deadline) => self.push(Kind::Expiring, [space, key], [&deadline.to_le_bytes(), value]),
+            None => self.push(Kind::Put, [keyspace, key], [&[], value]),
+            Some(deadline) => self.push(Kind::Expiring, [keyspace, key], [&deadline.to_le_bytes(), value]),
         }
     }
 
-    pub(crate) fn delete(&mut self, space: &[u8], key: &[u8]) -> Result<()> {
+    pub(crate) fn delete(&mut self, keyspace: &[u8], key: &[u8]) -> Result<()> {
         check_key(key)?;
-        self.push(Kind::Delete, [space, key], [&[], &[]])
+        self.push(Kind::Delete, [keyspace, key], [&[], &[]])
     }
 
     /// Adds an entry whose key and body are each given in two pieces.
@@ -202,12 +202,12 @@ impl Entries {
     /// Moves every deadline later by `delay_ms`.
     pub(crate) fn postpone_deadlines(&mut self, delay_ms: u64) {
         let mut start = 0;
-        while let Some(layout) = Layout::parse(&self.bytes, start) {
-            if let Some(deadline) = layout.entry(&self.bytes).deadline_ms() {
-                self.bytes[layout.body..][..DEADLINE_BYTES]
+        while let Some(entry_offsets) = EntryOffsets::parse(&self.bytes, start) {
+            if let Some(deadline) = entry_offsets.entry(&self.bytes).deadline_ms() {
+                self.bytes[entry_offsets.body..][..DEADLINE_BYTES]
                     .copy_from_slice(&deadline.saturating_add(delay_ms).to_le_bytes());
             }
-            start = layout.end;
+            start = entry_offsets.end;
         }
     }
 }

@@ -4,7 +4,7 @@ mod entry;
 mod envelope;
 mod value;
 
-pub(crate) use entry::{Entries, Entry, Kind, Layout, MAX_ENTRY_BYTES, check_key, check_value, each_entry};
+pub(crate) use entry::{Entries, Entry, EntryOffsets, Kind, MAX_ENTRY_BYTES, check_key, check_value, each_entry};
 pub(crate) use envelope::{ENVELOPE_BYTES, MARK, Magic, unwrap_envelope, wrap_in_envelope};
 pub use value::Value;
 

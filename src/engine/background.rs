@@ -33,7 +33,7 @@ impl Engine {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<JoinHandle<T>> {
         let thread = std::thread::Builder::new().name(name.into()).spawn(work);
-        thread.map_err(|cause| Error::io("start a thread", &self.store.folder.path, None, cause))
+        thread.map_err(|cause| Error::io("start a thread", &self.context.folder.path, None, cause))
     }
 
     // A failure is kept in `failure` and reported to writers, so these two loops drop their copies.
@@ -88,7 +88,7 @@ impl Engine {
                     survey(&job.runs);
                     Ok(())
                 }
-                Task::Sweep => self.store.empty_trash(),
+                Task::Sweep => self.context.empty_trash(),
                 Task::Merge => self.merge(job, false),
             })
         })

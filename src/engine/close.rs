@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::{Engine, Held};
 use crate::error::Result;
-use crate::memtable::Room;
+use crate::memtable::BatchSize;
 
 /// A smaller memtable stays in its log: replaying it is quick, and programs that write a little
 /// each time they run would otherwise leave a table each.
@@ -19,7 +19,7 @@ impl Engine {
         let lock = self.held.lock().as_mut().and_then(|held| held._lock.take());
         // What could not be saved is about to be deleted anyway.
         let _ = self.close();
-        let folder = &self.store.folder;
+        let folder = &self.context.folder;
         let removed = folder.files()?.into_iter().rev().try_for_each(|name| folder.remove(name));
         drop(lock);
         removed
@@ -45,7 +45,7 @@ impl Engine {
         }
         let saved = self.save_for_next_open();
         // Nothing in the trash is named by a manifest that could last, even after a failure.
-        saved.and(self.or_stop(|| self.store.empty_trash()))
+        saved.and(self.or_stop(|| self.context.empty_trash()))
     }
 
     fn save_for_next_open(&self) -> Result<()> {
@@ -57,7 +57,7 @@ impl Engine {
         let flushes_active = writer.memtable.used_bytes() > FLUSH_AT_CLOSE_BYTES;
         self.or_stop(|| {
             if flushes_active {
-                self.freeze(&mut writer, Room::default())?;
+                self.freeze(&mut writer, BatchSize::default())?;
             }
             while !self.view.load().frozen.is_empty() {
                 self.flush_oldest()?;

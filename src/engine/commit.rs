@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::Engine;
 use crate::encoding::Entries;
 use crate::error::Result;
-use crate::memtable::{Memtable, Room};
+use crate::memtable::{BatchSize, Memtable};
 use crate::options::Durability;
 use crate::table::Count;
 use crate::threads::MutexGuard;
@@ -70,7 +70,7 @@ impl Engine {
 
     #[inline]
     pub(super) fn begin_write(&self, entries: &Entries) -> Result<MutexGuard<'_, Writer>> {
-        let (mut writer, room) = (self.take_turn()?, Room::of(entries));
+        let (mut writer, room) = (self.take_turn()?, BatchSize::of(entries));
         if self.pressure.load(Ordering::Relaxed) > 0 && !self.options.stepped {
             self.pause(&mut writer, room);
         }
@@ -90,7 +90,7 @@ impl Engine {
     }
 
     #[cold]
-    fn pause(&self, writer: &mut Writer, room: Room) {
+    fn pause(&self, writer: &mut Writer, room: BatchSize) {
         let bytes_per_pause = (self.options.write_buffer_size / PAUSES_PER_WRITE_BUFFER).max(MIN_BYTES_PER_PAUSE);
         writer.bytes_since_pause += room.bytes;
         let pauses = (writer.bytes_since_pause / bytes_per_pause) as u32;
@@ -114,7 +114,7 @@ impl Engine {
                 // The index's cache misses pass during the system call.
                 writer.memtable.prepare_for(entries.bytes());
                 let written = self.or_stop(|| log.append(entries.bytes(), &mut writer.record))?;
-                self.store.count(Count::BytesWritten, written);
+                self.context.count(Count::BytesWritten, written);
                 writer.memtable.visible.store(&writer.memtable.apply(entries.bytes()));
                 Ok(())
             }

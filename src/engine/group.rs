@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::Engine;
 use crate::error::Result;
-use crate::memtable::{Layer, Memtable};
+use crate::memtable::{Memtable, MemtableSnapshot};
 use crate::table::Count;
 use crate::threads::MutexGuard;
 use crate::wal::{Log, Record};
@@ -21,7 +21,7 @@ const STRAGGLER_WAIT: Duration = Duration::from_micros(50);
 pub(super) struct Group {
     gathered: Record,
     /// Where `gathered` is to go, and what becomes visible then.
-    target: Option<(Arc<Log>, Layer)>,
+    target: Option<(Arc<Log>, MemtableSnapshot)>,
     /// The leader's buffer, between leaders.
     idle_record: Record,
     /// Writes are numbered as they join.
@@ -38,9 +38,9 @@ impl Engine {
     pub(super) fn join_group(&self, log: &Arc<Log>, memtable: &Arc<Memtable>, entries: &[u8]) -> u64 {
         // Locked first: whoever has seen this write applied must find it in the group.
         let mut group = self.group.lock();
-        let mark = memtable.apply(entries);
+        let sequence = memtable.apply(entries);
         group.gathered.extend(entries);
-        group.target = Some((log.clone(), Layer { memtable: memtable.clone(), mark }));
+        group.target = Some((log.clone(), MemtableSnapshot { memtable: memtable.clone(), sequence }));
         group.last_joined += 1;
         group.last_joined
     }
@@ -69,9 +69,9 @@ impl Engine {
         let (target, last) = (state.target.take(), state.last_joined);
         drop(group);
 
-        self.store.count(Count::BytesWritten, record.len());
+        self.context.count(Count::BytesWritten, record.len());
         let result = target.map_or(Ok(()), |(log, layer)| {
-            self.or_stop(|| log.append_synced(&mut record)).map(|()| layer.memtable.visible.store(&layer.mark))
+            self.or_stop(|| log.append_synced(&mut record)).map(|()| layer.memtable.visible.store(&layer.sequence))
         });
 
         let mut group = self.group.lock();

@@ -9,8 +9,8 @@ use super::install::Origin;
 use crate::compaction::{Rewrite, SortedBuffer, Spills};
 use crate::encoding::Entries;
 use crate::error::Result;
-use crate::keys::{Deletions, KeyRange};
-use crate::memtable::{Memtable, Room};
+use crate::keys::{KeyRange, RangeTombstones};
+use crate::memtable::{BatchSize, Memtable};
 use crate::tree::Run;
 
 /// A load in progress. Dropping it discards its tables.
@@ -31,16 +31,16 @@ impl Ingest {
     }
 
     pub(crate) fn add(&mut self, entries: &Entries) -> Result<()> {
-        let room = Room::of(entries);
+        let room = BatchSize::of(entries);
         let mut reusable = None;
         if let Some(full) = self.buffer.take_if(|buffer| !buffer.fits(room)) {
             self.start_spill(&full)?;
             reusable = self.retired.replace(full);
         }
-        let Engine { options, store, .. } = &*self.engine;
+        let Engine { options, context, .. } = &*self.engine;
         let buffer = match &mut self.buffer {
             Some(buffer) => buffer,
-            none => none.insert(Memtable::reusing(reusable, options.write_buffer_size, room, store.seed, 0)?),
+            none => none.insert(Memtable::reusing(reusable, options.write_buffer_size, room, context.seed, 0)?),
         };
         buffer.apply(entries.bytes());
         Ok(())
@@ -81,7 +81,7 @@ impl Ingest {
             last.map_or(Ok(()), |last| spills.add(rewrite, last, true))?;
             spills.into_run(rewrite)
         })?;
-        let run = Run::new(run.map_or(Vec::new(), |run| run.tables.clone()), Deletions::union(cleared));
+        let run = Run::new(run.map_or(Vec::new(), |run| run.tables.clone()), RangeTombstones::union(cleared));
         if run.is_empty() {
             return check().map(|()| 0);
         }
@@ -93,7 +93,7 @@ impl Ingest {
         check()?;
         engine.await_flushes_before(engine.freeze_if_used(&mut writer)?)?;
         // A skipped generation tells transactions that they cannot see all changes in memtables.
-        let memtable = engine.next_memtable(&writer, Room::default(), 2)?;
+        let memtable = engine.next_memtable(&writer, BatchSize::default(), 2)?;
         engine.install(run.clone(), Origin::Ingest(memtable.clone()))?;
         writer.memtable = memtable;
         Ok(run.key_count())

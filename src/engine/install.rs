@@ -10,7 +10,7 @@ use super::schedule::Schedule;
 use crate::env::FileName;
 use crate::error::Result;
 use crate::memtable::Memtable;
-use crate::table::{Count, Standing};
+use crate::table::{Count, FileState};
 use crate::tree::{Manifest, Run, View, fit_filters};
 
 /// Where a new run came from.
@@ -34,17 +34,17 @@ impl Engine {
         let logs = self.schedule.lock().log_numbers().split_off(matches!(origin, Origin::Flush).into());
 
         // Before the write: one that fails may have landed all the same.
-        run.tables.iter().for_each(|table| table.file.set_standing(Standing::Live));
+        run.tables.iter().for_each(|table| table.file.set_state(FileState::Live));
         self.or_stop(|| self.write_manifest(logs, &runs))?;
 
         let kept: HashSet<_> = run.tables.iter().map(|table| table.meta().number).collect();
         let replaced =
             inputs.iter().flat_map(|input| &input.tables).filter(|table| !kept.contains(&table.meta().number));
-        replaced.for_each(|table| table.file.set_standing(Standing::Replaced));
+        replaced.for_each(|table| table.file.set_state(FileState::Replaced));
         let mut schedule = self.schedule.lock();
-        schedule.wants_survey = runs.iter().any(|run| !run.deletions.is_empty());
+        schedule.wants_survey = runs.iter().any(|run| !run.range_tombstones.is_empty());
         if matches!(origin, Origin::Flush) {
-            self.store.discard(FileName::Log(schedule.logs.remove(0).number));
+            self.context.discard(FileName::Log(schedule.logs.remove(0).number));
             schedule.retired = self.view.load().frozen.last().map(|layer| layer.memtable.clone());
         }
         let old_view = self.publish(&mut schedule, |view| {
@@ -63,8 +63,8 @@ impl Engine {
 
     /// Call with `installing` held.
     pub(super) fn write_manifest(&self, logs: Vec<u64>, runs: &[Arc<Run>]) -> Result<()> {
-        let size = Manifest::describing(&self.store, logs, runs).write(&self.store.folder)?;
-        self.store.count(Count::BytesWritten, size);
+        let size = Manifest::describing(&self.context, logs, runs).write(&self.context.folder)?;
+        self.context.count(Count::BytesWritten, size);
         self.schedule.lock().manifest_bytes = size;
         Ok(())
     }

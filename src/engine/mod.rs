@@ -43,13 +43,13 @@ use crate::compaction::Rewrite;
 use crate::env::Lock;
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::Options;
-use crate::table::TableStore;
+use crate::table::TableContext;
 use crate::threads::{Mutex, Signal};
 use crate::tree::{Run, View};
 
 pub(crate) struct Engine {
     pub(crate) view: ArcSwap<View>,
-    pub(crate) store: Arc<TableStore>,
+    pub(crate) context: Arc<TableContext>,
     options: Options,
     closed: AtomicBool,
     /// Why all writing has stopped, if it has.
@@ -100,7 +100,7 @@ impl Engine {
     pub(crate) fn check_writable(&self) -> Result<()> {
         self.check_open()?;
         if self.options.read_only {
-            return Err(Error::about(ErrorKind::ReadOnly, &self.store.folder.path, "the database is open read-only"));
+            return Err(Error::about(ErrorKind::ReadOnly, &self.context.folder.path, "the database is open read-only"));
         }
         self.check_healthy()
     }
@@ -115,7 +115,7 @@ impl Engine {
     #[inline]
     fn or_stop<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let panicked =
-            |_| Err(Error::about(ErrorKind::WritesStopped, &self.store.folder.path, "nopedb panicked while writing"));
+            |_| Err(Error::about(ErrorKind::WritesStopped, &self.context.folder.path, "nopedb panicked while writing"));
         catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked).inspect_err(|error| {
             if error.kind() != ErrorKind::Closed {
                 self.failure.get_or_init(|| error.clone());
@@ -128,7 +128,7 @@ impl Engine {
     /// The surroundings of a run that will lie between `newer` and `older`.
     fn rewrite<'a>(&'a self, newer: &'a [Arc<Run>], older: &'a [Arc<Run>]) -> Rewrite<'a> {
         Rewrite {
-            store: &self.store,
+            context: &self.context,
             options: &self.options,
             newer,
             older,

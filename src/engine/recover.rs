@@ -12,9 +12,9 @@ use crate::encoding::MARK;
 use crate::env::{Access, FileName, Folder, NamedFile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::keys::Seed;
-use crate::memtable::{LOOKAHEAD, Layer, Memtable, Room};
+use crate::memtable::{BatchSize, LOOKAHEAD, Memtable, MemtableSnapshot};
 use crate::options::Options;
-use crate::table::{TableMeta, TableStore};
+use crate::table::{TableContext, TableMeta};
 use crate::threads::Mutex;
 use crate::tree::{Manifest, View, fit_filters};
 use crate::wal::{Log, LogContents};
@@ -57,34 +57,35 @@ impl Engine {
         let found = read_logs(&folder, &manifest, if options.read_only { Access::Read } else { Access::Update })?;
         let next_number =
             present.iter().filter_map(|name| name.number()?.checked_add(1)).fold(manifest.next_number, u64::max);
-        let store = TableStore::new(folder, manifest.seed, next_number, options.cache_size);
-        let runs = fit_filters(manifest.open_runs(&store), options.filter_memory);
+        let context = TableContext::new(folder, manifest.seed, next_number, options.cache_size);
+        let runs = fit_filters(manifest.open_runs(&context), options.filter_memory);
 
         let has_active = found.last().is_some_and(|(_, contents)| !contents.sealed);
         let mut frozen = Vec::new();
         for (generation, (_, contents)) in (0..).zip(&found) {
             let size = if contents.sealed || options.read_only { 0 } else { options.write_buffer_size };
-            frozen.insert(0, replay(contents, size, store.seed, generation)?);
+            frozen.insert(0, replay(contents, size, context.seed, generation)?);
         }
         let active = match has_active {
             true => frozen.remove(0).memtable,
-            false => Memtable::new(options.write_buffer_size, Room::default(), store.seed, found.len() as u64)?,
+            false => Memtable::new(options.write_buffer_size, BatchSize::default(), context.seed, found.len() as u64)?,
         };
 
         let mut schedule = Schedule::default();
         schedule.logs = found.iter().map(|(log, _)| log.clone()).collect();
         (schedule.manifest_bytes, schedule.wants_survey) = (manifest_bytes, true);
         if !options.read_only {
-            let folder = &store.folder;
+            let folder = &context.folder;
             // The manifest that was read must be the one that lasts before anything relies on it.
             folder.sync()?;
             let named: BTreeSet<_> = manifest.files().chain([FileName::Lock, FileName::Manifest]).collect();
             present.difference(&named).try_for_each(|&leftover| folder.remove(leftover))?;
             if !has_active {
-                schedule.logs.push(Arc::new(Log::create(folder, store.take_number(), store.seed)?));
+                schedule.logs.push(Arc::new(Log::create(folder, context.take_number(), context.seed)?));
             }
             if schedule.log_numbers() != manifest.logs {
-                schedule.manifest_bytes = Manifest::describing(&store, schedule.log_numbers(), &runs).write(folder)?;
+                schedule.manifest_bytes =
+                    Manifest::describing(&context, schedule.log_numbers(), &runs).write(folder)?;
                 manifest.logs[found.len()..].iter().try_for_each(|&dropped| folder.remove(FileName::Log(dropped)))?;
             }
             found.iter().try_for_each(|(log, contents)| log.resume(contents))?;
@@ -96,7 +97,7 @@ impl Engine {
             ))),
             view: ArcSwap::from_pointee(View { active, frozen, runs }),
             schedule: Mutex::new(schedule),
-            store,
+            context,
             options,
             closed: false.into(),
             failure: Default::default(),
@@ -161,22 +162,22 @@ pub(super) fn read_logs(folder: &Folder, manifest: &Manifest, access: Access) ->
         logs.push((Arc::new(Log::recovered(number, file, &contents)), contents));
     }
     for (index, (_, contents)) in logs.iter().enumerate() {
-        contents.check(logs[index + 1..].iter().any(|(_, later)| later.vouches_for_older_logs()))?;
+        contents.check(logs[index + 1..].iter().any(|(_, later)| later.implies_older_logs_synced()))?;
     }
     logs.truncate(logs.iter().take_while(|(_, contents)| contents.sealed).count() + 1);
     Ok(logs)
 }
 
 /// A memtable of `size` bytes, or as large as the log needs, with the log's writes.
-fn replay(log: &LogContents, size: usize, seed: Seed, generation: u64) -> Result<Layer> {
-    let room = Room { bytes: log.batches().map(<[u8]>::len).sum(), entries: log.entry_count };
+fn replay(log: &LogContents, size: usize, seed: Seed, generation: u64) -> Result<MemtableSnapshot> {
+    let room = BatchSize { bytes: log.batches().map(<[u8]>::len).sum(), entries: log.entry_count };
     let memtable = Memtable::new(size, room, seed, generation)?;
     let mut ahead = log.batches().skip(LOOKAHEAD);
     for batch in log.batches() {
         ahead.next().inspect(|later| memtable.prepare_for(later));
         memtable.apply(batch);
     }
-    let layer = Layer::applied(memtable);
-    layer.memtable.visible.store(&layer.mark);
+    let layer = MemtableSnapshot::applied(memtable);
+    layer.memtable.visible.store(&layer.sequence);
     Ok(layer)
 }

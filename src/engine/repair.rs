@@ -7,8 +7,8 @@ use super::{Engine, Loss, Lost};
 use crate::encoding::{Entries, Entry, Kind, each_entry};
 use crate::env::{Access, FileName, Folder};
 use crate::error::{Error, ErrorKind, Result};
-use crate::keys::{Deletions, KeyRange, Seed, Space};
-use crate::table::{Standing, Table, TableMeta, TableStore};
+use crate::keys::{KeyRange, KeyspaceId, RangeTombstones, Seed};
+use crate::table::{FileState, Table, TableContext, TableMeta};
 use crate::tree::{Manifest, Run};
 use crate::wal::LogContents;
 
@@ -44,14 +44,14 @@ impl Engine {
             Ok((manifest, _)) => Some(manifest),
             Err(cause) => unread.note(Lost::Manifest, cause).map(|()| None)?,
         };
-        let store = TableStore::new(source.clone(), Seed(0), 0, 0);
+        let context = TableContext::new(source.clone(), Seed(0), 0, 0);
         let runs = match &manifest {
-            Some(manifest) => manifest.open_runs(&store),
-            None => runs_from_footers(&store, &mut unread)?,
+            Some(manifest) => manifest.open_runs(&context),
+            None => runs_from_footers(&context, &mut unread)?,
         };
         let mut copier = Copier { target: self, batch: Entries::default() };
         for run in runs.iter().rev() {
-            for range in run.deletions.ranges() {
+            for range in run.range_tombstones.ranges() {
                 range.delete(&mut copier.batch)?;
                 copier.write_if_full()?;
             }
@@ -77,7 +77,7 @@ struct Copier<'a> {
 
 impl Copier<'_> {
     fn copy(&mut self, entry: Entry<'_>) -> Result<()> {
-        if entry.kind == Kind::DeleteRange || Space::split(entry.key).is_some() {
+        if entry.kind == Kind::DeleteRange || KeyspaceId::split(entry.key).is_some() {
             self.batch.push_entry(entry);
         }
         self.write_if_full()
@@ -93,18 +93,18 @@ impl Copier<'_> {
 }
 
 /// Each table as a run of its own, newest first.
-fn runs_from_footers(store: &Arc<TableStore>, unread: &mut Unread) -> Result<Vec<Arc<Run>>> {
+fn runs_from_footers(context: &Arc<TableContext>, unread: &mut Unread) -> Result<Vec<Arc<Run>>> {
     let mut tables = Vec::new();
-    for name in store.folder.files()?.into_iter().filter(|name| matches!(name, FileName::Table(_))) {
-        match store.folder.open(name, Access::Read).and_then(|file| TableMeta::from_footer(&file)) {
+    for name in context.folder.files()?.into_iter().filter(|name| matches!(name, FileName::Table(_))) {
+        match context.folder.open(name, Access::Read).and_then(|file| TableMeta::from_footer(&file)) {
             Ok(meta) => tables.push(meta),
-            Err(cause) => unread.note(Lost::Table(store.folder.path_of(name)), cause)?,
+            Err(cause) => unread.note(Lost::Table(context.folder.path_of(name)), cause)?,
         }
     }
     tables.sort_by_key(|meta| std::cmp::Reverse((meta.recency, meta.number)));
     Ok(tables
         .into_iter()
-        .map(|meta| Run::new(vec![Table::new(store, meta, Standing::Live).into()], Deletions::default()))
+        .map(|meta| Run::new(vec![Table::new(context, meta, FileState::Live).into()], RangeTombstones::default()))
         .collect())
 }
 
@@ -115,15 +115,15 @@ fn salvage_logs(source: &Folder, manifest: Option<&Manifest>, unread: &mut Unrea
         return Ok(intact.into_iter().map(|(_, contents)| (contents, false)).collect());
     }
     let names = manifest.map_or_else(|| source.files(), |manifest| Ok(manifest.files().collect()))?;
-    let (mut logs, mut vouched_for) = (Vec::new(), false);
+    let (mut logs, mut is_known_synced) = (Vec::new(), false);
     for name in names.into_iter().rev() {
         let FileName::Log(number) = name else { continue };
         let read = source
             .open(name, Access::Read)
             .and_then(|file| LogContents::read(&file, file.size()?, number, manifest.map(|manifest| manifest.seed)));
-        let damage = read.as_ref().map_or_else(|cause| Some(cause.clone()), |log| log.check(vouched_for).err());
+        let damage = read.as_ref().map_or_else(|cause| Some(cause.clone()), |log| log.check(is_known_synced).err());
         if let Ok(log) = read {
-            vouched_for |= log.vouches_for_older_logs();
+            is_known_synced |= log.implies_older_logs_synced();
             logs.insert(0, (log, damage.is_some()));
         }
         damage.map_or(Ok(()), |cause| unread.note(Lost::LogRecords(source.path_of(name)), cause))?;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::commit::Writer;
-use crate::compaction::Pace;
+use crate::compaction::CompactionMode;
 use crate::error::Result;
-use crate::memtable::{Layer, Memtable, Room};
+use crate::memtable::{BatchSize, Memtable, MemtableSnapshot};
 use crate::options::Durability;
 use crate::table::Count;
 use crate::tree::View;
@@ -22,7 +22,7 @@ const STOP_RUNS: usize = 32;
 impl Engine {
     /// Gives the writer an empty memtable with at least `room`, once background work allows.
     #[cold]
-    pub(super) fn rotate(&self, writer: &mut Writer, room: Room) -> Result<()> {
+    pub(super) fn rotate(&self, writer: &mut Writer, room: BatchSize) -> Result<()> {
         if writer.memtable.used_bytes() == 0 {
             writer.memtable = self.next_memtable(writer, room, 1)?;
             self.publish(&mut self.schedule.lock(), |view| view.active = writer.memtable.clone());
@@ -40,7 +40,7 @@ impl Engine {
         self.wait_until(|schedule, view| self.has_few_runs(schedule, view, SLOWDOWN_RUNS)).map(drop)
     }
 
-    pub(super) fn next_memtable(&self, writer: &Writer, room: Room, generations: u64) -> Result<Arc<Memtable>> {
+    pub(super) fn next_memtable(&self, writer: &Writer, room: BatchSize, generations: u64) -> Result<Arc<Memtable>> {
         let mut schedule = self.schedule.lock();
         schedule.to_prefault = None;
         let retired = schedule.retired.take();
@@ -49,12 +49,12 @@ impl Engine {
             retired,
             self.options.write_buffer_size,
             room,
-            self.store.seed,
+            self.context.seed,
             writer.memtable.generation + generations,
         )
     }
 
-    pub(super) fn freeze(&self, writer: &mut Writer, room: Room) -> Result<()> {
+    pub(super) fn freeze(&self, writer: &mut Writer, room: BatchSize) -> Result<()> {
         self.drain_group()?;
         let memtable = self.next_memtable(writer, room, 1)?;
         self.check_healthy()?;
@@ -67,13 +67,13 @@ impl Engine {
             })?;
         }
         let mut schedule = self.schedule.lock();
-        let frozen = Layer::applied(std::mem::replace(&mut writer.memtable, memtable));
+        let frozen = MemtableSnapshot::applied(std::mem::replace(&mut writer.memtable, memtable));
         (writer.log, writer.has_asked_for_spare) = (schedule.spare.take(), false);
         schedule.logs.extend(writer.log.clone());
         schedule.was_frozen_early = room.entries == 0;
-        let filter_checks = self.store.total(Count::ReadsSkipped) + self.store.total(Count::FilterMaybes);
+        let filter_checks = self.context.total(Count::ReadsSkipped) + self.context.total(Count::FilterMaybes);
         let is_read_much = filter_checks - schedule.filter_checks_at_freeze > frozen.memtable.key_count() as u64;
-        schedule.pace = if is_read_much { Pace::ReadingAndWriting } else { Pace::MostlyWriting };
+        schedule.pace = if is_read_much { CompactionMode::ReadingAndWriting } else { CompactionMode::MostlyWriting };
         (schedule.filter_checks_at_freeze, schedule.ticks_since_freeze, schedule.wants_spare) =
             (filter_checks, 0, false);
         self.publish(&mut schedule, |view: &mut View| {
@@ -95,7 +95,7 @@ impl Engine {
         }
         self.check_healthy()?;
         self.or_stop(|| {
-            let spare = Arc::new(Log::create(&self.store.folder, self.store.take_number(), self.store.seed)?);
+            let spare = Arc::new(Log::create(&self.context.folder, self.context.take_number(), self.context.seed)?);
             let mut logs = self.schedule.lock().log_numbers();
             logs.push(spare.number);
             self.write_manifest(logs, &self.view.load_full().runs)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Engine;
-use crate::compaction::{Pace, RunSummary, is_worth_reclaiming, pick};
+use crate::compaction::{CompactionMode, RunSummary, is_worth_reclaiming, pick};
 use crate::memtable::Memtable;
 use crate::tree::{Run, View};
 use crate::wal::Log;
@@ -56,7 +56,7 @@ pub(super) struct Schedule {
     pub(super) settlers: usize,
     /// Callers of `compact` that wait for all runs to be free.
     pub(super) compactors: usize,
-    pub(super) pace: Pace,
+    pub(super) pace: CompactionMode,
     pub(super) filter_checks_at_freeze: u64,
     pub(super) ticks_since_freeze: u32,
     /// The active memtable's size at the last tick.
@@ -99,7 +99,7 @@ impl Engine {
             (Task::Flush, !view.frozen.is_empty()),
             (Task::Prefault, schedule.to_prefault.is_some()),
             (Task::Survey, schedule.wants_survey),
-            (Task::Sweep, self.store.has_trash()),
+            (Task::Sweep, self.context.has_trash()),
         ];
         let (task, inputs) = match chores.into_iter().find(|&(task, is_due)| is_due && schedule.count(task) == 0) {
             Some((task, _)) => (task, 0..0),
@@ -112,11 +112,11 @@ impl Engine {
         if schedule.count(Task::Merge) >= MAX_MERGES || schedule.compactors > 0 {
             return None;
         }
-        let now_ms = self.store.now_ms();
+        let now_ms = self.context.now_ms();
         let summarize = |run: &Arc<Run>| RunSummary {
             bytes: run.disk_bytes(),
-            entries: run.key_count() + run.deletions.len() as u64,
-            deletes: run.sum(|meta| meta.tombstone_count) + run.deletions.len() as u64,
+            entries: run.key_count() + run.range_tombstones.len() as u64,
+            deletes: run.sum(|meta| meta.tombstone_count) + run.range_tombstones.len() as u64,
             deleted_bytes: run.tables.iter().map(|table| table.file.deleted_bytes.load(Ordering::Relaxed)).sum(),
             has_garbage: run.tables.iter().any(|table| is_worth_reclaiming(table, now_ms)),
             is_being_merged: schedule.merging.iter().any(|merging| merging.is(run)),
@@ -126,7 +126,7 @@ impl Engine {
             view.frozen.is_empty() && (schedule.settlers > 0 || schedule.ticks_since_freeze >= QUIET_TICKS);
         pick(
             &view.runs.iter().map(summarize).collect::<Vec<_>>(),
-            if is_settling { Pace::Settling } else { schedule.pace },
+            if is_settling { CompactionMode::Settling } else { schedule.pace },
         )
     }
 

@@ -4,7 +4,7 @@ use super::Engine;
 use super::commit::Writer;
 use super::schedule::{Job, QUIET_TICKS, Task};
 use crate::error::Result;
-use crate::memtable::Room;
+use crate::memtable::BatchSize;
 
 /// A memtable with garbage is flushed when writes pause, or else after this many seconds.
 const MAX_GARBAGE_TICKS: u32 = 60;
@@ -37,7 +37,7 @@ impl Engine {
     /// Returns the generation of the now empty active memtable.
     pub(super) fn freeze_if_used(&self, writer: &mut Writer) -> Result<u64> {
         if writer.memtable.used_bytes() > 0 {
-            self.rotate(writer, Room::default())?;
+            self.rotate(writer, BatchSize::default())?;
         }
         Ok(writer.memtable.generation)
     }
@@ -72,15 +72,15 @@ impl Engine {
         self.run_as(schedule, Job { task: Task::Merge, inputs: 0..runs.len(), runs }, |job| {
             self.or_stop(|| self.merge(job, true))
         })?;
-        self.wait_until(|schedule, _| !self.store.has_trash() && schedule.count(Task::Sweep) == 0).map(drop)
+        self.wait_until(|schedule, _| !self.context.has_trash() && schedule.count(Task::Sweep) == 0).map(drop)
     }
 
     /// Whether flushing the active memtable would give space back.
     fn memtable_has_garbage(&self) -> bool {
         let view = self.view.load();
         let stored_keys: u64 = view.runs.iter().map(|run| run.key_count()).sum();
-        view.active.applied.load().deletions().next().is_some()
-            || view.active.first_deadline_ms() <= self.store.now_ms()
+        view.active.applied.load().range_tombstones().next().is_some()
+            || view.active.first_deadline_ms() <= self.context.now_ms()
             || view.active.tombstone_count() as u64 * 8 > stored_keys + view.active.key_count() as u64
     }
 
@@ -105,7 +105,7 @@ impl Engine {
             && self.memtable_has_garbage()
             && let Some(mut writer) = self.writer.try_lock().filter(|writer| writer.memtable.used_bytes() > 0)
         {
-            self.freeze(&mut writer, Room::default())?;
+            self.freeze(&mut writer, BatchSize::default())?;
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ pub struct Verified {
 impl Engine {
     pub(crate) fn verify(&self) -> Result<Verified> {
         self.check_open()?;
-        let folder = &self.store.folder;
+        let folder = &self.context.folder;
         // While this is held, no log leaves the manifest.
         let installing = self.installing.lock();
         Manifest::read(folder)?;
@@ -36,7 +36,7 @@ impl Engine {
         let runs = self.view.load().runs.clone();
         drop(installing);
 
-        logs.iter().zip(&files).try_for_each(|(log, file)| log.verify(file, self.store.seed))?;
+        logs.iter().zip(&files).try_for_each(|(log, file)| log.verify(file, self.context.seed))?;
         let mut verified = Verified { logs: logs.len() as u64, ..Verified::default() };
         for table in runs.iter().flat_map(|run| &run.tables) {
             verified.blocks += table.verify()?;

@@ -1,15 +1,15 @@
 //! Stored keys: their keyspace prefix, hash, order, ranges and search index.
 
 mod index;
+mod keyspace_id;
 mod range;
-mod space;
 
 use std::cmp::Ordering;
 
 pub(crate) use index::{FAN_OUT, KeyIndex};
-pub(crate) use range::{Deletions, Direction, KeyRange, successor};
-pub use space::Prefix;
-pub(crate) use space::Space;
+pub(crate) use keyspace_id::KeyspaceId;
+pub use keyspace_id::Prefix;
+pub(crate) use range::{Direction, KeyRange, RangeTombstones, successor};
 
 /// A stored key with its hash, which serves every memtable, filter and block of one lookup.
 #[derive(Clone, Copy, PartialEq, Eq)]

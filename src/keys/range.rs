@@ -94,22 +94,22 @@ impl KeyRange {
     }
 }
 
-/// A deleted range. In a memtable it hides the entries before position `stamp`; in a run the stamp
+/// A deleted range. In a memtable it hides the entries before position `position`; in a run the stamp
 /// is 0, as it hides only older runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Deletion {
+pub(crate) struct RangeTombstone {
     pub(crate) range: KeyRange,
-    pub(crate) stamp: u32,
+    pub(crate) position: u32,
 }
 
 /// Deleted ranges, in order and apart.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Deletions(Vec<Deletion>);
+pub(crate) struct RangeTombstones(Vec<RangeTombstone>);
 
-impl Deletions {
-    pub(crate) fn single(range: KeyRange, stamp: u32) -> Self {
+impl RangeTombstones {
+    pub(crate) fn single(range: KeyRange, position: u32) -> Self {
         let mut set = Self::default();
-        set.push(range, stamp);
+        set.push(range, position);
         set
     }
 
@@ -123,16 +123,16 @@ impl Deletions {
     }
 
     /// Adds what `range` has past the end of the set.
-    fn push(&mut self, mut range: KeyRange, stamp: u32) {
+    fn push(&mut self, mut range: KeyRange, position: u32) {
         if let Some(last) = self.0.last_mut().filter(|last| range.start <= last.range.end) {
-            if last.stamp == stamp && last.range.end < range.end {
+            if last.position == position && last.range.end < range.end {
                 last.range.end = range.end;
                 return;
             }
             range.start = last.range.end.clone();
         }
         if !range.is_empty() {
-            self.0.push(Deletion { range, stamp });
+            self.0.push(RangeTombstone { range, position });
         }
     }
 
@@ -142,12 +142,12 @@ impl Deletions {
         let mut newer = self.0.iter().peekable();
         for old in &older.0 {
             while let Some(new) = newer.next_if(|new| new.range.start < old.range.end) {
-                set.push(KeyRange { start: old.range.start.clone(), end: new.range.start.clone() }, old.stamp);
-                set.push(new.range.clone(), new.stamp);
+                set.push(KeyRange { start: old.range.start.clone(), end: new.range.start.clone() }, old.position);
+                set.push(new.range.clone(), new.position);
             }
-            set.push(old.range.clone(), old.stamp);
+            set.push(old.range.clone(), old.position);
         }
-        newer.for_each(|new| set.push(new.range.clone(), new.stamp));
+        newer.for_each(|new| set.push(new.range.clone(), new.position));
         set
     }
 
@@ -161,26 +161,26 @@ impl Deletions {
     }
 
     pub(crate) fn ranges(&self) -> impl Iterator<Item = &KeyRange> {
-        self.0.iter().map(|deletion| &deletion.range)
+        self.0.iter().map(|tombstone| &tombstone.range)
     }
 
-    fn ending_after(&self, key: SplitKey<'_>) -> &[Deletion] {
-        &self.0[self.0.partition_point(|deletion| key.is_at_or_after(&deletion.range.end))..]
+    fn ending_after(&self, key: SplitKey<'_>) -> &[RangeTombstone] {
+        &self.0[self.0.partition_point(|tombstone| key.is_at_or_after(&tombstone.range.end))..]
     }
 
-    pub(crate) fn covering(&self, key: SplitKey<'_>) -> Option<&Deletion> {
-        self.ending_after(key).first().filter(|deletion| key.is_at_or_after(&deletion.range.start))
+    pub(crate) fn covering(&self, key: SplitKey<'_>) -> Option<&RangeTombstone> {
+        self.ending_after(key).first().filter(|tombstone| key.is_at_or_after(&tombstone.range.start))
     }
 
     /// Whether one deletion covers all of `range`.
     pub(crate) fn covers(&self, range: &KeyRange) -> bool {
-        self.covering(SplitKey::new(&range.start)).is_some_and(|deletion| range.end <= deletion.range.end)
+        self.covering(SplitKey::new(&range.start)).is_some_and(|tombstone| range.end <= tombstone.range.end)
     }
 
     pub(crate) fn overlapping<'a>(&'a self, range: &'a KeyRange) -> impl Iterator<Item = &'a KeyRange> {
         self.ending_after(SplitKey::new(&range.start))
             .iter()
-            .map(|deletion| &deletion.range)
+            .map(|tombstone| &tombstone.range)
             .take_while(|found| found.overlaps(range))
     }
 
@@ -198,19 +198,19 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(2);
         for _ in 0..2_000 {
             let mut expected = [None; 24];
-            let mut halves = [Deletions::default(), Deletions::default()];
-            for stamp in 0..8 {
+            let mut halves = [RangeTombstones::default(), RangeTombstones::default()];
+            for position in 0..8 {
                 let (start, end) = (rng.u8(..24), rng.u8(..24));
-                (start..end).for_each(|key| expected[usize::from(key)] = Some(stamp));
+                (start..end).for_each(|key| expected[usize::from(key)] = Some(position));
                 let range = KeyRange { start: [start][..].into(), end: [end][..].into() };
-                let half = &mut halves[stamp as usize / 4];
-                *half = Deletions::single(range, stamp).over(half);
+                let half = &mut halves[position as usize / 4];
+                *half = RangeTombstones::single(range, position).over(half);
             }
             let layered = halves[1].over(&halves[0]);
-            let united = Deletions::union(halves.iter().flat_map(Deletions::ranges));
-            for (key, stamp) in (0..).zip(expected) {
-                assert_eq!(layered.covering(SplitKey::new(&[key])).map(|deletion| deletion.stamp), stamp);
-                assert_eq!(united.covering(SplitKey::new(&[key])).is_some(), stamp.is_some());
+            let united = RangeTombstones::union(halves.iter().flat_map(RangeTombstones::ranges));
+            for (key, position) in (0..).zip(expected) {
+                assert_eq!(layered.covering(SplitKey::new(&[key])).map(|tombstone| tombstone.position), position);
+                assert_eq!(united.covering(SplitKey::new(&[key])).is_some(), position.is_some());
             }
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Memtable;
 use super::order::Chunk;
-use crate::encoding::Layout;
+use crate::encoding::EntryOffsets;
 use crate::keys::{Direction, compare};
 use crate::memory::prefetch_all;
 
@@ -15,15 +15,15 @@ const PREFETCH_BYTES: usize = 128;
 pub(crate) struct ChunkCursor {
     memtable: Arc<Memtable>,
     chunk: Arc<Chunk>,
-    mark_end: u32,
+    sequence_end: u32,
     direction: Direction,
     index: usize,
     position: u32,
 }
 
 impl ChunkCursor {
-    pub(super) fn new(memtable: Arc<Memtable>, chunk: Arc<Chunk>, mark_end: u32, direction: Direction) -> Self {
-        Self { memtable, chunk, mark_end, direction, index: 0, position: 0 }
+    pub(super) fn new(memtable: Arc<Memtable>, chunk: Arc<Chunk>, sequence_end: u32, direction: Direction) -> Self {
+        Self { memtable, chunk, sequence_end, direction, index: 0, position: 0 }
     }
 
     /// The buffer that this cursor's layouts refer to.
@@ -42,14 +42,14 @@ impl ChunkCursor {
         self.chunk.end
     }
 
-    pub(crate) fn seek(&mut self, target: &[u8]) -> Option<Layout> {
+    pub(crate) fn seek(&mut self, target: &[u8]) -> Option<EntryOffsets> {
         let is_before = |&position: &u32| compare(self.memtable.entry(position).key, target).is_lt();
         self.index = self.direction.landing(self.chunk.positions.partition_point(is_before));
         self.settle()
     }
 
     #[inline]
-    pub(crate) fn step(&mut self) -> Option<Layout> {
+    pub(crate) fn step(&mut self) -> Option<EntryOffsets> {
         self.index = self.direction.step(self.index);
         let ahead = match self.direction {
             Direction::Forward => self.index + PREFETCH_STEPS,
@@ -64,11 +64,11 @@ impl ChunkCursor {
 
     /// Moves on past keys that were first written after the mark.
     #[inline]
-    fn settle(&mut self) -> Option<Layout> {
+    fn settle(&mut self) -> Option<EntryOffsets> {
         loop {
-            self.position = self.memtable.version_before(*self.chunk.positions.get(self.index)?, self.mark_end);
+            self.position = self.memtable.version_before(*self.chunk.positions.get(self.index)?, self.sequence_end);
             if self.position != 0 {
-                return Layout::parse(self.buffer(), self.position as usize);
+                return EntryOffsets::parse(self.buffer(), self.position as usize);
             }
             self.index = self.direction.step(self.index);
         }

@@ -31,25 +31,25 @@ pub(super) struct Gaps {
 }
 
 impl Memtable {
-    /// A range around `key` that holds no live key at `mark_end` and `now_ms`.
-    pub(crate) fn gap_around(&self, key: &[u8], mark_end: u32, now_ms: u64) -> Option<KeyRange> {
+    /// A range around `key` that holds no live key at `sequence_end` and `now_ms`.
+    pub(crate) fn gap_around(&self, key: &[u8], sequence_end: u32, now_ms: u64) -> Option<KeyRange> {
         let mut gaps = self.gaps.lock();
-        gaps.check_to(self, mark_end);
+        gaps.check_to(self, sequence_end);
         let (start, gap) = gaps
             .last_starting_by(key)
-            .filter(|(_, gap)| *key < *gap.end && gap.since <= mark_end && gap.since_ms <= now_ms)?;
+            .filter(|(_, gap)| *key < *gap.end && gap.since <= sequence_end && gap.since_ms <= now_ms)?;
         Some(KeyRange { start: start.clone(), end: gap.end.clone() })
     }
 
-    /// Notes that `range` held no live key at `mark_end` and `now_ms`.
-    pub(crate) fn record_gap(&self, mut range: KeyRange, mark_end: u32, now_ms: u64) {
+    /// Notes that `range` held no live key at `sequence_end` and `now_ms`.
+    pub(crate) fn record_gap(&self, mut range: KeyRange, sequence_end: u32, now_ms: u64) {
         let mut gaps = self.gaps.lock();
-        gaps.check_to(self, mark_end);
+        gaps.check_to(self, sequence_end);
         let checked_to = gaps.checked_to;
-        if checked_to - mark_end > MAX_LAG_BYTES {
+        if checked_to - sequence_end > MAX_LAG_BYTES {
             return;
         }
-        let (mut since, mut since_ms) = (mark_end, now_ms);
+        let (mut since, mut since_ms) = (sequence_end, now_ms);
         while let Some((start, gap)) = gaps.last_starting_by(&range.end).filter(|(_, gap)| gap.end >= range.start) {
             let start = start.clone();
             (since, since_ms) = (since.max(gap.since), since_ms.max(gap.since_ms));
@@ -60,7 +60,7 @@ impl Memtable {
             gaps.by_start.clear();
         }
         gaps.by_start.insert(range.start, Gap { end: range.end, since, since_ms });
-        gaps.split_at_puts(self, mark_end, checked_to);
+        gaps.split_at_puts(self, sequence_end, checked_to);
     }
 }
 

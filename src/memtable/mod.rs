@@ -1,7 +1,7 @@
 //! The newest writes: an append-only arena under a hash index, put in order only when needed.
 //!
 //! One thread applies writes at a time; any number read, and gets take no lock. An entry's
-//! position in the arena is its sequence number, so a [`Mark`] is a point in time.
+//! position in the arena is its sequence number, so a [`Sequence`] is a point in time.
 //!
 //! ```text
 //! record: previous version (u32) | jump (u32) | entry        a position is that of the entry
@@ -9,8 +9,8 @@
 
 mod cursor;
 mod gaps;
-mod mark;
 mod order;
+mod sequence;
 mod sort;
 
 use std::ops::Range;
@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
 pub(crate) use cursor::ChunkCursor;
-pub(crate) use mark::{Mark, MarkCell};
+pub(crate) use sequence::{AtomicSequence, Sequence};
 
 use crate::encoding::{Entry, Kind, each_entry};
 use crate::error::Result;
@@ -37,12 +37,12 @@ pub(crate) const LOOKAHEAD: usize = 8;
 
 /// The space that some entries need.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Room {
+pub(crate) struct BatchSize {
     pub(crate) bytes: usize,
     pub(crate) entries: usize,
 }
 
-impl Room {
+impl BatchSize {
     pub(crate) fn of(entries: &crate::encoding::Entries) -> Self {
         Self { bytes: entries.bytes().len(), entries: entries.count() }
     }
@@ -56,9 +56,9 @@ pub(crate) struct Memtable {
     /// One more than that of the memtable before it, unless a bulk load came between.
     pub(crate) generation: u64,
     /// Covers every applied write, durable or not.
-    pub(crate) applied: MarkCell,
+    pub(crate) applied: AtomicSequence,
     /// Covers the writes that readers may see.
-    pub(crate) visible: MarkCell,
+    pub(crate) visible: AtomicSequence,
     arena: Arena,
     /// Open addressing. A slot holds the newest position of a key, under some bits of its hash.
     slots: AtomicWords,
@@ -73,26 +73,26 @@ pub(crate) struct Memtable {
 
 /// A memtable as it was at some mark.
 #[derive(Clone)]
-pub(crate) struct Layer {
+pub(crate) struct MemtableSnapshot {
     pub(crate) memtable: Arc<Memtable>,
-    pub(crate) mark: Mark,
+    pub(crate) sequence: Sequence,
 }
 
-impl Layer {
+impl MemtableSnapshot {
     pub(crate) fn applied(memtable: Arc<Memtable>) -> Self {
-        Self { mark: memtable.applied.load(), memtable }
+        Self { sequence: memtable.applied.load(), memtable }
     }
 }
 
 /// What a memtable knows of a key.
-pub(crate) enum Version<'a> {
+pub(crate) enum Newest<'a> {
     Entry(Entry<'a>),
     RangeDeleted,
 }
 
 impl Memtable {
     /// A memtable of `size` bytes, or larger if `room` needs that.
-    pub(crate) fn new(size: usize, room: Room, seed: Seed, generation: u64) -> Result<Arc<Self>> {
+    pub(crate) fn new(size: usize, room: BatchSize, seed: Seed, generation: u64) -> Result<Arc<Self>> {
         Self::reusing(None, size, room, seed, generation)
     }
 
@@ -101,7 +101,7 @@ impl Memtable {
     pub(crate) fn reusing(
         retired: Option<Arc<Self>>,
         size: usize,
-        room: Room,
+        room: BatchSize,
         seed: Seed,
         generation: u64,
     ) -> Result<Arc<Self>> {
@@ -114,8 +114,8 @@ impl Memtable {
         });
         Ok(Arc::new(Self {
             generation,
-            applied: MarkCell::default(),
-            visible: MarkCell::default(),
+            applied: AtomicSequence::default(),
+            visible: AtomicSequence::default(),
             arena: arena.map_or_else(|| Arena::new(capacity), Ok)?,
             slots: slots.map_or_else(|| AtomicWords::zeroed(slot_count), |slots| Ok(slots.cleared()))?,
             position_mask: u32::MAX >> (capacity as u32 | 1).leading_zeros(),
@@ -128,18 +128,18 @@ impl Memtable {
         }))
     }
 
-    pub(crate) fn fits(&self, room: Room) -> bool {
+    pub(crate) fn fits(&self, room: BatchSize) -> bool {
         room.arena_bytes() <= self.arena.room() && self.key_count() + room.entries <= self.slots.len() * 3 / 4
     }
 
     /// Whether half of the arena or of the index is used.
     pub(crate) fn is_half_full(&self) -> bool {
-        !self.fits(Room { bytes: self.used_bytes(), entries: self.key_count() })
+        !self.fits(BatchSize { bytes: self.used_bytes(), entries: self.key_count() })
     }
 
     /// As [`Arena::next_to_prefault`], before a write that takes `room`.
     #[inline]
-    pub(crate) fn next_to_prefault(&self, room: Room) -> Option<Range<usize>> {
+    pub(crate) fn next_to_prefault(&self, room: BatchSize) -> Option<Range<usize>> {
         self.arena.next_to_prefault(room.arena_bytes())
     }
 
@@ -168,9 +168,9 @@ impl Memtable {
     }
 
     /// Adds a batch that [`fits`](Self::fits), and moves the applied mark past it.
-    pub(crate) fn apply(&self, entries: &[u8]) -> Mark {
+    pub(crate) fn apply(&self, entries: &[u8]) -> Sequence {
         let mut appender = self.arena.appender();
-        let mut mark = self.applied.load();
+        let mut sequence = self.applied.load();
         let (mut keys, mut tombstones, mut first_deadline) =
             (self.key_count(), self.tombstone_count(), self.first_deadline_ms());
         let mut ahead = each_entry(entries).skip(LOOKAHEAD);
@@ -181,7 +181,7 @@ impl Memtable {
             let position = (self.used_bytes() + LINKS_BYTES) as u32;
             if entry.kind == Kind::DeleteRange {
                 appender.push([0; LINKS_BYTES], entry.encoded);
-                mark.add_deletion(KeyRange::deleted_by(entry), position);
+                sequence.add_range_tombstone(KeyRange::deleted_by(entry), position);
                 continue;
             }
             let key = self.seed.hash(entry.key);
@@ -197,9 +197,9 @@ impl Memtable {
         self.key_count.store(keys, Ordering::Relaxed);
         self.tombstone_count.store(tombstones, Ordering::Relaxed);
         self.first_deadline_ms.store(first_deadline, Ordering::Relaxed);
-        mark.end = self.used_bytes() as u32;
-        self.applied.store(&mark);
-        mark
+        sequence.end = self.used_bytes() as u32;
+        self.applied.store(&sequence);
+        sequence
     }
 
     /// Starts fetching the slots that the first of `entries` will need.
@@ -212,19 +212,19 @@ impl Memtable {
         prefetch(&self.slots[self.home_slot(hash)]);
     }
 
-    /// The version of `key` at `mark`.
+    /// The version of `key` at `sequence`.
     #[inline]
-    pub(crate) fn get(&self, key: HashedKey<'_>, mark: &Mark) -> Option<Version<'_>> {
-        let position = self.version_before(self.find(key).1, mark.end);
-        if mark.deletion_stamp(key.split) > position {
-            return Some(Version::RangeDeleted);
+    pub(crate) fn get(&self, key: HashedKey<'_>, sequence: &Sequence) -> Option<Newest<'_>> {
+        let position = self.version_before(self.find(key).1, sequence.end);
+        if sequence.range_tombstone_position(key.split) > position {
+            return Some(Newest::RangeDeleted);
         }
-        (position != 0).then(|| Version::Entry(self.entry(position)))
+        (position != 0).then(|| Newest::Entry(self.entry(position)))
     }
 
-    /// Whether a write between position `since` and `mark` concerns `key`.
-    pub(crate) fn has_changed(&self, key: HashedKey<'_>, since: u32, mark: &Mark) -> bool {
-        self.find(key).1.max(mark.deletion_stamp(key.split)) > since
+    /// Whether a write between position `since` and `sequence` concerns `key`.
+    pub(crate) fn has_changed(&self, key: HashedKey<'_>, since: u32, sequence: &Sequence) -> bool {
+        self.find(key).1.max(sequence.range_tombstone_position(key.split)) > since
     }
 
     /// A key near the middle of the order, going by a sample: the slots hold the keys shuffled.

@@ -34,21 +34,26 @@ pub(super) struct Order {
 }
 
 impl Memtable {
-    /// Gives `each` cursors that together cover the entries before `mark_end`, newest first.
-    pub(crate) fn cursors(self: &Arc<Self>, mark_end: u32, direction: Direction, mut each: impl FnMut(ChunkCursor)) {
-        if mark_end == 0 {
+    /// Gives `each` cursors that together cover the entries before `sequence_end`, newest first.
+    pub(crate) fn cursors(
+        self: &Arc<Self>,
+        sequence_end: u32,
+        direction: Direction,
+        mut each: impl FnMut(ChunkCursor),
+    ) {
+        if sequence_end == 0 {
             return;
         }
         let Order { chunks, for_snapshots } = &mut *self.order.lock();
-        self.extend_order(chunks, mark_end);
-        for chunk in chunks.iter().rev().filter(|chunk| chunk.start < mark_end) {
-            let is_far_ahead = chunk.end.saturating_sub(mark_end) > MAX_INVISIBLE_BYTES;
+        self.extend_order(chunks, sequence_end);
+        for chunk in chunks.iter().rev().filter(|chunk| chunk.start < sequence_end) {
+            let is_far_ahead = chunk.end.saturating_sub(sequence_end) > MAX_INVISIBLE_BYTES;
             let chunk = if is_far_ahead {
-                self.chunk_for_snapshot(for_snapshots, chunk.start, mark_end)
+                self.chunk_for_snapshot(for_snapshots, chunk.start, sequence_end)
             } else {
                 chunk.clone()
             };
-            each(ChunkCursor::new(self.clone(), chunk, mark_end, direction));
+            each(ChunkCursor::new(self.clone(), chunk, sequence_end, direction));
         }
     }
 

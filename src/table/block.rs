@@ -6,7 +6,7 @@
 //!
 //! Offsets count from the first entry. A lookup reads the tags and then, as a rule, one entry.
 
-use crate::encoding::{Entry, Kind, Layout};
+use crate::encoding::{Entry, EntryOffsets, Kind};
 use crate::keys::{HashedKey, SplitKey, compare};
 use crate::memory::prefetch_all;
 
@@ -107,9 +107,9 @@ impl<'a> Block<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn layout(&self, index: usize) -> Result<Layout, Damage> {
-        Layout::parse(self.bytes, self.entry_start(index))
-            .filter(|layout| layout.kind != Kind::DeleteRange)
+    pub(super) fn entry_offsets(&self, index: usize) -> Result<EntryOffsets, Damage> {
+        EntryOffsets::parse(self.bytes, self.entry_start(index))
+            .filter(|entry_offsets| entry_offsets.kind != Kind::DeleteRange)
             .ok_or(MALFORMED)
     }
 
@@ -130,7 +130,7 @@ impl<'a> Block<'a> {
                 }
                 let rest = self.bytes.get(self.entry_start(index)..).unwrap_or_default();
                 prefetch_all(&rest[..rest.len().min(ENTRY_PREFETCH_BYTES)]);
-                let entry = self.layout(index)?.entry(self.bytes);
+                let entry = self.entry_offsets(index)?.entry(self.bytes);
                 if SplitKey::new(entry.key) == key.split {
                     return Ok(Some(entry));
                 }
@@ -145,7 +145,11 @@ impl<'a> Block<'a> {
         let (mut low, mut high) = (0, self.count);
         while low < high {
             let middle = (low + high) / 2;
-            if compare(self.layout(middle)?.key(self.bytes), key).is_lt() { low = middle + 1 } else { high = middle }
+            if compare(self.entry_offsets(middle)?.key(self.bytes), key).is_lt() {
+                low = middle + 1
+            } else {
+                high = middle
+            }
         }
         Ok(low)
     }

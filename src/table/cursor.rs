@@ -8,7 +8,7 @@ use super::cache::Segment;
 use super::file::TableFile;
 use super::index::Index;
 use super::{Count, Packed, Table};
-use crate::encoding::Layout;
+use crate::encoding::EntryOffsets;
 use crate::error::{Error, Result};
 use crate::keys::{Direction, SplitKey};
 use crate::memory::prefetch_all;
@@ -22,7 +22,7 @@ pub(crate) enum Purpose {
     /// A user's scan, which goes through the cache and is counted.
     Scan,
     /// Background work, which leaves the cache and the counters alone.
-    Upkeep,
+    Background,
 }
 
 /// What holds a cursor's current block.
@@ -82,22 +82,22 @@ impl TableCursor {
         Packed::parse(&self.window[within(self.file.index.get()?, &self.window_blocks, number)])
     }
 
-    pub(crate) fn seek(&mut self, target: &[u8]) -> Result<Option<Layout>> {
+    pub(crate) fn seek(&mut self, target: &[u8]) -> Result<Option<EntryOffsets>> {
         self.bytes_read = 0;
-        self.load(self.file.index()?.block_to_read(SplitKey::new(target), self.file.store.cache.is_full()))?;
+        self.load(self.file.index()?.block_to_read(SplitKey::new(target), self.file.context.cache.is_full()))?;
         self.entry = self.direction.landing(self.in_block(|block| block.count_before(target))?);
         self.settle()
     }
 
     #[inline(always)]
-    pub(crate) fn step(&mut self) -> Result<Option<Layout>> {
+    pub(crate) fn step(&mut self) -> Result<Option<EntryOffsets>> {
         self.entry = self.direction.step(self.entry);
         self.settle()
     }
 
     #[inline(always)]
-    fn settle(&mut self) -> Result<Option<Layout>> {
-        match self.in_block(|block| (self.entry < block.count).then(|| block.layout(self.entry)).transpose())? {
+    fn settle(&mut self) -> Result<Option<EntryOffsets>> {
+        match self.in_block(|block| (self.entry < block.count).then(|| block.entry_offsets(self.entry)).transpose())? {
             None => self.enter_next_block(),
             found => Ok(found),
         }
@@ -119,14 +119,14 @@ impl TableCursor {
     }
 
     #[inline(never)]
-    fn enter_next_block(&mut self) -> Result<Option<Layout>> {
+    fn enter_next_block(&mut self) -> Result<Option<EntryOffsets>> {
         let block_count = self.file.index()?.block_count();
         let Some(next) = self.block.map(|block| self.direction.step(block)).filter(|&next| next < block_count) else {
             return Ok(None);
         };
         self.load(next)?;
         self.entry = if self.direction == Direction::Forward { 0 } else { self.in_block(|block| Ok(block.count - 1))? };
-        self.in_block(|block| block.layout(self.entry)).map(Some)
+        self.in_block(|block| block.entry_offsets(self.entry)).map(Some)
     }
 
     fn load(&mut self, number: usize) -> Result<()> {
@@ -136,9 +136,9 @@ impl TableCursor {
         let (file, index) = (&*self.file, self.file.index()?);
         (self.block, self.holder, self.held_at) = (None, Holder::Scratch, 0..0);
         if self.purpose == Purpose::Scan
-            && let Some(cached) = file.store.cache.get(&index.slots[number])
+            && let Some(cached) = file.context.cache.get(&index.slots[number])
         {
-            file.store.count(Count::CacheHits, 1);
+            file.context.count(Count::CacheHits, 1);
             prefetch_all(&cached.bytes()[..cached.bytes().len().min(BLOCK_PREFETCH_BYTES)]);
             let (segment, at) = cached.into_owned();
             (self.holder, self.held_at) = (segment.map_or(Holder::Scratch, Holder::Cache), at);

@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::block::Damage;
+use super::context::Descriptor;
 use super::index::Index;
 use super::meta::Section;
 use super::packed::set_len;
-use super::store::Descriptor;
-use super::{Count, Packed, TableMeta, TableStore};
+use super::{Count, Packed, TableContext, TableMeta};
 use crate::encoding::checksum;
 use crate::env::{FileName, NamedFile};
 use crate::error::{Error, Result};
@@ -17,7 +17,7 @@ use crate::memory::Pages;
 use crate::threads::Mutex;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum FileState {
     /// In no manifest yet; removed when its last user lets go.
     Draft,
     /// A manifest names it, or may.
@@ -28,7 +28,7 @@ pub(crate) enum Standing {
 
 pub(crate) struct TableFile {
     pub(super) index: OnceLock<Index>,
-    pub(super) store: Arc<TableStore>,
+    pub(super) context: Arc<TableContext>,
     pub(crate) meta: TableMeta,
     pub(crate) size: u64,
     /// An estimate of how much of it newer range deletes hide.
@@ -36,22 +36,22 @@ pub(crate) struct TableFile {
     /// An estimate of how much of it is large values that tombstones flushed since open hide.
     pub(crate) deleted_bytes: AtomicU64,
     descriptor: Arc<Descriptor>,
-    standing: Mutex<Standing>,
+    state: Mutex<FileState>,
     /// Keeps several threads from loading the same part at once.
     loading: Mutex<()>,
 }
 
 impl TableFile {
-    pub(super) fn new(store: Arc<TableStore>, meta: TableMeta, standing: Standing) -> Self {
+    pub(super) fn new(context: Arc<TableContext>, meta: TableMeta, state: FileState) -> Self {
         Self {
             index: OnceLock::new(),
             size: meta.footer_offset() + meta.footer().len() as u64,
-            store,
+            context,
             meta,
             hidden_bytes: 0.into(),
             deleted_bytes: 0.into(),
             descriptor: Arc::default(),
-            standing: Mutex::new(standing),
+            state: Mutex::new(state),
             loading: Mutex::default(),
         }
     }
@@ -60,9 +60,9 @@ impl TableFile {
         FileName::Table(self.meta.number)
     }
 
-    pub(crate) fn set_standing(&self, standing: Standing) {
-        if std::mem::replace(&mut *self.standing.lock(), standing) != standing && standing == Standing::Replaced {
-            self.store.pinned_bytes.fetch_add(self.size, Ordering::Relaxed);
+    pub(crate) fn set_state(&self, state: FileState) {
+        if std::mem::replace(&mut *self.state.lock(), state) != state && state == FileState::Replaced {
+            self.context.pinned_bytes.fetch_add(self.size, Ordering::Relaxed);
         }
     }
 
@@ -70,7 +70,7 @@ impl TableFile {
     pub(super) fn with_descriptor<T>(&self, read: impl FnOnce(&NamedFile) -> Result<T>) -> Result<T> {
         match &*self.descriptor.load() {
             Some(file) => read(file),
-            None => read(&*self.store.open(self.meta.number, &self.descriptor)?),
+            None => read(&*self.context.open(self.meta.number, &self.descriptor)?),
         }
     }
 
@@ -133,13 +133,13 @@ impl TableFile {
 
     /// Counts block `number`, which a lookup or a scan has read, and offers it to the cache.
     pub(super) fn note_block_read(&self, index: &Index, number: usize, block: &[u8]) {
-        self.store.count(Count::BlockReads, 1);
-        self.store.cache.offer(&index.slots[number], block, self.meta.salt.wrapping_add(number as u64));
+        self.context.count(Count::BlockReads, 1);
+        self.context.cache.offer(&index.slots[number], block, self.meta.salt.wrapping_add(number as u64));
     }
 
     #[cold]
     pub(super) fn damaged(&self, offset: u64, cause: &str) -> Error {
-        Error::corrupt(&self.store.folder.path_of(self.name()), offset, cause)
+        Error::corrupt(&self.context.folder.path_of(self.name()), offset, cause)
     }
 
     #[cold]
@@ -150,14 +150,14 @@ impl TableFile {
 
 impl Drop for TableFile {
     fn drop(&mut self) {
-        let standing = *self.standing.lock();
-        if standing == Standing::Replaced {
-            self.store.pinned_bytes.fetch_sub(self.size, Ordering::Relaxed);
+        let state = *self.state.lock();
+        if state == FileState::Replaced {
+            self.context.pinned_bytes.fetch_sub(self.size, Ordering::Relaxed);
         }
-        if standing != Standing::Live {
+        if state != FileState::Live {
             // Closed first, or this thread's close could be the one that frees the disk blocks.
             self.descriptor.store(None);
-            self.store.discard(self.name());
+            self.context.discard(self.name());
         }
     }
 }

@@ -6,6 +6,7 @@
 
 mod block;
 mod cache;
+mod context;
 mod cursor;
 mod file;
 mod index;
@@ -13,13 +14,12 @@ mod meta;
 mod packed;
 mod reader;
 mod salvage;
-mod store;
 mod writer;
 
+pub(crate) use context::{Count, TableContext};
 pub(crate) use cursor::{Purpose, TableCursor};
-pub(crate) use file::Standing;
+pub(crate) use file::FileState;
 pub(crate) use meta::TableMeta;
 pub(crate) use packed::Packed;
 pub(crate) use reader::{Io, ReadBuffer, Search, Table};
-pub(crate) use store::{Count, TableStore};
 pub(crate) use writer::{TableSettings, TableWriter};

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use super::block::{BLOCK_BYTES, Block};
-use super::file::{Standing, TableFile};
+use super::file::{FileState, TableFile};
 use super::index::Index;
 use super::packed::{MAX_FRAME_BYTES, set_len};
-use super::{Count, TableMeta, TableStore};
+use super::{Count, TableContext, TableMeta};
 use crate::encoding::{Entry, Value};
 use crate::error::Result;
 use crate::filter::{Shape, TableFilter};
@@ -62,11 +62,11 @@ pub(crate) struct Table {
 
 impl Table {
     /// Reads nothing: filters and index load at first use.
-    pub(crate) fn new(store: &Arc<TableStore>, meta: TableMeta, standing: Standing) -> Self {
+    pub(crate) fn new(context: &Arc<TableContext>, meta: TableMeta, state: FileState) -> Self {
         Self {
             filters: Default::default(),
             shapes: meta.shapes,
-            file: Arc::new(TableFile::new(store.clone(), meta, standing)),
+            file: Arc::new(TableFile::new(context.clone(), meta, state)),
         }
     }
 
@@ -110,7 +110,7 @@ impl Table {
     /// more of a key than `prefix` has.
     pub(crate) fn may_hold_prefix(&self, prefix: &[u8]) -> Result<Option<bool>> {
         let Some(part) = self.meta().prefix_rule.and_then(|rule| rule.of(prefix)) else { return Ok(None) };
-        Ok(Some(self.filter(PREFIX_FILTER)?.may_contain(self.file.store.seed.hash(part).hash)))
+        Ok(Some(self.filter(PREFIX_FILTER)?.may_contain(self.file.context.seed.hash(part).hash)))
     }
 
     /// The block that would hold `key`; `None` if `io` forbids loading the index.
@@ -119,13 +119,13 @@ impl Table {
         let index = if io == Io::Never { self.file.index.get() } else { Some(self.file.index()?) };
         Ok(index.map(
             #[inline(always)]
-            |index| index.block_to_read(key, self.file.store.cache.is_full()),
+            |index| index.block_to_read(key, self.file.context.cache.is_full()),
         ))
     }
 
     /// Starts fetching a cached block's header.
     pub(crate) fn prefetch_block(&self, number: usize) {
-        self.file.index.get().and_then(|index| self.file.store.cache.peek(&index.slots[number]));
+        self.file.index.get().and_then(|index| self.file.context.cache.peek(&index.slots[number]));
     }
 
     /// Looks for `key` in block `number`, and gives `found` its entry, with the buffer that holds
@@ -144,9 +144,9 @@ impl Table {
                 Ok(entry) => Ok(entry.map_or(Search::Missing, |entry| Search::Found(found(entry, buffer)))),
                 Err(damage) => Err(file.damaged_block(number, damage)),
             };
-        match file.store.cache.get(&index.slots[number]) {
+        match file.context.cache.get(&index.slots[number]) {
             Some(cached) => {
-                file.store.count(Count::CacheHits, 1);
+                file.context.count(Count::CacheHits, 1);
                 search(cached.bytes(), None)
             }
             None if io == Io::Never => Ok(Search::NeedsIo),

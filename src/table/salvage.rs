@@ -16,14 +16,14 @@ impl Table {
     pub(crate) fn verify(&self) -> Result<u64> {
         let (file, meta) = (&*self.file, self.meta());
         // By name: a descriptor that is already open would not notice a removed file.
-        let named = file.store.folder.open(file.name(), Access::Read)?;
+        let named = file.context.folder.open(file.name(), Access::Read)?;
         if TableMeta::from_footer(&named)? != *meta || named.size()? != file.size {
             return Err(file.damaged(meta.footer_offset(), "this is not the table that the manifest describes"));
         }
         let index = file.read_index()?;
         let read_filter = |which| self.read_filter(which, meta.shapes[which]);
         let (keys, prefixes) = (read_filter(KEY_FILTER)?, read_filter(PREFIX_FILTER)?);
-        let hash = |bytes: &[u8]| file.store.seed.hash(bytes).hash;
+        let hash = |bytes: &[u8]| file.context.seed.hash(bytes).hash;
         let (mut stored, mut scratch, mut previous) = (Vec::new(), Vec::new(), Vec::new());
         let (mut key_count, mut tombstone_count) = (0, 0);
         for number in 0..index.block_count() {
@@ -33,7 +33,7 @@ impl Table {
             let unpacked = file.unpack(&stored, extent.start, &mut scratch)?.block(&scratch);
             let block = Block::new(unpacked).map_err(damaged)?;
             for position in 0..block.count {
-                let Entry { kind, key, .. } = block.layout(position).map_err(damaged)?.entry(unpacked);
+                let Entry { kind, key, .. } = block.entry_offsets(position).map_err(damaged)?.entry(unpacked);
                 let in_order = if key_count == 0 { meta.first_key == key } else { *previous < *key };
                 if !in_order || index.block_for(key) != number {
                     return Err(damaged("a key is out of order"));
@@ -66,15 +66,16 @@ impl Table {
         while offset < meta.data_bytes {
             let entries = self.read_block_at(offset, index.as_ref(), number, &mut stored).and_then(|end| {
                 let unpacked = self.file.unpack(&stored, offset, &mut scratch)?.block(&scratch);
-                let entries = Block::new(unpacked)
-                    .and_then(|block| (0..block.count).map(|at| block.layout(at)).collect::<Result<Vec<_>, _>>());
+                let entries = Block::new(unpacked).and_then(|block| {
+                    (0..block.count).map(|at| block.entry_offsets(at)).collect::<Result<Vec<_>, _>>()
+                });
                 Ok((end, unpacked, entries.map_err(|damage| self.file.damaged(offset, damage))?))
             });
             number += 1;
             match entries {
-                Ok((end, unpacked, layouts)) => {
-                    layouts.iter().try_for_each(|layout| save(layout.entry(unpacked)))?;
-                    unread_from = layouts.last().map_or(unread_from, |last| successor(last.key(unpacked)));
+                Ok((end, unpacked, all_offsets)) => {
+                    all_offsets.iter().try_for_each(|entry_offsets| save(entry_offsets.entry(unpacked)))?;
+                    unread_from = all_offsets.last().map_or(unread_from, |last| successor(last.key(unpacked)));
                     offset = end;
                 }
                 Err(cause) => {

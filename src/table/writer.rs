@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::block::{BLOCK_BYTES, BlockBuilder, lone_len};
 use super::index::{self, Index};
-use super::{Count, Packed, Standing, Table, TableMeta, TableStore};
+use super::{Count, FileState, Packed, Table, TableContext, TableMeta};
 use crate::encoding::{Entry, Kind, Value, checksum};
 use crate::env::{Access, FileName, NamedFile};
 use crate::error::Result;
@@ -52,7 +52,7 @@ pub(crate) struct TableWriter {
 
 /// Discards a file that was never finished.
 struct Draft {
-    store: Arc<TableStore>,
+    context: Arc<TableContext>,
     number: u64,
     is_finished: bool,
 }
@@ -60,19 +60,19 @@ struct Draft {
 impl Drop for Draft {
     fn drop(&mut self) {
         if !self.is_finished {
-            self.store.discard(FileName::Table(self.number));
+            self.context.discard(FileName::Table(self.number));
         }
     }
 }
 
 impl TableWriter {
-    pub(crate) fn create(store: &Arc<TableStore>, settings: TableSettings) -> Result<Self> {
-        let number = store.take_number();
+    pub(crate) fn create(context: &Arc<TableContext>, settings: TableSettings) -> Result<Self> {
+        let number = context.take_number();
         Ok(Self {
             settings,
-            file: store.folder.open(FileName::Table(number), Access::Create)?,
-            draft: Draft { store: store.clone(), number, is_finished: false },
-            salt: store.folder.env.random(),
+            file: context.folder.open(FileName::Table(number), Access::Create)?,
+            draft: Draft { context: context.clone(), number, is_finished: false },
+            salt: context.folder.env.random(),
             block: BlockBuilder::default(),
             compressed: Vec::new(),
             pending: Vec::new(),
@@ -112,7 +112,7 @@ impl TableWriter {
         if self.key_hashes.is_empty() {
             self.first_key = entry.key.into();
         }
-        let seed = self.draft.store.seed;
+        let seed = self.draft.context.seed;
         let hash = seed.hash(entry.key).hash;
         let lone_len = lone_len(entry.encoded);
         match (lone_len > BLOCK_BYTES).then(source).flatten().filter(|packed| packed.block_len == lone_len) {
@@ -161,7 +161,7 @@ impl TableWriter {
 
     fn write_pending(&mut self, len: usize) -> Result<()> {
         self.file.write_at(&self.pending[..len], self.written)?;
-        self.draft.store.count(Count::BytesWritten, len as u64);
+        self.draft.context.count(Count::BytesWritten, len as u64);
         self.pending.drain(..len);
         let before = self.written;
         self.written += len as u64;
@@ -220,7 +220,7 @@ impl TableWriter {
         self.file.sync()?;
 
         self.draft.is_finished = true;
-        let mut table = Table::new(&self.draft.store, meta, Standing::Draft);
+        let mut table = Table::new(&self.draft.context, meta, FileState::Draft);
         if stays_loaded {
             table.filters = filters.map(Into::into);
             if let Some(index) = Index::decode(&self.index, table.meta().data_bytes) {

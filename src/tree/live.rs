@@ -2,44 +2,44 @@
 
 use std::sync::Arc;
 
-use super::{Cut, Merge, Run};
+use super::{MergingIterator, ReadState, Run};
 use crate::encoding::{Entry, Kind, Value};
 use crate::error::Result;
 use crate::keys::{Direction, KeyRange, successor};
-use crate::table::{Count, Purpose, TableStore};
+use crate::table::{Count, Purpose, TableContext};
 
 /// After this many dead entries in a row, a scan asks whether it can jump, and reports the gap.
 const DEAD_BEFORE_GAP: usize = 8;
 
 pub(crate) struct LiveCursor {
-    merge: Merge,
+    merge: MergingIterator,
     now_ms: u64,
 }
 
 impl LiveCursor {
     /// Starts at the first live row. `prefix` is what all keys in `range` start with, if known.
     pub(crate) fn open(
-        store: &TableStore,
-        cut: &Cut,
+        context: &TableContext,
+        state: &ReadState,
         range: KeyRange,
         prefix: Option<&[u8]>,
         direction: Direction,
         now_ms: u64,
     ) -> Result<Self> {
-        let mut merge = Merge::new(range, direction);
+        let mut merge = MergingIterator::new(range, direction);
         merge.patience = DEAD_BEFORE_GAP;
         if !merge.range.is_empty() {
-            cut.layers().for_each(|(memtable, mark)| merge.add_memtable(memtable, mark));
+            state.memtables().for_each(|(memtable, sequence)| merge.add_memtable(memtable, sequence));
             let mut promised = Vec::new();
-            for (layer, run) in (cut.layers().count()..).zip(&cut.view.runs) {
-                if add_run(&mut merge, store, run, prefix)? {
+            for (layer, run) in (state.memtables().count()..).zip(&state.view.runs) {
+                if add_run(&mut merge, context, run, prefix)? {
                     promised.push(layer);
                 }
             }
-            merge.start(|empty_layer| store.count(Count::FalsePositives, promised.contains(&empty_layer).into()))?;
+            merge.start(|empty_layer| context.count(Count::FalsePositives, promised.contains(&empty_layer).into()))?;
         }
         let mut cursor = Self { merge, now_ms };
-        cursor.pass_dead(cut)?;
+        cursor.pass_dead(state)?;
         Ok(cursor)
     }
 
@@ -49,9 +49,9 @@ impl LiveCursor {
     }
 
     #[inline(always)]
-    pub(crate) fn step(&mut self, cut: &Cut) -> Result<()> {
+    pub(crate) fn step(&mut self, state: &ReadState) -> Result<()> {
         self.merge.step()?;
-        if self.is_at_dead() { self.pass_dead(cut) } else { Ok(()) }
+        if self.is_at_dead() { self.pass_dead(state) } else { Ok(()) }
     }
 
     #[inline(always)]
@@ -62,32 +62,37 @@ impl LiveCursor {
     }
 
     #[inline(never)]
-    fn pass_dead(&mut self, cut: &Cut) -> Result<()> {
+    fn pass_dead(&mut self, state: &ReadState) -> Result<()> {
         // Gaps speak of the database below a transaction's own writes, which may hide live keys.
-        let has_own_range_deletes = cut.overlay.iter().any(|layer| layer.mark.deletions().next().is_some());
+        let has_own_range_deletes =
+            state.overlay.iter().any(|layer| layer.sequence.range_tombstones().next().is_some());
         while self.is_at_dead() {
-            if has_own_range_deletes || self.is_at_own_write(cut) { self.merge.step() } else { self.pass_gap(cut) }?;
+            if has_own_range_deletes || self.is_at_own_write(state) {
+                self.merge.step()
+            } else {
+                self.pass_gap(state)
+            }?;
         }
         Ok(())
     }
 
-    fn is_at_own_write(&self, cut: &Cut) -> bool {
-        self.merge.layer().is_some_and(|layer| layer < cut.overlay.len())
+    fn is_at_own_write(&self, state: &ReadState) -> bool {
+        self.merge.layer().is_some_and(|layer| layer < state.overlay.len())
     }
 
     /// Passes the dead entries up to the next live one or the transaction's next write.
-    fn pass_gap(&mut self, cut: &Cut) -> Result<()> {
-        let (memtable, mark_end) = (&cut.view.active, cut.mark.end);
+    fn pass_gap(&mut self, state: &ReadState) -> Result<()> {
+        let (memtable, sequence_end) = (&state.view.active, state.sequence.end);
         let mut first_dead: Option<Value> = None;
         let mut passed = 0;
-        while self.is_at_dead() && !self.is_at_own_write(cut) {
+        while self.is_at_dead() && !self.is_at_own_write(state) {
             passed += 1;
             if (passed % DEAD_BEFORE_GAP == 0 || self.merge.is_at_hidden)
                 && let Some(entry) = self.merge.entry()
             {
                 first_dead.get_or_insert_with(|| entry.key.into());
-                if let Some(gap) = memtable.gap_around(entry.key, mark_end, self.now_ms) {
-                    self.merge.jump(&gap, cut.overlay.len())?;
+                if let Some(gap) = memtable.gap_around(entry.key, sequence_end, self.now_ms) {
+                    self.merge.jump(&gap, state.overlay.len())?;
                     continue;
                 }
             }
@@ -103,14 +108,14 @@ impl LiveCursor {
                     KeyRange { start: live.map_or_else(|| range.start.clone(), successor), end: successor(&first_dead) }
                 }
             };
-            memtable.record_gap(gap, mark_end, self.now_ms);
+            memtable.record_gap(gap, sequence_end, self.now_ms);
         }
         Ok(())
     }
 }
 
 /// Adds the run's tables that may hold keys in range. Returns whether a prefix filter said "maybe".
-fn add_run(merge: &mut Merge, store: &TableStore, run: &Arc<Run>, prefix: Option<&[u8]>) -> Result<bool> {
+fn add_run(merge: &mut MergingIterator, context: &TableContext, run: &Arc<Run>, prefix: Option<&[u8]>) -> Result<bool> {
     let mut tables = run.overlapping(&merge.range);
     // Where the range overlaps several tables, each has a first or last key with the prefix.
     let verdict = match (prefix, &run.tables[tables.clone()]) {
@@ -118,7 +123,7 @@ fn add_run(merge: &mut Merge, store: &TableStore, run: &Arc<Run>, prefix: Option
         _ => None,
     };
     if let Some(may_hold) = verdict {
-        store.count(if may_hold { Count::FilterMaybes } else { Count::ReadsSkipped }, 1);
+        context.count(if may_hold { Count::FilterMaybes } else { Count::ReadsSkipped }, 1);
         tables.end -= usize::from(!may_hold);
     }
     merge.add_run(run, tables, Purpose::Scan);

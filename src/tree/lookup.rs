@@ -4,8 +4,8 @@ use super::{Run, Verdict, View, recent_hits};
 use crate::encoding::{Entry, Kind, Value};
 use crate::error::Result;
 use crate::keys::HashedKey;
-use crate::memtable::{Layer, Mark, Memtable, Version};
-use crate::table::{Count, Io, ReadBuffer, Search, Table, TableStore};
+use crate::memtable::{Memtable, MemtableSnapshot, Newest, Sequence};
+use crate::table::{Count, Io, ReadBuffer, Search, Table, TableContext};
 
 /// Asking a memtable this large is a cache miss, during which the filters' lines can be fetched.
 const LARGE_MEMTABLE_BYTES: u32 = 1 << 20;
@@ -37,10 +37,10 @@ impl Answer {
 
 /// The state that point reads look at, and how they go about it.
 pub(crate) struct Lookup<'a, Trace> {
-    pub(crate) store: &'a TableStore,
+    pub(crate) context: &'a TableContext,
     pub(crate) view: &'a View,
-    pub(crate) mark: &'a Mark,
-    pub(crate) overlay: &'a [Layer],
+    pub(crate) sequence: &'a Sequence,
+    pub(crate) overlay: &'a [MemtableSnapshot],
     /// If not, a found key's value is left empty.
     pub(crate) wants_value: bool,
     /// Hears each verdict.
@@ -64,7 +64,7 @@ fn block_early(table: &Table, key: HashedKey<'_>) -> Option<usize> {
 impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
     #[inline(always)]
     pub(crate) fn get(&self, key: HashedKey<'_>, io: Io) -> Result<Answer> {
-        if self.mark.end > LARGE_MEMTABLE_BYTES {
+        if self.sequence.end > LARGE_MEMTABLE_BYTES {
             self.prefetch(key);
         }
         if let Some(answer) = self.ask_memtables(key) {
@@ -107,7 +107,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
     /// The steps of [`get`](Self::get), each taken for all keys before the next, so that their
     /// cache misses and device reads overlap. `answers` starts as all `None`; one left so is absent.
     pub(crate) fn get_many(&self, keys: &[HashedKey<'_>], answers: &mut [Option<Answer>]) -> Result<()> {
-        for (memtable, _) in self.view.layers(self.mark, self.overlay).filter(|(_, mark)| mark.end > 0) {
+        for (memtable, _) in self.view.memtables(self.sequence, self.overlay).filter(|(_, sequence)| sequence.end > 0) {
             keys.iter().for_each(|key| memtable.prefetch(key.hash));
         }
         for (answer, &key) in answers.iter_mut().zip(keys) {
@@ -138,7 +138,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
                     answers[index] = self.read(run, table, block, keys[index], Io::Wait)?;
                 }
             }
-            if !run.deletions.is_empty() {
+            if !run.range_tombstones.is_empty() {
                 for (answer, &key) in answers.iter_mut().zip(keys).filter(|(answer, _)| answer.is_none()) {
                     *answer = self.is_range_deleted(run, key).then_some(Answer::Absent);
                 }
@@ -150,27 +150,33 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
     #[inline(always)]
     fn ask_memtables(&self, key: HashedKey<'_>) -> Option<Answer> {
         if self.overlay.is_empty() && self.view.frozen.is_empty() {
-            return self.ask_memtable(0, &self.view.active, self.mark, key);
+            return self.ask_memtable(0, &self.view.active, self.sequence, key);
         }
         self.ask_each_memtable(key)
     }
 
     #[inline(never)]
     fn ask_each_memtable(&self, key: HashedKey<'_>) -> Option<Answer> {
-        let mut layers = self.view.layers(self.mark, self.overlay).enumerate();
-        layers.find_map(|(index, (memtable, mark))| self.ask_memtable(index, memtable, mark, key))
+        let mut memtables = self.view.memtables(self.sequence, self.overlay).enumerate();
+        memtables.find_map(|(index, (memtable, sequence))| self.ask_memtable(index, memtable, sequence, key))
     }
 
     #[inline(always)]
-    fn ask_memtable(&self, index: usize, memtable: &Memtable, mark: &Mark, key: HashedKey<'_>) -> Option<Answer> {
-        let version = if mark.end > 0 { memtable.get(key, mark) } else { None };
+    fn ask_memtable(
+        &self,
+        index: usize,
+        memtable: &Memtable,
+        sequence: &Sequence,
+        key: HashedKey<'_>,
+    ) -> Option<Answer> {
+        let version = if sequence.end > 0 { memtable.get(key, sequence) } else { None };
         let (verdict, answer) = match version {
             None => {
                 (self.trace)(Place::Memtable(index), Verdict::NotInMemtable);
                 return None;
             }
-            Some(Version::RangeDeleted) => (Verdict::RangeDeleted, Answer::Absent),
-            Some(Version::Entry(entry)) => self.judge(entry, None),
+            Some(Newest::RangeDeleted) => (Verdict::RangeDeleted, Answer::Absent),
+            Some(Newest::Entry(entry)) => self.judge(entry, None),
         };
         (self.trace)(Place::Memtable(index), verdict);
         Some(answer)
@@ -180,7 +186,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
     fn locate<'r>(&self, run: &'r Run, key: HashedKey<'_>) -> Option<&'r Table> {
         let table = run.table_for(key.split);
         if table.is_none() {
-            self.store.count(Count::OutOfRange, 1);
+            self.context.count(Count::OutOfRange, 1);
             (self.trace)(Place::Run(run, None), Verdict::OutOfRange);
         }
         table
@@ -195,12 +201,12 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
             None => table.key_filter()?.may_contain(key.hash),
         };
         if !may_hold {
-            self.store.count(Count::ReadsSkipped, 1);
+            self.context.count(Count::ReadsSkipped, 1);
             run.count(Count::ReadsSkipped);
             (self.trace)(Place::Run(run, Some(table)), Verdict::FilterSaidNo);
             return Ok(Screening::RuledOut);
         }
-        self.store.count(Count::FilterMaybes, table.has_filter().into());
+        self.context.count(Count::FilterMaybes, table.has_filter().into());
         let block = if block.is_some() { block } else { table.block_for(key.split, io)? };
         Ok(block.map_or(Screening::NeedsIo, |block| Screening::Read { block }))
     }
@@ -212,7 +218,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
             Search::NeedsIo => return Ok(Some(Answer::NeedsIo)),
             Search::Found((verdict, answer)) => (verdict, Some(answer)),
             Search::Missing if table.has_filter() => {
-                self.store.count(Count::FalsePositives, 1);
+                self.context.count(Count::FalsePositives, 1);
                 run.count(Count::FalsePositives);
                 (Verdict::FalsePositive, None)
             }
@@ -224,7 +230,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
 
     #[inline(always)]
     fn is_range_deleted(&self, run: &Run, key: HashedKey<'_>) -> bool {
-        let is_deleted = !run.deletions.is_empty() && run.deletions.covering(key.split).is_some();
+        let is_deleted = !run.range_tombstones.is_empty() && run.range_tombstones.covering(key.split).is_some();
         if is_deleted {
             (self.trace)(Place::Run(run, None), Verdict::RangeDeleted);
         }
@@ -233,7 +239,7 @@ impl<Trace: Fn(Place<'_>, Verdict)> Lookup<'_, Trace> {
 
     #[inline(always)]
     fn judge(&self, entry: Entry<'_>, buffer: Option<&ReadBuffer>) -> (Verdict, Answer) {
-        if entry.is_live(|| self.store.now_ms()) {
+        if entry.is_live(|| self.context.now_ms()) {
             let value = if self.wants_value { Value::within(entry.value(), buffer) } else { Value::default() };
             (Verdict::Found, Answer::Found(value))
         } else {

@@ -11,8 +11,8 @@ use super::Run;
 use crate::encoding::{Magic, Reader, put_bytes, put_varint, unwrap_envelope, wrap_in_envelope};
 use crate::env::{Access, FileName, Folder};
 use crate::error::Result;
-use crate::keys::{Deletions, KeyRange, Seed};
-use crate::table::{Standing, Table, TableMeta, TableStore};
+use crate::keys::{KeyRange, RangeTombstones, Seed};
+use crate::table::{FileState, Table, TableContext, TableMeta};
 
 const MAGIC: &Magic = b"nopedb:M";
 
@@ -22,7 +22,7 @@ pub(crate) struct Manifest {
     pub(crate) next_number: u64,
     /// Oldest first.
     pub(crate) logs: Vec<u64>,
-    runs: Vec<(Vec<TableMeta>, Deletions)>,
+    runs: Vec<(Vec<TableMeta>, RangeTombstones)>,
 }
 
 impl Manifest {
@@ -30,17 +30,18 @@ impl Manifest {
         Self { seed, next_number: 1, logs: Vec::new(), runs: Vec::new() }
     }
 
-    pub(crate) fn describing(store: &TableStore, logs: Vec<u64>, runs: &[Arc<Run>]) -> Self {
-        let describe =
-            |run: &Arc<Run>| (run.tables.iter().map(|table| table.meta().clone()).collect(), (*run.deletions).clone());
-        Self { seed: store.seed, next_number: store.next_number(), logs, runs: runs.iter().map(describe).collect() }
+    pub(crate) fn describing(context: &TableContext, logs: Vec<u64>, runs: &[Arc<Run>]) -> Self {
+        let describe = |run: &Arc<Run>| {
+            (run.tables.iter().map(|table| table.meta().clone()).collect(), (*run.range_tombstones).clone())
+        };
+        Self { seed: context.seed, next_number: context.next_number(), logs, runs: runs.iter().map(describe).collect() }
     }
 
-    pub(crate) fn open_runs(&self, store: &Arc<TableStore>) -> Vec<Arc<Run>> {
-        let open = |meta: &TableMeta| Arc::new(Table::new(store, meta.clone(), Standing::Live));
+    pub(crate) fn open_runs(&self, context: &Arc<TableContext>) -> Vec<Arc<Run>> {
+        let open = |meta: &TableMeta| Arc::new(Table::new(context, meta.clone(), FileState::Live));
         self.runs
             .iter()
-            .map(|(tables, deletions)| Run::new(tables.iter().map(open).collect(), deletions.clone()))
+            .map(|(tables, range_tombstones)| Run::new(tables.iter().map(open).collect(), range_tombstones.clone()))
             .collect()
     }
 
@@ -77,11 +78,14 @@ impl Manifest {
         put_varint(&mut out, self.logs.len() as u64);
         self.logs.iter().for_each(|&number| put_varint(&mut out, number));
         put_varint(&mut out, self.runs.len() as u64);
-        for (tables, deletions) in &self.runs {
+        for (tables, range_tombstones) in &self.runs {
             put_varint(&mut out, tables.len() as u64);
             tables.iter().for_each(|meta| meta.encode(&mut out));
-            put_varint(&mut out, deletions.len() as u64);
-            deletions.ranges().flat_map(|range| [&range.start, &range.end]).for_each(|key| put_bytes(&mut out, key));
+            put_varint(&mut out, range_tombstones.len() as u64);
+            range_tombstones
+                .ranges()
+                .flat_map(|range| [&range.start, &range.end])
+                .for_each(|key| put_bytes(&mut out, key));
         }
         out
     }
@@ -91,7 +95,7 @@ impl Manifest {
             let tables = reader.list(TableMeta::decode)?;
             let deleted =
                 reader.list(|reader| Some(KeyRange { start: reader.bytes()?.into(), end: reader.bytes()?.into() }))?;
-            tables.is_sorted_by(|a, b| a.last_key < b.first_key).then(|| (tables, Deletions::union(&deleted)))
+            tables.is_sorted_by(|a, b| a.last_key < b.first_key).then(|| (tables, RangeTombstones::union(&deleted)))
         };
         let (seed, next_number) = (Seed(reader.u64()?), reader.count()?);
         let logs = reader.list(Reader::count).filter(|logs| logs.is_sorted_by(|a, b| a < b))?;

@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::keys::{Deletions, KeyIndex, KeyRange, SplitKey};
+use crate::keys::{KeyIndex, KeyRange, RangeTombstones, SplitKey};
 use crate::table::{Count, Table, TableMeta};
 use crate::threads::Counters;
 
 pub(crate) struct Run {
     pub(crate) tables: Vec<Arc<Table>>,
-    pub(crate) deletions: Arc<Deletions>,
+    pub(crate) range_tombstones: Arc<RangeTombstones>,
     /// Reads skipped and false positives. Shared with this run's resized forms, so it also
     /// serves as its identity.
     counters: Arc<Counters<2>>,
@@ -18,19 +18,23 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub(crate) fn new(tables: Vec<Arc<Table>>, deletions: Deletions) -> Arc<Self> {
-        Self::assemble(tables, Arc::new(deletions), Arc::default())
+    pub(crate) fn new(tables: Vec<Arc<Table>>, range_tombstones: RangeTombstones) -> Arc<Self> {
+        Self::assemble(tables, Arc::new(range_tombstones), Arc::default())
     }
 
     /// The same run with other forms of its tables.
     pub(super) fn with_tables(&self, tables: Vec<Arc<Table>>) -> Arc<Self> {
-        Self::assemble(tables, self.deletions.clone(), self.counters.clone())
+        Self::assemble(tables, self.range_tombstones.clone(), self.counters.clone())
     }
 
-    fn assemble(tables: Vec<Arc<Table>>, deletions: Arc<Deletions>, counters: Arc<Counters<2>>) -> Arc<Self> {
+    fn assemble(
+        tables: Vec<Arc<Table>>,
+        range_tombstones: Arc<RangeTombstones>,
+        counters: Arc<Counters<2>>,
+    ) -> Arc<Self> {
         let ranges: Vec<_> = tables.iter().map(|table| table.meta().range()).collect();
         let bounds = KeyIndex::new(&ranges.iter().flat_map(|range| [&*range.start, &*range.end]).collect::<Vec<_>>());
-        Arc::new(Self { tables, deletions, counters, bounds })
+        Arc::new(Self { tables, range_tombstones, counters, bounds })
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -38,7 +42,7 @@ impl Run {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.tables.is_empty() && self.deletions.is_empty()
+        self.tables.is_empty() && self.range_tombstones.is_empty()
     }
 
     /// The table whose key range holds `key`.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Run;
-use crate::encoding::{Entry, Kind, Layout};
+use crate::encoding::{Entry, EntryOffsets, Kind};
 use crate::error::Result;
 use crate::keys::{Direction, head};
 use crate::memtable::ChunkCursor;
@@ -15,7 +15,7 @@ pub(super) struct Source {
     pub(super) layer: usize,
     /// The start of the current key, which settles most comparisons.
     pub(super) head: u64,
-    layout: Layout,
+    entry_offsets: EntryOffsets,
     cursor: Cursor,
 }
 
@@ -26,7 +26,7 @@ enum Cursor {
 
 impl Source {
     pub(super) fn chunk(layer: usize, cursor: ChunkCursor) -> Self {
-        Self { layer, head: 0, layout: Layout::default(), cursor: Cursor::Chunk(cursor) }
+        Self { layer, head: 0, entry_offsets: EntryOffsets::default(), cursor: Cursor::Chunk(cursor) }
     }
 
     /// `tables` is not empty.
@@ -39,7 +39,7 @@ impl Source {
     ) -> Self {
         let cursor = TableCursor::new(&run.tables[tables.start], direction, purpose);
         let cursor = RunCursor { table: tables.start, run, tables, direction, purpose, cursor };
-        Self { layer, head: 0, layout: Layout::default(), cursor: Cursor::Run(cursor) }
+        Self { layer, head: 0, entry_offsets: EntryOffsets::default(), cursor: Cursor::Run(cursor) }
     }
 
     #[inline(always)]
@@ -53,17 +53,17 @@ impl Source {
     /// Like [`entry`](Self::entry), valid after a seek or step that returned true.
     #[inline(always)]
     pub(super) fn key(&self) -> &[u8] {
-        self.layout.key(self.buffer())
+        self.entry_offsets.key(self.buffer())
     }
 
     #[inline(always)]
     pub(super) fn entry(&self) -> Entry<'_> {
-        self.layout.entry(self.buffer())
+        self.entry_offsets.entry(self.buffer())
     }
 
     #[inline(always)]
     pub(super) fn kind(&self) -> Kind {
-        self.layout.kind
+        self.entry_offsets.kind
     }
 
     pub(super) fn packed_block(&self) -> Option<Packed<'_>> {
@@ -75,9 +75,9 @@ impl Source {
 
     /// Whether a range delete of the same layer with this stamp hides the current entry, and
     /// whether it hides every entry in its range.
-    pub(super) fn is_older_than(&self, stamp: u32) -> (bool, bool) {
+    pub(super) fn is_older_than(&self, position: u32) -> (bool, bool) {
         match &self.cursor {
-            Cursor::Chunk(chunk) => (chunk.position() < stamp, chunk.end() < stamp),
+            Cursor::Chunk(chunk) => (chunk.position() < position, chunk.end() < position),
             Cursor::Run(_) => (false, false),
         }
     }
@@ -103,9 +103,9 @@ impl Source {
     }
 
     #[inline(always)]
-    fn arrive(&mut self, found: Option<Layout>) -> bool {
-        let Some(layout) = found else { return false };
-        self.layout = layout;
+    fn arrive(&mut self, found: Option<EntryOffsets>) -> bool {
+        let Some(entry_offsets) = found else { return false };
+        self.entry_offsets = entry_offsets;
         self.head = head(self.key(), 0);
         true
     }
@@ -121,7 +121,7 @@ struct RunCursor {
 }
 
 impl RunCursor {
-    fn seek(&mut self, target: &[u8]) -> Result<Option<Layout>> {
+    fn seek(&mut self, target: &[u8]) -> Result<Option<EntryOffsets>> {
         let passed = self.run.tables[self.tables.clone()].partition_point(|table| match self.direction {
             Direction::Forward => *table.meta().last_key < *target,
             Direction::Backward => *table.meta().first_key < *target,
@@ -143,7 +143,7 @@ impl RunCursor {
     }
 
     #[inline(never)]
-    fn enter_next_table(&mut self) -> Result<Option<Layout>> {
+    fn enter_next_table(&mut self) -> Result<Option<EntryOffsets>> {
         if !self.enter(self.direction.step(self.table)) {
             return Ok(None);
         }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::Run;
-use crate::memtable::{Layer, Mark, Memtable};
+use crate::memtable::{Memtable, MemtableSnapshot, Sequence};
 
 #[derive(Clone)]
 pub(crate) struct View {
     /// Takes the writes.
     pub(crate) active: Arc<Memtable>,
     /// Full memtables that await their flush, newest first.
-    pub(crate) frozen: Vec<Layer>,
+    pub(crate) frozen: Vec<MemtableSnapshot>,
     /// Newest first.
     pub(crate) runs: Vec<Arc<Run>>,
 }
@@ -20,40 +20,40 @@ pub(crate) struct View {
 /// The view is loaded before the mark. If the view is replaced in between, its active memtable
 /// gets no more writes, so the pair is still a moment that existed.
 #[derive(Clone)]
-pub(crate) struct Cut {
+pub(crate) struct ReadState {
     pub(crate) view: Arc<View>,
     /// How much of the active memtable counts.
-    pub(crate) mark: Mark,
+    pub(crate) sequence: Sequence,
     /// A transaction's own writes, newest first.
-    pub(crate) overlay: Vec<Layer>,
+    pub(crate) overlay: Vec<MemtableSnapshot>,
 }
 
-impl Cut {
+impl ReadState {
     /// What readers may see of `view`.
     pub(crate) fn visible(view: Arc<View>) -> Self {
-        Self { mark: view.active.visible.load(), view, overlay: Vec::new() }
+        Self { sequence: view.active.visible.load(), view, overlay: Vec::new() }
     }
 
     /// Also the writes that still wait for their sync.
     pub(crate) fn applied(view: Arc<View>) -> Self {
-        Self { mark: view.active.applied.load(), view, overlay: Vec::new() }
+        Self { sequence: view.active.applied.load(), view, overlay: Vec::new() }
     }
 
     /// The memtables, newest first.
-    pub(crate) fn layers(&self) -> impl Iterator<Item = (&Arc<Memtable>, &Mark)> {
-        self.view.layers(&self.mark, &self.overlay)
+    pub(crate) fn memtables(&self) -> impl Iterator<Item = (&Arc<Memtable>, &Sequence)> {
+        self.view.memtables(&self.sequence, &self.overlay)
     }
 }
 
 impl View {
-    /// The memtables, newest first, with the active one at `mark`.
+    /// The memtables, newest first, with the active one at `sequence`.
     #[inline(always)]
-    pub(crate) fn layers<'a>(
+    pub(crate) fn memtables<'a>(
         &'a self,
-        mark: &'a Mark,
-        overlay: &'a [Layer],
-    ) -> impl Iterator<Item = (&'a Arc<Memtable>, &'a Mark)> {
-        let parts = |layer: &'a Layer| (&layer.memtable, &layer.mark);
-        overlay.iter().map(parts).chain([(&self.active, mark)]).chain(self.frozen.iter().map(parts))
+        sequence: &'a Sequence,
+        overlay: &'a [MemtableSnapshot],
+    ) -> impl Iterator<Item = (&'a Arc<Memtable>, &'a Sequence)> {
+        let parts = |layer: &'a MemtableSnapshot| (&layer.memtable, &layer.sequence);
+        overlay.iter().map(parts).chain([(&self.active, sequence)]).chain(self.frozen.iter().map(parts))
     }
 }

@@ -101,7 +101,7 @@ impl LogContents {
     }
 
     /// Whether this log was ever synced with records in it, and so all older logs were, in full.
-    pub(crate) fn vouches_for_older_logs(&self) -> bool {
+    pub(crate) fn implies_older_logs_synced(&self) -> bool {
         self.header.synced > HEADER_BYTES as u64 || self.last_after_sync > 0
     }
 
@@ -110,14 +110,14 @@ impl LogContents {
         (self.header.synced as usize).max(self.last_after_sync)
     }
 
-    /// Fails if records that had been synced are missing. `vouched_for` is what later logs say.
-    pub(crate) fn check(&self, vouched_for: bool) -> Result<()> {
+    /// Fails if records that had been synced are missing. `is_known_synced` is what later logs say.
+    pub(crate) fn check(&self, is_known_synced: bool) -> Result<()> {
         if let Some(damage) = &self.header_damage {
             return Err(damage.clone());
         }
         let ends_in_zeros = self.bytes.get(self.end..self.end + FRAME_BYTES) == Some(&[0; FRAME_BYTES]);
         let cut_short = (self.bytes.len() as u64) < self.header.reserved && !ends_in_zeros;
-        if cut_short || self.end < self.synced() || (vouched_for && !self.sealed) {
+        if cut_short || self.end < self.synced() || (is_known_synced && !self.sealed) {
             return Err(self.damage());
         }
         Ok(())

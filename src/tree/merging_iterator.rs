@@ -9,12 +9,12 @@ use super::Run;
 use super::source::Source;
 use crate::encoding::{Entry, Kind};
 use crate::error::Result;
-use crate::keys::{Deletions, Direction, KeyRange, SplitKey, head};
-use crate::memtable::{Mark, Memtable};
+use crate::keys::{Direction, KeyRange, RangeTombstones, SplitKey, head};
+use crate::memtable::{Memtable, Sequence};
 use crate::table::{Packed, Purpose};
 
 /// Add the layers, newest first; then [`start`](Self::start).
-pub(crate) struct Merge {
+pub(crate) struct MergingIterator {
     pub(super) range: KeyRange,
     pub(super) direction: Direction,
     /// The head of the range's far edge.
@@ -23,7 +23,7 @@ pub(crate) struct Merge {
     /// The sources that have an entry in range, no two at the same key, with the next one last.
     queue: Vec<usize>,
     /// Each with its layer, newest first.
-    deletions: Vec<(usize, Arc<Deletions>)>,
+    range_tombstones: Vec<(usize, Arc<RangeTombstones>)>,
     layer_count: usize,
     /// After passing this many hidden entries in a row it stops at the next, so that a scan can
     /// look for a way around them.
@@ -32,7 +32,7 @@ pub(crate) struct Merge {
     pub(super) is_at_hidden: bool,
 }
 
-impl Merge {
+impl MergingIterator {
     pub(crate) fn new(range: KeyRange, direction: Direction) -> Self {
         let edge_head = head(range.far_edge(direction), 0);
         Self {
@@ -41,16 +41,17 @@ impl Merge {
             edge_head,
             sources: Vec::new(),
             queue: Vec::new(),
-            deletions: Vec::new(),
+            range_tombstones: Vec::new(),
             layer_count: 0,
             patience: usize::MAX,
             is_at_hidden: false,
         }
     }
 
-    pub(crate) fn add_memtable(&mut self, memtable: &Arc<Memtable>, mark: &Mark) {
-        memtable.cursors(mark.end, self.direction, |cursor| self.sources.push(Source::chunk(self.layer_count, cursor)));
-        self.end_layer(mark.deletions());
+    pub(crate) fn add_memtable(&mut self, memtable: &Arc<Memtable>, sequence: &Sequence) {
+        memtable
+            .cursors(sequence.end, self.direction, |cursor| self.sources.push(Source::chunk(self.layer_count, cursor)));
+        self.end_layer(sequence.range_tombstones());
     }
 
     /// Adds the run's range deletes and those of its tables that are named.
@@ -58,12 +59,12 @@ impl Merge {
         if !tables.is_empty() {
             self.sources.push(Source::run(self.layer_count, run.clone(), tables, self.direction, purpose));
         }
-        self.end_layer([&run.deletions]);
+        self.end_layer([&run.range_tombstones]);
     }
 
-    fn end_layer<'a>(&mut self, deletions: impl IntoIterator<Item = &'a Arc<Deletions>>) {
-        let in_range = deletions.into_iter().filter(|set| set.overlaps(&self.range));
-        self.deletions.extend(in_range.map(|set| (self.layer_count, set.clone())));
+    fn end_layer<'a>(&mut self, range_tombstones: impl IntoIterator<Item = &'a Arc<RangeTombstones>>) {
+        let in_range = range_tombstones.into_iter().filter(|set| set.overlaps(&self.range));
+        self.range_tombstones.extend(in_range.map(|set| (self.layer_count, set.clone())));
         self.layer_count += 1;
     }
 
@@ -99,7 +100,7 @@ impl Merge {
     #[inline(always)]
     pub(crate) fn step(&mut self) -> Result<()> {
         self.step_source()?;
-        if self.deletions.is_empty() { Ok(()) } else { self.pass_hidden() }
+        if self.range_tombstones.is_empty() { Ok(()) } else { self.pass_hidden() }
     }
 
     /// The layer of the current entry.
@@ -175,20 +176,20 @@ impl Merge {
         let mut passed = 0;
         self.is_at_hidden = false;
         while let Some(source) = self.queue.last().map(|&source| &self.sources[source]) {
-            let mut newer = self.deletions.iter().take_while(|(layer, _)| *layer <= source.layer);
-            let Some((layer, deletion)) =
+            let mut newer = self.range_tombstones.iter().take_while(|(layer, _)| *layer <= source.layer);
+            let Some((layer, tombstone)) =
                 newer.find_map(|(layer, set)| Some((*layer, set.covering(SplitKey::new(source.key()))?)))
             else {
                 break;
             };
-            match if layer < source.layer { (true, true) } else { source.is_older_than(deletion.stamp) } {
+            match if layer < source.layer { (true, true) } else { source.is_older_than(tombstone.position) } {
                 (false, _) => break,
                 _ if passed == self.patience => {
                     self.is_at_hidden = true;
                     break;
                 }
                 (true, false) => self.step_source()?,
-                (true, true) => self.seek_source(&deletion.range.far_edge(self.direction).clone())?,
+                (true, true) => self.seek_source(&tombstone.range.far_edge(self.direction).clone())?,
             }
             passed += 1;
         }

@@ -23,7 +23,7 @@ pub enum Prefix {
 impl Prefix {
     /// The part of a stored key under this rule, with its keyspace; `None` if it has no such part.
     pub(crate) fn of(self, stored_key: &[u8]) -> Option<&[u8]> {
-        let (_, key) = Space::split(stored_key)?;
+        let (_, key) = KeyspaceId::split(stored_key)?;
         let len = match self {
             Self::Fixed(len) => key.get(..len)?.len(),
             Self::Through(delimiter) => key.iter().position(|&byte| byte == delimiter)? + 1,
@@ -35,13 +35,13 @@ impl Prefix {
 /// A keyspace's id as it stands in front of each of its keys. Being a varint, no id is a prefix
 /// of another.
 #[derive(Clone)]
-pub(crate) struct Space {
+pub(crate) struct KeyspaceId {
     prefix: Value,
     /// The prefix, if it is one byte.
     short_id: Option<u8>,
 }
 
-impl Space {
+impl KeyspaceId {
     /// Maps the names of the other keyspaces to their ids.
     pub(crate) const CATALOG_ID: u64 = 0;
     pub(crate) const DEFAULT_ID: u64 = 1;

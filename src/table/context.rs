@@ -30,7 +30,7 @@ pub(crate) enum Count {
 /// A table's descriptor, while it has one.
 pub(super) type Descriptor = ArcSwapOption<NamedFile>;
 
-pub(crate) struct TableStore {
+pub(crate) struct TableContext {
     pub(crate) folder: Folder,
     pub(crate) seed: Seed,
     pub(crate) cache: Cache,
@@ -46,7 +46,7 @@ pub(crate) struct TableStore {
     trash: Mutex<Vec<FileName>>,
 }
 
-impl TableStore {
+impl TableContext {
     pub(crate) fn new(folder: Folder, seed: Seed, next_number: u64, cache_size: usize) -> Arc<Self> {
         Arc::new(Self {
             folder,

@@ -5,21 +5,21 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwapOption;
 
-use crate::keys::{Deletions, KeyRange, SplitKey};
+use crate::keys::{KeyRange, RangeTombstones, SplitKey};
 
 #[derive(Clone, Default)]
-pub(crate) struct Mark {
+pub(crate) struct Sequence {
     /// The entries before this position count.
     pub(crate) end: u32,
     /// The range deletes before `end`, oldest first. Each set is more than twice the size of the
     /// next, so that there are few of them and adding a range copies little.
-    deleted: Option<Arc<Vec<Arc<Deletions>>>>,
+    deleted: Option<Arc<Vec<Arc<RangeTombstones>>>>,
 }
 
-impl Mark {
-    pub(super) fn add_deletion(&mut self, range: KeyRange, position: u32) {
+impl Sequence {
+    pub(super) fn add_range_tombstone(&mut self, range: KeyRange, position: u32) {
         let sets = Arc::make_mut(self.deleted.get_or_insert_default());
-        let mut newest = Deletions::single(range, position);
+        let mut newest = RangeTombstones::single(range, position);
         while let Some(older) = sets.pop_if(|older| older.len() <= 2 * newest.len()) {
             newest = newest.over(&older);
         }
@@ -27,55 +27,55 @@ impl Mark {
     }
 
     /// The sets of deleted ranges, newest first.
-    pub(crate) fn deletions(&self) -> impl Iterator<Item = &Arc<Deletions>> {
+    pub(crate) fn range_tombstones(&self) -> impl Iterator<Item = &Arc<RangeTombstones>> {
         self.deleted.iter().flat_map(|sets| sets.iter().rev())
     }
 
     /// The position of the newest range delete that covers `key`, or 0.
     #[inline(always)]
-    pub(super) fn deletion_stamp(&self, key: SplitKey<'_>) -> u32 {
+    pub(super) fn range_tombstone_position(&self, key: SplitKey<'_>) -> u32 {
         if self.deleted.is_none() {
             return 0;
         }
-        self.deletions().find_map(|set| set.covering(key)).map_or(0, |deletion| deletion.stamp)
+        self.range_tombstones().find_map(|set| set.covering(key)).map_or(0, |tombstone| tombstone.position)
     }
 }
 
-/// A [`Mark`] that one thread moves and any thread reads. Only a range delete makes a move cost
+/// A [`Sequence`] that one thread moves and any thread reads. Only a range delete makes a move cost
 /// more than one store.
 #[derive(Default)]
-pub(crate) struct MarkCell {
+pub(crate) struct AtomicSequence {
     /// The mark's end, plus `HAS_DELETIONS` once there are any.
     end: AtomicU64,
     /// The mark as of the latest batch with a range delete. It is stored before `end`.
-    last_deleting: ArcSwapOption<Mark>,
+    last_deleting: ArcSwapOption<Sequence>,
 }
 
 const HAS_DELETIONS: u64 = 1 << 32;
 
-impl MarkCell {
+impl AtomicSequence {
     #[inline(always)]
-    pub(crate) fn load(&self) -> Mark {
+    pub(crate) fn load(&self) -> Sequence {
         let end = self.end.load(Ordering::Acquire);
-        let mut mark = if end < HAS_DELETIONS { Mark::default() } else { self.last_deleting() };
+        let mut sequence = if end < HAS_DELETIONS { Sequence::default() } else { self.last_deleting() };
         // Whichever is newer, no range delete lies between the two.
-        mark.end = mark.end.max(end as u32);
-        mark
+        sequence.end = sequence.end.max(end as u32);
+        sequence
     }
 
     #[inline]
-    pub(crate) fn store(&self, mark: &Mark) {
-        let Some(deleted) = &mark.deleted else {
-            return self.end.store(mark.end.into(), Ordering::Release);
+    pub(crate) fn store(&self, sequence: &Sequence) {
+        let Some(deleted) = &sequence.deleted else {
+            return self.end.store(sequence.end.into(), Ordering::Release);
         };
         if !self.last_deleting().deleted.is_some_and(|stored| Arc::ptr_eq(&stored, deleted)) {
-            self.last_deleting.store(Some(Arc::new(mark.clone())));
+            self.last_deleting.store(Some(Arc::new(sequence.clone())));
         }
-        self.end.store(HAS_DELETIONS | u64::from(mark.end), Ordering::Release);
+        self.end.store(HAS_DELETIONS | u64::from(sequence.end), Ordering::Release);
     }
 
     #[inline(never)]
-    fn last_deleting(&self) -> Mark {
+    fn last_deleting(&self) -> Sequence {
         self.last_deleting.load().as_deref().cloned().unwrap_or_default()
     }
 }

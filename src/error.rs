@@ -11,7 +11,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The operating system refused or failed an operation.
+    /// The operating system refused or failed an operation. A write that fails so has changed nothing,
+    /// and the same call can succeed once the cause is gone.
     Io,
     /// Stored bytes are damaged, or a file of the database is missing.
     Corrupt,
@@ -25,9 +26,10 @@ pub enum ErrorKind {
     Locked,
     /// A write was asked of a database opened read-only.
     ReadOnly,
-    /// An earlier failure stopped all writing. Reads go on; reopen to write again.
+    /// The outcome of a write or a sync is in doubt, or the database's files were removed. Reads go
+    /// on; reopen to write again.
     WritesStopped,
-    /// The database has been closed.
+    /// The database has been closed, or was opened by the process that this one was forked from.
     Closed,
 }
 
@@ -88,13 +90,21 @@ impl Error {
         Self::new(ErrorKind::Closed, "the database is closed")
     }
 
-    /// What later writes are told once this error has stopped all writing.
+    /// This failure, as one that leaves the files in a state that only a reopen can make sure of.
     #[cold]
-    pub(crate) fn stopped_writes(&self) -> Self {
+    pub(crate) fn in_doubt(self) -> Self {
+        if self.kind() == ErrorKind::WritesStopped {
+            return self;
+        }
         let message = format!("{}; writing has stopped until the database is reopened", self.0.message);
-        let io =
-            self.io_error().map(|cause| cause.raw_os_error().map_or(cause.kind().into(), io::Error::from_raw_os_error));
-        Self::build(ErrorKind::WritesStopped, self.path(), self.offset(), message, io)
+        let copy = |cause: &io::Error| cause.raw_os_error().map_or(cause.kind().into(), io::Error::from_raw_os_error);
+        Self::build(ErrorKind::WritesStopped, self.path(), self.offset(), message, self.io_error().map(copy))
+    }
+
+    /// Whether the disk, a quota or the limit on a file's size left no room.
+    pub(crate) fn is_out_of_space(&self) -> bool {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        self.io_error().is_some_and(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge))
     }
 
     pub(crate) fn about(kind: ErrorKind, path: &Path, message: impl Into<String>) -> Self {

@@ -64,16 +64,21 @@
 //! | filters without a store | [`filter`] |
 
 mod api;
+mod clock;
 mod compaction;
 mod encoding;
 mod engine;
 mod env;
 mod error;
+mod files;
 pub mod filter;
 mod keys;
+mod manifest;
 mod memory;
 mod memtable;
+mod metrics;
 mod options;
+mod resources;
 #[cfg(test)]
 mod simulation;
 mod table;
@@ -90,6 +95,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use filter::Filter;
 pub use keys::Prefix;
 pub use options::{Durability, Options};
+pub use resources::Resources;
 pub use tree::Verdict;
 
 /// Has the code in the manual compiled and run with the doc tests.

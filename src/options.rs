@@ -7,6 +7,8 @@ use crate::env::{Env, RealEnv};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
 use crate::keys::Prefix;
+use crate::manifest::Settings;
+use crate::resources::Resources;
 
 const WRITE_BUFFER_LIMITS: std::ops::RangeInclusive<usize> = 4 << 10..=1 << 30;
 
@@ -23,21 +25,23 @@ pub enum Durability {
 
 /// How to open a database; made by [`Db::options`](crate::Db::options).
 ///
-/// No option is stored, so each may differ from one open to the next.
+/// The database stores [`filter`](Self::filter) and [`prefix_filter`](Self::prefix_filter), which hold
+/// until others are given. The rest count for one open.
 #[derive(Clone)]
 #[must_use]
 pub struct Options {
     pub(crate) durability: Durability,
     pub(crate) cache_size: usize,
     pub(crate) write_buffer_size: usize,
-    pub(crate) filter: Filter,
+    filter: Option<Filter>,
     pub(crate) filter_memory: Option<usize>,
-    pub(crate) prefix_filter: Option<Prefix>,
+    /// The outer `None` keeps the stored rule, and the inner one removes it.
+    prefix_filter: Option<Option<Prefix>>,
+    pub(crate) resources: Option<Resources>,
     pub(crate) read_only: bool,
     pub(crate) create_if_missing: bool,
-    pub(crate) env: Arc<dyn Env>,
-    /// No threads are started, and whoever waits for background work does it.
-    pub(crate) stepped: bool,
+    /// `None` for the real one, which must be fetched in the process that opens.
+    env: Option<Arc<dyn Env>>,
 }
 
 impl Default for Options {
@@ -46,13 +50,13 @@ impl Default for Options {
             durability: Durability::default(),
             cache_size: 64 << 20,
             write_buffer_size: 64 << 20,
-            filter: Filter::default(),
+            filter: None,
             filter_memory: None,
             prefix_filter: None,
             read_only: false,
             create_if_missing: true,
-            env: Arc::new(RealEnv),
-            stepped: false,
+            resources: None,
+            env: None,
         }
     }
 }
@@ -68,16 +72,16 @@ impl Options {
         Self { cache_size: bytes, ..self }
     }
 
-    /// The size of one memtable, from 4 KiB to 1 GiB. Up to three exist at once, and table sizes
-    /// follow from it. Default: 64 MiB.
+    /// The size that one memtable grows to, from 4 KiB to 1 GiB. Up to three exist at once, and
+    /// table sizes follow from it. Default: 64 MiB.
     pub fn write_buffer_size(self, bytes: usize) -> Self {
         Self { write_buffer_size: bytes, ..self }
     }
 
     /// The filter of new tables; [`compact`](crate::Db::compact) gives it to all. Its bits a key
-    /// are a mean over the database. Default: Bloom at 10 bits a key.
+    /// are a mean over the database. Default: as stored, and at first Bloom at 10 bits a key.
     pub fn filter(self, filter: Filter) -> Self {
-        Self { filter, ..self }
+        Self { filter: Some(filter), ..self }
     }
 
     /// A cap on the memory of all filters. Past it they stay in memory and lose accuracy, and
@@ -86,9 +90,16 @@ impl Options {
         Self { filter_memory: Some(bytes), ..self }
     }
 
-    /// Gives new tables a second filter, over key prefixes, for prefix scans. Default: none.
-    pub fn prefix_filter(self, rule: Prefix) -> Self {
-        Self { prefix_filter: Some(rule), ..self }
+    /// Gives new tables a second filter, over key prefixes, for prefix scans; `None` ends that.
+    /// Default: as stored, and at first none.
+    pub fn prefix_filter(self, rule: impl Into<Option<Prefix>>) -> Self {
+        Self { prefix_filter: Some(rule.into()), ..self }
+    }
+
+    /// Takes the cache and the memtables from a budget that other databases share.
+    /// [`cache_size`](Self::cache_size) then plays no part. Default: none.
+    pub fn resources(self, shared: &Resources) -> Self {
+        Self { resources: Some(shared.clone()), ..self }
     }
 
     /// Opens without changing any byte. Any number of readers may share a database, but not with
@@ -104,12 +115,25 @@ impl Options {
 
     #[cfg(test)]
     pub(crate) fn env(self, env: Arc<dyn Env>) -> Self {
-        Self { env, ..self }
+        Self { env: Some(env), ..self }
     }
 
-    #[cfg(test)]
-    pub(crate) fn stepped(self) -> Self {
-        Self { stepped: true, ..self }
+    pub(crate) fn environment(&self) -> Arc<dyn Env> {
+        self.env.clone().unwrap_or_else(RealEnv::shared)
+    }
+
+    /// The size that a memtable grows to, within the shared budget if there is one.
+    pub(crate) fn memtable_limit(&self) -> usize {
+        let shared = self.resources.as_ref().map(|resources| resources.budget.max_memtable_bytes());
+        self.write_buffer_size.min(shared.unwrap_or(usize::MAX))
+    }
+
+    /// The settings that were given, and for the others those `stored`.
+    pub(crate) fn settings_over(&self, stored: Settings) -> Settings {
+        Settings {
+            filter: self.filter.unwrap_or(stored.filter),
+            prefix_filter: self.prefix_filter.unwrap_or(stored.prefix_filter),
+        }
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
@@ -117,10 +141,11 @@ impl Options {
             let size = self.write_buffer_size;
             return Err(Error::invalid(format!("the write buffer size must be from 4 KiB to 1 GiB, not {size} bytes")));
         }
-        if matches!(self.prefix_filter, Some(Prefix::Fixed(len)) if !(1..=65_535).contains(&len)) {
+        if matches!(self.prefix_filter.flatten(), Some(Prefix::Fixed(len)) if !(1..=65_535).contains(&len)) {
             return Err(Error::invalid("a fixed prefix must be from 1 to 65,535 bytes long"));
         }
-        self.filter.validate()
+        self.resources.as_ref().map_or(Ok(()), Resources::validate)?;
+        self.filter.map_or(Ok(()), Filter::validate)
     }
 }
 
@@ -133,6 +158,7 @@ impl fmt::Debug for Options {
             .field("filter", &self.filter)
             .field("filter_memory", &self.filter_memory)
             .field("prefix_filter", &self.prefix_filter)
+            .field("resources", &self.resources)
             .field("read_only", &self.read_only)
             .field("create_if_missing", &self.create_if_missing)
             .finish()

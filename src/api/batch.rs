@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::Keyspace;
 use super::catalog::Targets;
-use super::handle::{Handle, milliseconds};
+use super::handle::Handle;
+use crate::clock::milliseconds;
 use crate::encoding::Entries;
 use crate::error::{Error, Result};
 use crate::keys::KeyspaceId;
@@ -120,7 +121,7 @@ impl Batch {
     pub(super) fn commit(mut self, handle: &Handle) -> Result<()> {
         self.first_error.map_or(Ok(()), Err)?;
         if self.has_deadlines {
-            self.entries.postpone_deadlines(handle.engine.context.now_ms());
+            self.entries.postpone_deadlines(handle.engine.clock().now_ms());
         }
         handle.engine.write(&self.entries, || self.targets.iter().try_for_each(|keyspace| handle.check_own(keyspace)))
     }

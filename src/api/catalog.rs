@@ -10,7 +10,7 @@ use crate::engine::Engine;
 use crate::error::{Error, ErrorKind, Result};
 use crate::keys::{Direction, KeyspaceId};
 use crate::threads::Mutex;
-use crate::tree::{LiveCursor, ReadState};
+use crate::tree::LiveCursor;
 
 pub(super) const DEFAULT_NAME: &str = "default";
 const MAX_NAME_BYTES: usize = 255;
@@ -98,7 +98,7 @@ impl Catalog {
                 engine.write(&entries, || Ok(())).map_err(|error| match error.kind() {
                     ErrorKind::ReadOnly => Error::about(
                         ErrorKind::ReadOnly,
-                        &engine.context.folder.path,
+                        engine.path(),
                         format!("there is no keyspace {name:?}, and the database is open read-only"),
                     ),
                     _ => error,
@@ -166,15 +166,14 @@ impl Catalog {
             by_name: [(DEFAULT_NAME.into(), self.default.clone())].into(),
             next_id: KeyspaceId::DEFAULT_ID + 1,
         };
-        let (state, rows) =
-            (ReadState::visible(engine.view.load_full()), KeyspaceId::new(KeyspaceId::CATALOG_ID).starting_with(&[]));
-        let mut cursor = LiveCursor::open(&engine.context, &state, rows, None, Direction::Forward, 0)?;
+        let (state, rows) = (engine.read_state(), KeyspaceId::new(KeyspaceId::CATALOG_ID).starting_with(&[]));
+        let mut cursor = LiveCursor::open(engine.context(), &state, rows, None, Direction::Forward, 0)?;
         while let Some(entry) = cursor.entry() {
             let name = KeyspaceId::split(entry.key).and_then(|(_, name)| str::from_utf8(name).ok());
             let (Some(name), Some((id, []))) = (name, KeyspaceId::split(entry.value())) else {
                 return Err(Error::about(
                     ErrorKind::Corrupt,
-                    &engine.context.folder.path,
+                    engine.path(),
                     "damaged: the list of keyspaces is malformed",
                 ));
             };

@@ -4,10 +4,13 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::Keyspace;
-use super::reads::Reads;
+use super::reads::{Reads, no_trace};
+use crate::clock::milliseconds;
 use crate::encoding::{Entries, check_key, check_value, each_entry};
-use crate::engine::Attempts;
+use crate::engine::Changes;
 use crate::error::Result;
+use crate::table::Io;
+use crate::tree::Answer;
 
 impl Keyspace {
     /// Stores `value` unless `key` is stored; true if this call stored it. Of many threads that
@@ -32,7 +35,7 @@ impl Keyspace {
         &self,
         pairs: impl IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>,
     ) -> Result<Vec<bool>> {
-        self.claim(&self.encode(pairs, None)?)
+        self.claim_many(pairs, None)
     }
 
     /// [`put_many_if_absent`](Self::put_many_if_absent) of values that expire after `ttl`.
@@ -41,11 +44,12 @@ impl Keyspace {
         pairs: impl IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>,
         ttl: Duration,
     ) -> Result<Vec<bool>> {
-        self.claim(&self.encode(pairs, Some(self.handle.deadline_after(ttl)))?)
+        self.claim_many(pairs, Some(ttl))
     }
 
     /// Atomically replaces the value of `key` with `new` if it is `expected`; true if it was.
-    /// `None` stands for absent on both sides, and is written `None::<&[u8]>`.
+    /// `None` stands for absent on both sides, and is written `None::<&[u8]>`. A key that was to
+    /// expire keeps its deadline.
     pub fn compare_and_swap(
         &self,
         key: impl AsRef<[u8]>,
@@ -72,68 +76,61 @@ impl Keyspace {
         check_key(key)?;
         new.map_or(Ok(()), check_value)?;
         engine.check_writable()?;
-        let mut attempts = Attempts::new(engine);
-        loop {
-            let state = attempts.begin()?;
+        engine.write_optimistically(|attempt, state| {
             self.info.check()?;
-            if Reads::at(&state, &engine.context, id).get(key, expected.is_some())?.as_deref() != expected {
-                return attempts.settle(&state).map(|()| false);
+            let answer = Reads::new(engine, id, state.borrowed()).find(key, expected.is_some(), Io::Wait, no_trace)?;
+            let old_deadline_ms = if let Answer::Found { deadline_ms, .. } = answer { deadline_ms } else { None };
+            if answer.into_value().as_deref() != expected {
+                return Ok(attempt.end_without_writing(&state)?.then_some(false));
             }
-            // Only now, so that the processor does it while it waits for the lookup's memory.
+            // Encoded only now, so that the processor does it while it waits for the lookup's memory.
             let mut entries = Entries::default();
+            let deadline_ms = ttl.map(|ttl| self.handle.deadline_after(ttl)).or(old_deadline_ms);
             match new {
-                Some(value) => entries.put(id.prefix(), key, value, ttl.map(|ttl| self.handle.deadline_after(ttl)))?,
+                Some(value) => entries.put(id.prefix(), key, value, deadline_ms)?,
                 None => entries.delete(id.prefix(), key)?,
             }
-            if attempts.commit(
-                &state,
-                &entries,
-                || self.info.check(),
-                |changes| changes.concern(id.hashed(engine.context.seed, key, &mut Vec::new())),
-            )? {
-                return Ok(true);
-            }
-        }
+            let conflicts = |changes: &Changes| changes.concern(id.hashed(engine.context().seed, key, &mut Vec::new()));
+            Ok(attempt.commit(&state, &entries, || self.info.check(), conflicts)?.then_some(true))
+        })
     }
 
-    fn encode(
+    fn claim_many(
         &self,
         pairs: impl IntoIterator<Item = (impl AsRef<[u8]>, impl AsRef<[u8]>)>,
-        deadline_ms: Option<u64>,
-    ) -> Result<Entries> {
-        let mut entries = Entries::default();
-        pairs.into_iter().try_for_each(|(key, value)| {
-            entries.put(self.info.id.prefix(), key.as_ref(), value.as_ref(), deadline_ms)
-        })?;
-        Ok(entries)
+        ttl: Option<Duration>,
+    ) -> Result<Vec<bool>> {
+        // Deadlines in here count from the commit.
+        let mut offered = Entries::default();
+        for (key, value) in pairs {
+            offered.put(self.info.id.prefix(), key.as_ref(), value.as_ref(), ttl.map(milliseconds))?;
+        }
+        self.claim(&offered, ttl.is_some())
     }
 
-    fn claim(&self, offered: &Entries) -> Result<Vec<bool>> {
+    fn claim(&self, offered: &Entries, has_deadlines: bool) -> Result<Vec<bool>> {
         let engine = &*self.handle.engine;
         engine.check_writable()?;
-        let keys: Vec<_> = each_entry(offered.bytes()).map(|entry| engine.context.seed.hash(entry.key)).collect();
-        let mut attempts = Attempts::new(engine);
-        loop {
-            let state = attempts.begin()?;
+        let keys: Vec<_> = each_entry(offered.bytes()).map(|entry| engine.context().seed.hash(entry.key)).collect();
+        engine.write_optimistically(|attempt, state| {
             self.info.check()?;
             let mut won = Vec::with_capacity(keys.len());
-            Reads::at(&state, &engine.context, &self.info.id)
-                .get_stored(&keys, false, &mut |value| won.push(value.is_none()))?;
-            let (mut claimed, mut winners) = (HashSet::with_capacity(keys.len()), Entries::default());
+            let reads = Reads::new(engine, &self.info.id, state.borrowed());
+            reads.get_stored(&keys, false, &mut |value| won.push(value.is_none()))?;
+
+            let mut claimed = HashSet::with_capacity(keys.len());
+            let mut winners = Entries::default();
             for ((entry, &key), won) in each_entry(offered.bytes()).zip(&keys).zip(&mut won) {
                 *won = *won && claimed.insert(key);
                 if *won {
                     winners.push_entry(entry);
                 }
             }
-            if attempts.commit(
-                &state,
-                &winners,
-                || self.info.check(),
-                |changes| keys.iter().any(|&key| changes.concern(key)),
-            )? {
-                return Ok(won);
+            if has_deadlines {
+                winners.postpone_deadlines(engine.clock().now_ms());
             }
-        }
+            let conflicts = |changes: &Changes| keys.iter().any(|&key| changes.concern(key));
+            Ok(attempt.commit(&state, &winners, || self.info.check(), conflicts)?.then_some(won))
+        })
     }
 }

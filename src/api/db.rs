@@ -10,6 +10,7 @@ use super::handle::Handle;
 use super::{Batch, Keyspace, Loader, Snapshot, Stats, Transaction, transaction};
 use crate::engine::{Engine, Verified};
 use crate::error::{Error, Result};
+use crate::keys::KeyRange;
 use crate::options::Options;
 
 /// An open database. It derefs to its default [`Keyspace`], which has `get`, `put` and the scans.
@@ -22,12 +23,16 @@ pub struct Db(Keyspace);
 impl Options {
     /// Opens the database in `dir`. A folder that holds anything else is refused and left as it is.
     pub fn open(&self, dir: impl AsRef<Path>) -> Result<Db> {
-        let handle = Handle { engine: Engine::open(self.clone(), dir.as_ref())?, catalog: Catalog::new() };
-        Ok(Db(Keyspace { info: handle.catalog.default.clone(), handle: Arc::new(handle) }))
+        Engine::open(self, dir.as_ref()).map(Db::over)
     }
 }
 
 impl Db {
+    pub(super) fn over(engine: Arc<Engine>) -> Self {
+        let handle = Handle { engine, catalog: Catalog::new() };
+        Self(Keyspace { info: handle.catalog.default.clone(), handle: Arc::new(handle) })
+    }
+
     /// Opens the database in `dir` with the default options, creating it if the folder is missing
     /// or empty.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
@@ -74,6 +79,12 @@ impl Db {
     ///
     /// If another write changes anything that it read, `body` runs again, so it should have no
     /// other effects. After a few conflicts the other writers wait for it, so it cannot starve.
+    /// It must write through `tx` alone: one that keeps changing what it has read by other means fails
+    /// with [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    ///
+    /// `body` may read a synced write that still awaits its sync. This call then returns only once
+    /// that write is durable, so nothing that `body` saw gets out before.
+    ///
     /// To abort, return an error of your own that nopedb's converts into.
     ///
     /// ```
@@ -118,13 +129,15 @@ impl Db {
         self.engine().wait_idle()
     }
 
-    /// Flushes, then rewrites everything as one run with the current filter settings.
+    /// Flushes, then rewrites everything as one run, with no garbage and with the current filter
+    /// settings. It needs the disk space of a few tables, and writes go on meanwhile.
+    /// [`Stats::backlog_bytes`] tells how much is left.
     pub fn compact(&self) -> Result<()> {
-        self.engine().compact()
+        self.engine().compact(KeyRange::everything())
     }
 
     /// Makes an independent, durable copy of this moment in `new_dir`, which must not exist. Tables
-    /// are hard-linked where possible and copied otherwise. Writers are not held up.
+    /// are hard-linked where possible and copied otherwise. It gets this folder's permissions. Writers are not held up.
     pub fn checkpoint(&self, new_dir: impl AsRef<Path>) -> Result<()> {
         self.engine().checkpoint(new_dir.as_ref())
     }
@@ -135,13 +148,20 @@ impl Db {
         self.engine().verify()
     }
 
+    /// `Ok`, or why writes or background work are held up: a stop, a full disk, a background job that
+    /// is failing, or a damaged table that compaction has met. All but a stop pass by themselves once
+    /// their cause is gone. It does not wait, so it can serve a health check.
+    pub fn health(&self) -> Result<()> {
+        self.engine().health()
+    }
+
     /// Counters since open, and the shape of the tree.
     pub fn stats(&self) -> Stats {
         Stats::gather(self.engine())
     }
 
-    /// Makes all writes durable, stops the background threads and releases the folder, for every
-    /// clone. Unlike a drop, it reports a failure, also an earlier one in the background.
+    /// Makes all writes durable and releases the folder, for every clone. It waits for about one slice
+    /// of compaction at most. Unlike a drop, it reports a failure that may have cost data.
     pub fn close(&self) -> Result<()> {
         self.engine().close()
     }
@@ -159,7 +179,7 @@ impl Db {
 
     #[cfg(test)]
     pub(crate) fn tick(&self) -> Result<()> {
-        self.engine().tick()
+        self.engine().tick_here()
     }
 
     fn engine(&self) -> &Engine {
@@ -182,6 +202,6 @@ impl Deref for Db {
 
 impl fmt::Debug for Db {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Db").field(&self.engine().context.folder.path).finish()
+        f.debug_tuple("Db").field(&self.engine().path()).finish()
     }
 }

@@ -34,10 +34,10 @@ impl Explanation {
             Place::Memtable(0) => "memtable".into(),
             Place::Memtable(age) => format!("frozen memtable {age}"),
             Place::Run(run, table) => {
-                let number = 1 + view.runs.iter().take_while(|other| !other.is(run)).count();
+                let number = 1 + view.runs.iter().take_while(|other| other.id != run.id).count();
                 table.map_or_else(
                     || format!("run {number}"),
-                    |table| format!("run {number}, table {}", table.file.name()),
+                    |table| format!("run {number}, table {}", table.file().name()),
                 )
             }
         };

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::catalog::{Catalog, KeyspaceInfo};
+use crate::clock::milliseconds;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 
-/// Shared by everything that users hold of one open database. The background threads hold only
-/// the engine, so the last user to let go closes it.
+/// Shared by everything that users hold of one open database. The workers hold only the
+/// engine, so the last user to let go closes it.
 pub(super) struct Handle {
     pub(super) engine: Arc<Engine>,
     pub(super) catalog: Catalog,
@@ -16,7 +17,7 @@ pub(super) struct Handle {
 
 impl Handle {
     pub(super) fn deadline_after(&self, ttl: Duration) -> u64 {
-        self.engine.context.now_ms().saturating_add(milliseconds(ttl))
+        self.engine.clock().now_ms().saturating_add(milliseconds(ttl))
     }
 
     /// Fails unless `keyspace` is one of this database's and has not been dropped.
@@ -33,12 +34,12 @@ impl Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        // Nobody is left to tell; `Db::close` is there to hear of a failure.
-        let _ = self.engine.close();
+        if self.engine.is_inherited() {
+            // In a forked child the engine's locks may be held for good, so it is never taken apart.
+            std::mem::forget(self.engine.clone());
+        } else if let Err(error) = self.engine.close() {
+            // Nobody else is left to tell. `Db::close` is there to hear of a failure.
+            log::error!("{error}");
+        }
     }
-}
-
-/// Rounded up, so that a key that was given any time at all is stored alive.
-pub(super) fn milliseconds(time: Duration) -> u64 {
-    time.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
 }

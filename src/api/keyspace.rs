@@ -12,7 +12,7 @@ use super::{Loader, Scan};
 use crate::encoding::Entries;
 use crate::error::Result;
 use crate::keys::{KeyRange, KeyspaceId};
-use crate::tree::ReadState;
+use crate::tree::ReadStateRef;
 
 /// An independent set of keys in a database. [`Db`](crate::Db) derefs to its default one.
 ///
@@ -36,8 +36,8 @@ impl Keyspace {
         self.write(|id, entries| entries.put(id.prefix(), key.as_ref(), value.as_ref(), None))
     }
 
-    /// Stores `value` under `key` for `ttl` by the system clock, to the millisecond. From then on
-    /// the key is absent, and its space comes back in the background.
+    /// Stores `value` under `key` for `ttl`, to the millisecond, however the system clock steps.
+    /// From then on the key is absent, and its space comes back in the background.
     pub fn put_with_ttl(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, ttl: Duration) -> Result<()> {
         self.write(|id, entries| {
             entries.put(id.prefix(), key.as_ref(), value.as_ref(), Some(self.handle.deadline_after(ttl)))
@@ -56,7 +56,8 @@ impl Keyspace {
     }
 
     /// Stores any number of rows, in any order and in bounded memory, all at once or not at all.
-    /// Of rows with equal keys the last wins. They bypass the log and are durable on return.
+    /// Of rows with equal keys the last wins. They bypass the log and are durable on return. They
+    /// count as written at the end, so they replace what other threads write to their keys meanwhile.
     ///
     /// Returns the number of distinct keys. [`Db::loader`](crate::Db::loader) does the same for
     /// input that can fail, expires or spans keyspaces.
@@ -64,6 +65,18 @@ impl Keyspace {
         let mut loader = Loader::new(self.clone())?;
         pairs.into_iter().try_for_each(|(key, value)| loader.put(key, value))?;
         loader.commit()
+    }
+
+    /// Flushes, then rewrites the tables of this keyspace as one run, with no garbage and with the
+    /// current filter settings. [`Db::compact`](crate::Db::compact) does that for all keyspaces.
+    pub fn compact(&self) -> Result<()> {
+        self.compact_range::<&[u8]>(..)
+    }
+
+    /// [`compact`](Self::compact) for the tables that hold keys in `range`.
+    pub fn compact_range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Result<()> {
+        self.check()?;
+        self.handle.engine.compact(self.info.id.range(&range))
     }
 
     #[inline(always)]
@@ -82,24 +95,21 @@ impl Keyspace {
     #[inline(always)]
     fn read<T>(&self, read: impl FnOnce(Reads<'_>) -> Result<T>) -> Result<T> {
         let engine = &self.handle.engine;
-        let view = engine.view.load();
+        let view = engine.view();
         let sequence = view.active.visible.load();
-        // After the mark, so that a drop is an error and never an empty keyspace.
+        // After the state is taken, so that a drop is an error and never an empty keyspace.
         self.check()?;
-        read(Reads { context: &engine.context, id: &self.info.id, view: &view, sequence: &sequence, overlay: &[] })
+        read(Reads::new(engine, &self.info.id, ReadStateRef { view: &view, sequence: &sequence, overlay: &[] }))
     }
 
     fn scan(&self, range: impl FnOnce(&KeyspaceId) -> KeyRange, is_prefix: bool) -> Scan {
-        let state = ReadState::visible(self.handle.engine.view.load_full());
+        let state = self.handle.engine.read_state();
         Scan::new(&self.handle, &self.info.id, state, range(&self.info.id), is_prefix).unless(self.check())
     }
 }
 
 impl fmt::Debug for Keyspace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Keyspace")
-            .field("path", &self.handle.engine.context.folder.path)
-            .field("name", &self.name())
-            .finish()
+        f.debug_struct("Keyspace").field("path", &self.handle.engine.path()).field("name", &self.name()).finish()
     }
 }

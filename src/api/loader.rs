@@ -1,11 +1,10 @@
 //! A bulk load that is fed row by row.
 
 use std::fmt;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use super::Keyspace;
 use super::catalog::{KeyspaceInfo, Targets};
-use super::handle::milliseconds;
 use crate::encoding::Entries;
 use crate::engine::Ingest;
 use crate::error::{Error, Result};
@@ -18,6 +17,7 @@ const BATCH_BYTES: usize = 2 << 10;
 /// [`Db::loader`](crate::Db::loader). Of rows with equal keys the last wins.
 ///
 /// Nothing is visible until [`commit`](Self::commit), and dropping the loader leaves no trace.
+/// The rows count as written at the commit, so they replace what was written to their keys meanwhile.
 #[must_use = "a load takes effect only when it is committed"]
 pub struct Loader {
     ingest: Ingest,
@@ -73,9 +73,11 @@ impl Loader {
         self.add(key.as_ref(), value.as_ref(), None)
     }
 
-    /// Adds a row that expires at `time`.
+    /// Adds a row that expires at `time`, as the system clock now reckons it.
     pub fn put_expiring(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, time: SystemTime) -> Result<()> {
-        self.add(key.as_ref(), value.as_ref(), Some(time.duration_since(UNIX_EPOCH).map_or(0, milliseconds)))
+        self.current.handle.engine.check_open()?;
+        let deadline_ms = self.current.handle.engine.clock().converter().deadline_ms(time);
+        self.add(key.as_ref(), value.as_ref(), Some(deadline_ms))
     }
 
     /// Makes all rows durable and visible at once. Returns the number of distinct keys.
@@ -83,6 +85,7 @@ impl Loader {
         self.hand_over()?;
         let key_count = self.ingest.commit(&self.cleared, || self.targets.iter().try_for_each(KeyspaceInfo::check))?;
         self.targets.iter().for_each(KeyspaceInfo::note_saved);
+        self.ingest.pay_for_garbage();
         Ok(key_count - self.new_keyspaces)
     }
 

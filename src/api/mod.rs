@@ -9,6 +9,7 @@ mod export;
 mod handle;
 mod keyspace;
 mod loader;
+mod prometheus;
 mod reads;
 mod repair;
 mod scan;

@@ -1,12 +1,14 @@
 //! The read methods that a keyspace and a snapshot have in common.
 
 use super::Explanation;
+use crate::clock::CallTime;
 use crate::encoding::{Value, check_key};
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::keys::{HashedKey, KeyspaceId};
-use crate::memtable::{MemtableSnapshot, Sequence};
+use crate::metrics::Count;
 use crate::table::{Io, TableContext};
-use crate::tree::{Answer, Lookup, Place, ReadState, Verdict, View};
+use crate::tree::{Answer, Lookup, Place, ReadStateRef, Tracer, Verdict};
 
 /// How many keys of a batched read are in flight at once.
 const GROUP_KEYS: usize = 64;
@@ -22,35 +24,34 @@ pub enum Probe {
     NeedsIo,
 }
 
-/// Point reads of one keyspace at one moment.
+/// Point reads of one keyspace, in one state and at one time.
 pub(super) struct Reads<'a> {
-    pub(super) context: &'a TableContext,
-    pub(super) id: &'a KeyspaceId,
-    pub(super) view: &'a View,
-    pub(super) sequence: &'a Sequence,
-    pub(super) overlay: &'a [MemtableSnapshot],
+    context: &'a TableContext,
+    id: &'a KeyspaceId,
+    state: ReadStateRef<'a>,
+    time: CallTime<'a>,
 }
 
 impl<'a> Reads<'a> {
-    pub(super) fn at(state: &'a ReadState, context: &'a TableContext, id: &'a KeyspaceId) -> Self {
-        Self { context, id, view: &state.view, sequence: &state.sequence, overlay: &state.overlay }
+    #[inline(always)]
+    pub(super) fn new(engine: &'a Engine, id: &'a KeyspaceId, state: ReadStateRef<'a>) -> Self {
+        Self { context: engine.context(), id, state, time: CallTime::new(engine.clock(), None) }
+    }
+
+    /// The same, with rows expiring as of `time_ms`.
+    pub(super) fn at_time(engine: &'a Engine, id: &'a KeyspaceId, state: ReadStateRef<'a>, time_ms: u64) -> Self {
+        Self { time: CallTime::new(engine.clock(), Some(time_ms)), ..Self::new(engine, id, state) }
     }
 
     #[inline(always)]
-    fn lookup<Trace: Fn(Place<'_>, Verdict)>(&self, wants_value: bool, trace: Trace) -> Lookup<'a, Trace> {
-        Lookup {
-            context: self.context,
-            view: self.view,
-            sequence: self.sequence,
-            overlay: self.overlay,
-            wants_value,
-            trace,
-        }
+    fn lookup<Trace: Tracer>(&self, wants_value: bool, trace: Trace) -> Lookup<'_, Trace> {
+        Lookup { context: self.context, state: self.state, time: &self.time, wants_value, trace }
     }
 
     #[inline(always)]
-    fn find(&self, key: &[u8], wants_value: bool, io: Io, trace: impl Fn(Place<'_>, Verdict)) -> Result<Answer> {
+    pub(super) fn find(&self, key: &[u8], wants_value: bool, io: Io, trace: impl Tracer) -> Result<Answer> {
         check_key(key)?;
+        self.context.count(Count::Gets, 1);
         let mut buffer = Vec::new();
         self.lookup(wants_value, trace).get(self.id.hashed(self.context.seed, key, &mut buffer), io)
     }
@@ -58,20 +59,21 @@ impl<'a> Reads<'a> {
     /// Without `wants_value`, a found key's value is left empty.
     #[inline(always)]
     pub(super) fn get(&self, key: &[u8], wants_value: bool) -> Result<Option<Value>> {
-        Ok(self.find(key, wants_value, Io::Wait, |_, _| {})?.into_value())
+        Ok(self.find(key, wants_value, Io::Wait, no_trace)?.into_value())
     }
 
     pub(super) fn try_get(&self, key: &[u8]) -> Result<Probe> {
-        Ok(match self.find(key, true, Io::Never, |_, _| {})? {
+        Ok(match self.find(key, true, Io::Never, no_trace)? {
             Answer::Absent => Probe::Absent,
-            Answer::Found(value) => Probe::Found(value),
+            Answer::Found { value, .. } => Probe::Found(value),
             Answer::NeedsIo => Probe::NeedsIo,
         })
     }
 
     pub(super) fn explain(&self, key: &[u8]) -> Result<Explanation> {
         let explanation = std::cell::RefCell::new(Explanation::default());
-        self.find(key, false, Io::Wait, |place, verdict| explanation.borrow_mut().add(self.view, &place, verdict))?;
+        let trace = |place: Place<'_>, verdict| explanation.borrow_mut().add(self.state.view, &place, verdict);
+        self.find(key, false, Io::Wait, trace)?;
         Ok(explanation.into_inner())
     }
 
@@ -105,14 +107,18 @@ impl<'a> Reads<'a> {
         wants_value: bool,
         each: &mut dyn FnMut(Option<Value>),
     ) -> Result<()> {
+        self.context.count(Count::Gets, keys.len() as u64);
         let mut answers = [const { None }; GROUP_KEYS];
         for group in keys.chunks(GROUP_KEYS) {
-            self.lookup(wants_value, |_, _| {}).get_many(group, &mut answers)?;
+            self.lookup(wants_value, no_trace).get_many(group, &mut answers)?;
             answers[..group.len()].iter_mut().for_each(|answer| each(answer.take().and_then(Answer::into_value)));
         }
         Ok(())
     }
 }
+
+#[inline(always)]
+pub(super) fn no_trace(_: Place<'_>, _: Verdict) {}
 
 /// Expands to the public read methods, for a type that has `read` and `scan`.
 macro_rules! read_methods {

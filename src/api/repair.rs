@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use super::Db;
-use crate::engine::{Loss, Lost};
-use crate::env::{Env, Folder, RealEnv};
+use crate::engine::{Engine, Loss, Lost};
 use crate::error::{Error, Result};
 use crate::keys::{Direction, KeyRange, KeyspaceId};
-use crate::options::{Durability, Options};
-use crate::tree::{LiveCursor, ReadState};
+use crate::options::Options;
+use crate::tree::LiveCursor;
 
 /// The outcome of [`Db::repair`].
 #[derive(Clone, Debug)]
@@ -24,25 +22,34 @@ pub struct Repaired {
 
 impl Db {
     /// Copies all that can be read of the database in `dir` into a new one in `new_dir`, which must
-    /// not exist. Nothing in `dir` is changed, and no writer may have it open.
+    /// not exist. Nothing in `dir` is changed, and no writer may have it open. The copy gets the
+    /// original's permissions and settings, and cannot be opened until it is whole.
     pub fn repair(dir: impl AsRef<Path>, new_dir: impl AsRef<Path>) -> Result<Repaired> {
-        Self::repair_in(Arc::new(RealEnv), dir, new_dir)
+        Self::repair_with(Db::options(), dir.as_ref(), new_dir.as_ref())
     }
 
-    pub(crate) fn repair_in(env: Arc<dyn Env>, dir: impl AsRef<Path>, new_dir: impl AsRef<Path>) -> Result<Repaired> {
-        let (source, target) = (Folder::new(env.clone(), dir.as_ref())?, Folder::new(env.clone(), new_dir.as_ref())?);
-        target.create_new(|| {
-            // With no threads, the copy's flushes and merges are done as it needs them.
-            let db =
-                Options { env, stepped: true, ..Db::options() }.durability(Durability::Logged).open(&target.path)?;
-            let unread = db.handle.engine.salvage(&source)?;
+    pub(crate) fn repair_with(options: Options, dir: &Path, new_dir: &Path) -> Result<Repaired> {
+        Engine::repair(options, dir, new_dir, |engine, unread| {
+            let db = Self::over(engine);
             let names = db.name_all_keyspaces()?;
             db.compact()?;
-            let keys = db.stats().runs.iter().map(|run| run.keys).sum::<u64>().saturating_sub(names.len() as u64 - 1);
+            let keys = db.count_all_keys()?;
             db.close()?;
             let lost_keys = unread.ranges.iter().flat_map(|(range, cause)| by_keyspace(range, cause, &names));
             Ok(Repaired { keys, losses: lost_keys.chain(unread.files).collect() })
         })
+    }
+
+    fn count_all_keys(&self) -> Result<u64> {
+        let mut count = 0;
+        for name in self.keyspace_names()? {
+            let Some(keyspace) = self.existing_keyspace(&name)? else { continue };
+            let mut rows = keyspace.iter();
+            while rows.next_ref()?.is_some() {
+                count += 1;
+            }
+        }
+        Ok(count)
     }
 
     /// Names each keyspace that has rows and no name, and returns all names by id.
@@ -53,17 +60,17 @@ impl Db {
             .iter()
             .filter_map(|info| Some((KeyspaceId::split(info.id.prefix())?.0, info.name.clone())))
             .collect();
-        let state = ReadState::visible(engine.view.load_full());
+        let state = engine.read_state();
         let mut rest =
             KeyRange { start: KeyspaceId::new(KeyspaceId::DEFAULT_ID).prefix().into(), ..KeyRange::everything() };
         loop {
             let cursor = LiveCursor::open(
-                &engine.context,
+                engine.context(),
                 &state,
                 rest.clone(),
                 None,
                 Direction::Forward,
-                engine.context.now_ms(),
+                engine.clock().now_ms(),
             )?;
             let Some((id, _)) = cursor.entry().and_then(|entry| KeyspaceId::split(entry.key)) else { return Ok(names) };
             if !names.contains_key(&id) {

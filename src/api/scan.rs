@@ -3,12 +3,13 @@
 use std::fmt;
 use std::iter::FusedIterator;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use super::handle::Handle;
 use crate::encoding::{Entry, Value};
 use crate::error::{Error, Result};
 use crate::keys::{Direction, KeyRange, KeyspaceId};
+use crate::metrics::Count;
 use crate::tree::{LiveCursor, ReadState};
 
 /// The rows of a key range as they were when it was made, from either end.
@@ -41,6 +42,7 @@ impl Scan {
         range: KeyRange,
         is_prefix: bool,
     ) -> Self {
+        handle.engine.context().count(Count::Scans, 1);
         Self {
             cursors: [None, None],
             last_direction: Direction::Forward,
@@ -50,9 +52,15 @@ impl Scan {
             range,
             is_prefix,
             id_len: id.prefix().len(),
-            now_ms: handle.engine.context.now_ms(),
+            now_ms: handle.engine.clock().now_ms(),
             handle: handle.clone(),
         }
+    }
+
+    /// The same scan, with rows expiring as of `time_ms`.
+    pub(super) fn at_time(mut self, time_ms: u64) -> Self {
+        self.now_ms = time_ms;
+        self
     }
 
     /// The scan, or one that yields only the error.
@@ -75,7 +83,8 @@ impl Scan {
 
     /// When the row that was returned last expires, if it does.
     pub fn expires_at(&self) -> Option<SystemTime> {
-        UNIX_EPOCH.checked_add(Duration::from_millis(self.current(self.last_direction)?.deadline_ms()?))
+        let deadline_ms = self.current(self.last_direction)?.deadline_ms()?;
+        self.handle.engine.clock().converter().system_time(deadline_ms)
     }
 
     #[inline(always)]
@@ -116,7 +125,7 @@ impl Scan {
         self.error.take().map_or(Ok(()), Err)?;
         let prefix = self.is_prefix.then_some(&*self.range.start);
         let cursor = LiveCursor::open(
-            &self.handle.engine.context,
+            self.handle.engine.context(),
             &self.state,
             self.range.clone(),
             prefix,

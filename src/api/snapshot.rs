@@ -22,7 +22,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(super) fn new(keyspace: Keyspace) -> Self {
-        Self { state: ReadState::visible(keyspace.handle.engine.view.load_full()), keyspace }
+        Self { state: keyspace.handle.engine.read_state(), keyspace }
     }
 
     /// The same moment in another keyspace of the same database.
@@ -37,7 +37,7 @@ impl Snapshot {
     fn read<T>(&self, read: impl FnOnce(Reads<'_>) -> Result<T>) -> Result<T> {
         let Keyspace { handle, info } = &self.keyspace;
         handle.engine.check_open()?;
-        read(Reads::at(&self.state, &handle.engine.context, &info.id))
+        read(Reads::new(&handle.engine, &info.id, self.state.borrowed()))
     }
 
     fn scan(&self, range: impl FnOnce(&KeyspaceId) -> KeyRange, is_prefix: bool) -> Scan {

@@ -1,16 +1,31 @@
 //! Counters and the shape of the tree.
 
 use std::fmt;
-use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use crate::engine::Engine;
-use crate::table::{Count, Table};
+use crate::metrics::{Count, Total};
+use crate::table::Table;
 use crate::tree::Run;
 
-/// Counters since open, and sizes now; from [`Db::stats`](crate::Db::stats). It displays as a table.
+/// Counters since open, and sizes now; from [`Db::stats`](crate::Db::stats). It displays as a table,
+/// and [`to_prometheus`](Self::to_prometheus) gives it in Prometheus's text format.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Stats {
+    /// Keys looked up, also by conditional writes and transactions.
+    pub gets: u64,
+    /// Scans started.
+    pub scans: u64,
+    /// Puts, deletes and range deletes, each row of a batch counted.
+    pub writes: u64,
+    /// The calls that made those writes: single ones, batches and transactions.
+    pub commits: u64,
+    /// Times that a conditional write or a transaction had to start again.
+    pub conflicts: u64,
+    /// Times that a log was synced.
+    pub syncs: u64,
+
     /// Times that a table's filter was asked, by a lookup or a prefix scan.
     pub filter_checks: u64,
     /// Checks that answered "definitely not", so that the table was not read.
@@ -23,19 +38,49 @@ pub struct Stats {
     pub block_reads: u64,
     /// Data blocks that lookups and scans found in the cache.
     pub cache_hits: u64,
+
+    /// Times that a write had to wait for background work.
+    pub stalls: u64,
+    /// The time that writers have spent in stalls and slowdowns, all added up.
+    pub stall_time: Duration,
+    /// Memtables flushed.
+    pub flushes: u64,
+    /// The size of the tables that they became.
+    pub flush_bytes: u64,
+    /// Compactions that have ended.
+    pub compactions: u64,
+    /// What compaction has read.
+    pub compaction_bytes_read: u64,
+    /// What compaction has written.
+    pub compaction_bytes_written: u64,
+    /// What the flushes and compactions that are under way have yet to read.
+    pub backlog_bytes: u64,
+    /// Background jobs that have failed. [`Db::health`](crate::Db::health) has the current cause.
+    pub background_failures: u64,
     /// Log records, tables and manifests written.
     pub bytes_written: u64,
+
+    /// All memory that the database holds: loaded filters, indexes, cache, memtables and metadata.
+    /// Running flushes and compactions take their buffers on top.
+    pub memory_bytes: u64,
     /// Memory that the live tables' filters take once loaded.
     pub filter_bytes: u64,
-    /// Memory of the indexes loaded so far.
+    /// Memory of the filters loaded so far, also those that only a snapshot or a scan still holds.
+    pub loaded_filter_bytes: u64,
+    /// Memory of the indexes that are loaded.
     pub index_bytes: u64,
-    /// Memory of the cached blocks.
+    /// Memory of the cached blocks. With [`Resources`](crate::Resources), of all its databases.
     pub cache_bytes: u64,
-    /// Memory of the live memtables.
+    /// Memory of the memtables, also those that only a snapshot, a scan or a bulk load holds.
     pub memtable_bytes: u64,
+    /// Memory of the descriptions of runs and tables, and of these counters.
+    pub metadata_bytes: u64,
+
     /// Size of the live files.
     pub disk_bytes: u64,
-    /// Size of the replaced tables that a snapshot, a scan or a running merge still holds.
+    /// An estimate of how much of that is overwritten, deleted or expired.
+    pub garbage_bytes: u64,
+    /// Size of the replaced tables that a snapshot, a scan or a running compaction still holds.
     pub pinned_bytes: u64,
     /// The sorted runs, newest first.
     pub runs: Vec<RunStats>,
@@ -77,29 +122,44 @@ impl Stats {
     }
 
     pub(super) fn gather(engine: &Engine) -> Self {
-        let (context, view) = (&engine.context, engine.view.load_full());
-        let runs: Vec<_> = view.runs.iter().map(|run| RunStats::gather(run)).collect();
-        let reads_skipped = context.total(Count::ReadsSkipped);
-        let memtables = view.frozen.iter().map(|layer| &layer.memtable).chain([&view.active]);
+        if engine.is_inherited() {
+            return Self::default();
+        }
+        let (metrics, gauges) = (&engine.context().metrics, engine.gauges());
+        let runs: Vec<_> = gauges.runs.iter().map(|run| RunStats::gather(run)).collect();
         Self {
-            reads_skipped,
-            false_positives: context.total(Count::FalsePositives),
-            filter_checks: reads_skipped + context.total(Count::FilterMaybes),
-            out_of_range: context.total(Count::OutOfRange),
-            block_reads: context.total(Count::BlockReads),
-            cache_hits: context.total(Count::CacheHits),
-            bytes_written: context.total(Count::BytesWritten),
+            gets: metrics.counted(Count::Gets),
+            scans: metrics.counted(Count::Scans),
+            writes: metrics.total(Total::Writes),
+            commits: metrics.total(Total::Commits),
+            conflicts: metrics.total(Total::Conflicts),
+            syncs: metrics.total(Total::Syncs),
+            reads_skipped: metrics.counted(Count::ReadsSkipped),
+            false_positives: metrics.counted(Count::FalsePositives),
+            filter_checks: metrics.filter_checks(),
+            out_of_range: metrics.counted(Count::OutOfRange),
+            block_reads: metrics.counted(Count::BlockReads),
+            cache_hits: metrics.counted(Count::CacheHits),
+            stalls: metrics.total(Total::Stalls),
+            stall_time: Duration::from_micros(metrics.total(Total::StallMicros)),
+            flushes: metrics.total(Total::Flushes),
+            flush_bytes: metrics.total(Total::FlushBytes),
+            compactions: metrics.total(Total::Compactions),
+            compaction_bytes_read: metrics.total(Total::CompactionBytesRead),
+            compaction_bytes_written: metrics.total(Total::CompactionBytesWritten),
+            backlog_bytes: gauges.backlog,
+            background_failures: metrics.total(Total::BackgroundFailures),
+            bytes_written: metrics.total(Total::BytesWritten),
+            memory_bytes: gauges.loaded_filters + gauges.indexes + gauges.cache + gauges.memtables + gauges.metadata,
             filter_bytes: runs.iter().map(|run| run.filter_bytes).sum(),
-            index_bytes: view
-                .runs
-                .iter()
-                .flat_map(|run| &run.tables)
-                .map(|table| table.file.index_memory_bytes())
-                .sum(),
-            cache_bytes: context.cache.memory_bytes(),
-            memtable_bytes: memtables.map(|memtable| memtable.memory_bytes() as u64).sum(),
-            disk_bytes: runs.iter().map(|run| run.disk_bytes).sum::<u64>() + engine.journal_bytes(),
-            pinned_bytes: context.pinned_bytes.load(Ordering::Relaxed),
+            loaded_filter_bytes: gauges.loaded_filters,
+            index_bytes: gauges.indexes,
+            cache_bytes: gauges.cache,
+            memtable_bytes: gauges.memtables,
+            metadata_bytes: gauges.metadata,
+            disk_bytes: gauges.disk,
+            garbage_bytes: gauges.garbage,
+            pinned_bytes: gauges.pinned,
             runs,
         }
     }
@@ -112,21 +172,25 @@ impl RunStats {
     }
 
     fn gather(run: &Run) -> Self {
-        let keys = run.key_count();
-        let per_key = |of_table: fn(&Table) -> f64| {
-            run.tables.iter().map(|table| of_table(table) / keys as f64).fold(0.0, |sum, part| sum + part)
+        let totals = run.totals();
+        let mean_over_keys = |of_table: fn(&Table) -> f64| {
+            let weighted =
+                run.tables.iter().map(|table| of_table(table) * table.live_share_of(table.meta().key_count) as f64);
+            weighted.fold(0.0, |sum, part| sum + part) / totals.keys.max(1) as f64
         };
         let kinds = run.tables.iter().map(|table| table.meta().shapes[0].kind_name());
         Self {
-            tables: run.tables.len() as u64,
-            keys,
-            disk_bytes: run.disk_bytes(),
+            tables: totals.tables,
+            keys: totals.keys,
+            disk_bytes: totals.file_bytes,
             filter: kinds.reduce(|a, b| if a == b { a } else { "mixed" }).unwrap_or("none"),
-            filter_bytes: run.tables.iter().flat_map(|table| table.shapes).map(|shape| shape.memory_bytes()).sum(),
-            bits_per_key: per_key(|table| 8.0 * table.shapes[0].memory_bytes() as f64),
-            predicted_rate: per_key(|table| table.shapes[0].predicted_rate() * table.meta().key_count as f64),
-            reads_skipped: run.total(Count::ReadsSkipped),
-            false_positives: run.total(Count::FalsePositives),
+            filter_bytes: totals.filter_memory,
+            bits_per_key: mean_over_keys(|table| {
+                8.0 * table.shapes()[0].memory_bytes() as f64 / table.meta().key_count as f64
+            }),
+            predicted_rate: mean_over_keys(|table| table.shapes()[0].predicted_rate()),
+            reads_skipped: run.counted(Count::ReadsSkipped),
+            false_positives: run.counted(Count::FalsePositives),
         }
     }
 }
@@ -155,15 +219,26 @@ impl fmt::Display for Stats {
             f,
             "reads:   {block_reads} blocks from files, {cache_hits} from the cache, {out_of_range} runs out of range"
         )?;
-        let [filters, indexes, cache, memtables] =
-            [self.filter_bytes, self.index_bytes, self.cache_bytes, self.memtable_bytes].map(mib);
-        writeln!(f, "memory:  {filters} filters, {indexes} indexes, {cache} cache, {memtables} memtables")?;
-        write!(
+        let Self { gets, scans, writes, commits, conflicts, syncs, .. } = self;
+        writeln!(
             f,
-            "disk:    {} live, {} pinned, {} written",
-            mib(self.disk_bytes),
-            mib(self.pinned_bytes),
-            mib(self.bytes_written)
-        )
+            "calls:   {gets} gets, {scans} scans, {writes} writes in {commits} commits, {conflicts} conflicts, {syncs} syncs"
+        )?;
+        let Self { flushes, compactions, background_failures, stalls, stall_time, .. } = self;
+        let backlog = mib(self.backlog_bytes);
+        writeln!(
+            f,
+            "work:    {flushes} flushes, {compactions} compactions, {backlog} to go, {background_failures} failures, \
+             {stalls} stalls, {stall_time:.1?} held back"
+        )?;
+        let [filters, indexes, cache, memtables, in_use] =
+            [self.filter_bytes, self.index_bytes, self.cache_bytes, self.memtable_bytes, self.memory_bytes].map(mib);
+        writeln!(
+            f,
+            "memory:  {filters} filters, {indexes} indexes, {cache} cache, {memtables} memtables; {in_use} in use"
+        )?;
+        let [live, garbage, pinned, written] =
+            [self.disk_bytes, self.garbage_bytes, self.pinned_bytes, self.bytes_written].map(mib);
+        write!(f, "disk:    {live} live, {pinned} pinned, {written} written, about {garbage} garbage")
     }
 }

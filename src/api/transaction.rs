@@ -9,26 +9,34 @@ use super::catalog::{KeyspaceInfo, Targets};
 use super::handle::Handle;
 use super::reads::Reads;
 use super::{Keyspace, Scan};
+use crate::clock::milliseconds;
 use crate::encoding::{Entries, Kind, Value};
-use crate::engine::{Attempts, Changes};
+use crate::engine::Changes;
 use crate::error::{Error, Result};
 use crate::keys::{KeyRange, KeyspaceId, RangeTombstones, SplitKey};
 use crate::memtable::{BatchSize, Memtable, MemtableSnapshot};
 use crate::tree::ReadState;
 
+/// Each such try holds the others back about three times as long as the one before. A closure that
+/// still meets a conflict after that many is causing it.
+const MAX_CONFLICTS_WHILE_RESERVED: u32 = 6;
 const FIRST_OVERLAY_BYTES: usize = 1 << 10;
 const MAX_OVERLAY_BYTES: usize = 64 << 20;
 
 /// One keyspace as the closure of [`Db::transaction`](crate::Db::transaction) sees it: as it was
-/// when the attempt began, plus the attempt's own writes.
+/// when the attempt began, with rows expiring as of then, plus the attempt's own writes.
 pub struct Transaction<'a> {
-    attempt: &'a mut Attempt,
+    workspace: &'a mut Workspace,
     handle: &'a Arc<Handle>,
     info: Arc<KeyspaceInfo>,
 }
 
-struct Attempt {
+/// What one attempt has read and written.
+struct Workspace {
     state: ReadState,
+    /// The one time that it sees. The deadlines in `writes` count from it.
+    time_ms: u64,
+    has_deadlines: bool,
     writes: Entries,
     /// How much of `writes` is in the cut's overlay, which is built only if a read follows a write.
     overlaid: BatchSize,
@@ -42,31 +50,36 @@ pub(super) fn run<T, E: From<Error>>(
     mut body: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
     let Keyspace { handle, info } = default;
-    let mut attempts = Attempts::new(&handle.engine);
-    loop {
-        let state = attempts.begin()?;
-        let mut attempt = Attempt {
-            state,
-            writes: Entries::default(),
-            overlaid: BatchSize::default(),
-            targets: Targets::default(),
-            keys_read: Vec::new(),
-            ranges_read: Vec::new(),
-        };
-        let outcome = body(&mut Transaction { attempt: &mut attempt, handle, info: info.clone() });
+    let engine = &handle.engine;
+    engine.write_optimistically(|attempt, state| {
+        if attempt.conflicts_while_reserved() >= MAX_CONFLICTS_WHILE_RESERVED {
+            return Err(Error::invalid(
+                "the transaction conflicts even while other writers are held back: its closure changes what it \
+                 has read, through a handle other than the transaction's",
+            ));
+        }
+        let mut workspace = Workspace::new(state, engine.clock().now_ms());
+        let outcome = body(&mut Transaction { workspace: &mut workspace, handle, info: info.clone() });
         if outcome.is_err() {
-            attempt.writes.clear();
+            workspace.writes.clear();
         }
-        let check = || attempt.targets.iter().try_for_each(KeyspaceInfo::check);
-        if attempts.commit(&attempt.state, &attempt.writes, check, |changes| attempt.conflicts_with(changes, handle))? {
-            return outcome;
+        if workspace.has_deadlines {
+            workspace.writes.postpone_deadlines(engine.clock().now_ms().saturating_sub(workspace.time_ms));
         }
-    }
+        let check = || workspace.targets.iter().try_for_each(KeyspaceInfo::check);
+        let conflicts = |changes: &Changes| workspace.conflicts_with(changes, handle);
+        Ok(attempt.commit(&workspace.state, &workspace.writes, check, conflicts)?.then_some(outcome))
+    })?
 }
 
-impl Attempt {
+impl Workspace {
+    fn new(state: ReadState, time_ms: u64) -> Self {
+        let (writes, overlaid, targets, keys_read, ranges_read) = Default::default();
+        Self { state, time_ms, has_deadlines: false, writes, overlaid, targets, keys_read, ranges_read }
+    }
+
     fn conflicts_with(&self, changes: &Changes, handle: &Handle) -> bool {
-        if self.keys_read.iter().any(|key| changes.concern(handle.engine.context.seed.hash(key))) {
+        if self.keys_read.iter().any(|key| changes.concern(handle.engine.context().seed.hash(key))) {
             return true;
         }
         let read = RangeTombstones::union(&self.ranges_read);
@@ -89,7 +102,7 @@ impl Attempt {
             let size = (4 * written.bytes).clamp(FIRST_OVERLAY_BYTES, MAX_OVERLAY_BYTES);
             self.state
                 .overlay
-                .insert(0, MemtableSnapshot::applied(Memtable::new(size, fresh, handle.engine.context.seed, 0)?));
+                .insert(0, MemtableSnapshot::applied(Memtable::new(size, fresh, handle.engine.context().seed, 0)?));
         }
         let newest = &mut self.state.overlay[0];
         newest.sequence = newest.memtable.apply(&self.writes.bytes()[self.overlaid.bytes..]);
@@ -102,8 +115,8 @@ impl Transaction<'_> {
     /// The same transaction in another keyspace of the same database.
     pub fn keyspace(&mut self, keyspace: &Keyspace) -> Result<Transaction<'_>> {
         self.handle.check_own(&keyspace.info)?;
-        self.attempt.targets.add(&keyspace.info);
-        Ok(Transaction { attempt: self.attempt, handle: self.handle, info: keyspace.info.clone() })
+        self.workspace.targets.add(&keyspace.info);
+        Ok(Transaction { workspace: self.workspace, handle: self.handle, info: keyspace.info.clone() })
     }
 
     /// The value of `key`.
@@ -136,9 +149,10 @@ impl Transaction<'_> {
         self.write(|id, writes| writes.put(id.prefix(), key.as_ref(), value.as_ref(), None))
     }
 
-    /// Stores `value` under `key` for `ttl` from now.
+    /// Stores `value` under `key` for `ttl` from the commit.
     pub fn put_with_ttl(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, ttl: Duration) -> Result<()> {
-        let deadline_ms = self.handle.deadline_after(ttl);
+        let deadline_ms = self.workspace.time_ms.saturating_add(milliseconds(ttl));
+        self.workspace.has_deadlines = true;
         self.write(|id, writes| writes.put(id.prefix(), key.as_ref(), value.as_ref(), Some(deadline_ms)))
     }
 
@@ -153,20 +167,23 @@ impl Transaction<'_> {
     }
 
     fn write(&mut self, encode: impl FnOnce(&KeyspaceId, &mut Entries) -> Result<()>) -> Result<()> {
-        encode(&self.info.id, &mut self.attempt.writes)
+        encode(&self.info.id, &mut self.workspace.writes)
     }
 
     fn read(&mut self, key: &[u8], wants_value: bool) -> Result<Option<Value>> {
         self.handle.engine.check_open()?;
-        self.attempt.overlay_writes(self.handle)?;
-        self.attempt.keys_read.push(self.info.id.owned(key));
-        Reads::at(&self.attempt.state, &self.handle.engine.context, &self.info.id).get(key, wants_value)
+        self.workspace.overlay_writes(self.handle)?;
+        self.workspace.keys_read.push(self.info.id.owned(key));
+        let Workspace { state, time_ms, .. } = &*self.workspace;
+        Reads::at_time(&self.handle.engine, &self.info.id, state.borrowed(), *time_ms).get(key, wants_value)
     }
 
     fn scan(&mut self, range: KeyRange, is_prefix: bool) -> Scan {
-        let overlaid = self.attempt.overlay_writes(self.handle);
-        self.attempt.ranges_read.push(range.clone());
-        Scan::new(self.handle, &self.info.id, self.attempt.state.clone(), range, is_prefix).unless(overlaid)
+        let overlaid = self.workspace.overlay_writes(self.handle);
+        self.workspace.ranges_read.push(range.clone());
+        Scan::new(self.handle, &self.info.id, self.workspace.state.clone(), range, is_prefix)
+            .at_time(self.workspace.time_ms)
+            .unless(overlaid)
     }
 }
 

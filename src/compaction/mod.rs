@@ -1,12 +1,21 @@
 //! Making runs: deciding which to merge, and writing them from memtables or from other runs.
+//!
+//! Nothing here starts work or changes the database. The engine does that with the results.
 
+mod compactor;
+mod garbage;
+#[cfg(test)]
+mod model;
 mod pick;
-mod rewrite;
+mod retention;
 mod run_writer;
+mod slices;
+mod space;
 mod spills;
-mod survey;
 
-pub(crate) use pick::{CompactionMode, RunSummary, pick};
-pub(crate) use rewrite::Rewrite;
+pub(crate) use compactor::{Compactor, Output, OutputSettings};
+pub(crate) use garbage::{estimate_garbage, note_hidden_tables};
+pub(crate) use pick::{CompactionMode, Reason, RunSummary, SETTLE_CREDIT_PER_BYTE, Situation, candidates};
+pub(crate) use slices::Compaction;
+pub(crate) use space::{GarbageLevel, SpacePlan, TableLimits, Usage};
 pub(crate) use spills::{SortedBuffer, Spills};
-pub(crate) use survey::{is_worth_reclaiming, survey};

@@ -2,29 +2,22 @@
 
 use std::sync::Arc;
 
+use super::space::TableLimits;
 use crate::encoding::Entry;
 use crate::error::Result;
 use crate::table::{Packed, Table, TableContext, TableSettings, TableWriter};
 
-/// Bounds the memory that building a table's filter takes to a fraction of a write buffer. At the
-/// defaults it also makes a full table's filter one huge page.
-const WRITE_BUFFER_BYTES_PER_KEY: usize = 40;
-const WRITE_BUFFERS_PER_TABLE: u64 = 3;
-
 pub(super) struct RunWriter {
     context: Arc<TableContext>,
     settings: TableSettings,
-    max_bytes: u64,
-    max_keys: usize,
+    limits: TableLimits,
     open: Option<TableWriter>,
-    tables: Vec<Arc<Table>>,
+    tables: Vec<Table>,
 }
 
 impl RunWriter {
-    pub(super) fn new(context: &Arc<TableContext>, settings: TableSettings, write_buffer_size: usize) -> Self {
-        let (max_bytes, max_keys) =
-            (WRITE_BUFFERS_PER_TABLE * write_buffer_size as u64, write_buffer_size / WRITE_BUFFER_BYTES_PER_KEY);
-        Self { context: context.clone(), settings, max_bytes, max_keys, open: None, tables: Vec::new() }
+    pub(super) fn new(context: &Arc<TableContext>, settings: TableSettings, limits: TableLimits) -> Self {
+        Self { context: context.clone(), settings, limits, open: None, tables: Vec::new() }
     }
 
     /// A writer with the same settings and no tables.
@@ -40,15 +33,12 @@ impl RunWriter {
             none => none.insert(TableWriter::create(&self.context, self.settings)?),
         };
         table.add(entry, source)?;
-        if table.data_bytes() >= self.max_bytes || table.key_count() >= self.max_keys {
-            self.finish_table()
-        } else {
-            Ok(())
-        }
+        let is_full = table.data_bytes() >= self.limits.bytes || table.key_count() as u64 >= self.limits.keys;
+        if is_full { self.finish_table() } else { Ok(()) }
     }
 
     /// Takes an existing table, whose keys come next, as it is.
-    pub(super) fn adopt(&mut self, table: Arc<Table>) -> Result<()> {
+    pub(super) fn adopt(&mut self, table: Table) -> Result<()> {
         self.finish_table()?;
         self.tables.push(table);
         Ok(())
@@ -56,12 +46,12 @@ impl RunWriter {
 
     pub(super) fn finish_table(&mut self) -> Result<()> {
         if let Some(table) = self.open.take() {
-            self.tables.push(Arc::new(table.finish()?));
+            self.tables.push(table.finish()?);
         }
         Ok(())
     }
 
-    pub(super) fn finish(mut self) -> Result<Vec<Arc<Table>>> {
+    pub(super) fn finish(mut self) -> Result<Vec<Table>> {
         self.finish_table()?;
         Ok(self.tables)
     }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Rewrite;
+use super::Compactor;
 use super::run_writer::RunWriter;
 use crate::encoding::Value;
 use crate::error::Result;
 use crate::keys::{Direction, KeyRange, RangeTombstones};
 use crate::memtable::{Memtable, MemtableSnapshot};
+use crate::table::Table;
 use crate::tree::{MergingIterator, Run};
 
 /// How many runs are merged at once, which bounds a load's read buffers.
@@ -15,7 +16,7 @@ const FAN_IN: usize = 32;
 
 /// A buffer of rows whose order has been worked out.
 pub(crate) struct SortedBuffer {
-    layer: MemtableSnapshot,
+    snapshot: MemtableSnapshot,
     first_key: Value,
     last_key: Value,
 }
@@ -23,14 +24,14 @@ pub(crate) struct SortedBuffer {
 impl SortedBuffer {
     /// `None` if it has no rows.
     pub(crate) fn new(buffer: Arc<Memtable>) -> Result<Option<Self>> {
-        let layer = MemtableSnapshot::applied(buffer);
+        let snapshot = MemtableSnapshot::applied(buffer);
         let outermost_key = |direction| {
             let mut merge = MergingIterator::new(KeyRange::everything(), direction);
-            merge.add_memtable(&layer.memtable, &layer.sequence);
+            merge.add_memtable(&snapshot.memtable, &snapshot.sequence);
             merge.start(drop).map(|()| merge.entry().map(|entry| Value::from(entry.key)))
         };
         let keys = outermost_key(Direction::Forward)?.zip(outermost_key(Direction::Backward)?);
-        Ok(keys.map(|(first_key, last_key)| Self { layer, first_key, last_key }))
+        Ok(keys.map(|(first_key, last_key)| Self { snapshot, first_key, last_key }))
     }
 }
 
@@ -48,39 +49,41 @@ impl Spills {
         self.open.is_none() && self.runs.is_empty()
     }
 
-    pub(crate) fn add(&mut self, rewrite: &Rewrite<'_>, buffer: SortedBuffer, is_last: bool) -> Result<()> {
+    pub(crate) fn add(&mut self, compactor: &Compactor<'_>, buffer: SortedBuffer, is_last: bool) -> Result<()> {
         if self.open.as_ref().is_some_and(|(_, written)| *written >= buffer.first_key) {
-            self.finish_run(rewrite)?;
+            self.finish_run(compactor)?;
         }
         // Only a load of one buffer knows its size, and is small enough to deserve extra filter bits.
-        let key_count = if is_last && self.is_empty() { buffer.layer.memtable.key_count() as u64 } else { u64::MAX };
-        let new_writer = || rewrite.writer(key_count, rewrite.context.take_number());
+        let key_count = if is_last && self.is_empty() { buffer.snapshot.memtable.key_count() as u64 } else { u64::MAX };
+        let new_writer = || compactor.writer(key_count, compactor.context.files.take_number());
         let mut writer = self.open.take().map_or_else(new_writer, |(writer, _)| writer);
-        rewrite.copy_memtable(&buffer.layer, &KeyRange::everything(), &mut writer)?;
+        compactor.copy_memtable(&buffer.snapshot, &KeyRange::everything(), &mut writer)?;
         self.open = Some((writer, buffer.last_key));
         Ok(())
     }
 
-    pub(crate) fn into_run(mut self, rewrite: &Rewrite<'_>) -> Result<Option<Arc<Run>>> {
-        self.finish_run(rewrite)?;
-        self.merge_newest(rewrite, self.runs.len())?;
-        Ok(self.runs.pop().map(|(run, _)| run))
+    /// All rows, as the tables of one run.
+    pub(crate) fn into_tables(mut self, compactor: &Compactor<'_>) -> Result<Vec<Table>> {
+        self.finish_run(compactor)?;
+        self.merge_newest(compactor, self.runs.len())?;
+        Ok(self.runs.iter().flat_map(|(run, _)| run.tables.iter().cloned()).collect())
     }
 
-    fn finish_run(&mut self, rewrite: &Rewrite<'_>) -> Result<()> {
+    fn finish_run(&mut self, compactor: &Compactor<'_>) -> Result<()> {
         if let Some((writer, _)) = self.open.take() {
-            self.runs.insert(0, (Run::new(writer.finish()?, RangeTombstones::default()), 0));
+            self.runs.insert(0, (Run::new(0, writer.finish()?, RangeTombstones::default()), 0));
         }
         while self.runs.get(FAN_IN - 1).is_some_and(|(_, merges)| *merges == self.runs[0].1) {
-            self.merge_newest(rewrite, FAN_IN)?;
+            self.merge_newest(compactor, FAN_IN)?;
         }
         Ok(())
     }
 
-    fn merge_newest(&mut self, rewrite: &Rewrite<'_>, count: usize) -> Result<()> {
+    fn merge_newest(&mut self, compactor: &Compactor<'_>, count: usize) -> Result<()> {
         if count > 1 {
             let (inputs, merges): (Vec<_>, Vec<_>) = self.runs.drain(..count).unzip();
-            self.runs.insert(0, (rewrite.merge(&inputs, false)?, merges[0] + 1));
+            let merged = compactor.merge(&inputs, &KeyRange::everything(), false)?;
+            self.runs.insert(0, (merged.into_run(0), merges[0] + 1));
         }
         Ok(())
     }

@@ -9,7 +9,8 @@ use std::path::Path;
 use super::{Reader, checksum};
 use crate::error::{Error, ErrorKind, Result};
 
-const FORMAT_VERSION: u32 = 1;
+/// What this release writes. It reads every version from 1 on.
+pub(crate) const FORMAT_VERSION: u32 = 2;
 
 /// What the envelope adds to its body.
 pub(crate) const ENVELOPE_BYTES: usize = 16;
@@ -20,19 +21,20 @@ pub(crate) const MARK: &[u8] = b"nopedb:";
 /// Names the sort of file.
 pub(crate) type Magic = [u8; 8];
 
-pub(crate) fn wrap_in_envelope(magic: &Magic, body: &[u8]) -> Vec<u8> {
-    let mut bytes = [magic, &FORMAT_VERSION.to_le_bytes()[..], body].concat();
+pub(crate) fn wrap_in_envelope(magic: &Magic, version: u32, body: &[u8]) -> Vec<u8> {
+    let mut bytes = [magic, &version.to_le_bytes()[..], body].concat();
     bytes.extend(checksum(0, &bytes).to_le_bytes());
     bytes
 }
 
-/// Checks the envelope that lies at `offset` in `path`, and has `decode` read all of its body.
+/// Checks the envelope that lies at `offset` in `path`, and has `decode` read all of its body, in
+/// the version that it is given.
 pub(crate) fn unwrap_envelope<'a, T>(
     magic: &Magic,
     bytes: &'a [u8],
     path: &Path,
     offset: u64,
-    decode: impl FnOnce(&mut Reader<'a>) -> Option<T>,
+    decode: impl FnOnce(&mut Reader<'a>, u32) -> Option<T>,
 ) -> Result<T> {
     let damaged = |cause| Error::corrupt(path, offset, cause);
     let (covered, crc) = bytes.split_last_chunk().ok_or_else(|| damaged("the file is cut short"))?;
@@ -45,7 +47,7 @@ pub(crate) fn unwrap_envelope<'a, T>(
         return Err(damaged("the metadata fails its checksum"));
     }
     match reader.u32() {
-        Some(FORMAT_VERSION) => decode(&mut reader).filter(|_| reader.is_empty()),
+        Some(version @ 1..=FORMAT_VERSION) => decode(&mut reader, version).filter(|_| reader.is_empty()),
         Some(version) if version > FORMAT_VERSION => {
             let message =
                 format!("format version {version} is newer than this nopedb reads ({FORMAT_VERSION}); upgrade nopedb");

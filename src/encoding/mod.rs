@@ -2,10 +2,12 @@
 
 mod entry;
 mod envelope;
+mod fields;
 mod value;
 
 pub(crate) use entry::{Entries, Entry, EntryOffsets, Kind, MAX_ENTRY_BYTES, check_key, check_value, each_entry};
-pub(crate) use envelope::{ENVELOPE_BYTES, MARK, Magic, unwrap_envelope, wrap_in_envelope};
+pub(crate) use envelope::{ENVELOPE_BYTES, FORMAT_VERSION, MARK, Magic, unwrap_envelope, wrap_in_envelope};
+pub(crate) use fields::{Fields, FieldsBuilder};
 pub use value::Value;
 
 /// Appends `number` as LEB128.
@@ -22,6 +24,12 @@ pub(crate) fn put_varint(out: &mut Vec<u8>, mut number: u64) {
 pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     put_varint(out, bytes.len() as u64);
     out.extend_from_slice(bytes);
+}
+
+/// Appends the number of `items`, and then each as `put_item` writes it.
+pub(crate) fn put_list<T>(out: &mut Vec<u8>, items: impl ExactSizeIterator<Item = T>, put_item: fn(&mut Vec<u8>, T)) {
+    put_varint(out, items.len() as u64);
+    items.for_each(|item| put_item(out, item));
 }
 
 /// CRC-32 of `bytes`, started from `salt` so that right bytes in a wrong place fail too.
@@ -58,6 +66,10 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn u64(&mut self) -> Option<u64> {
         self.array().map(u64::from_le_bytes)
+    }
+
+    pub(crate) fn i64(&mut self) -> Option<i64> {
+        self.array().map(i64::from_le_bytes)
     }
 
     #[inline]

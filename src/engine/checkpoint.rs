@@ -1,39 +1,53 @@
-//! A copy of one cut in another folder: its tables shared, its memtables written as new tables.
+//! A copy of one moment in another folder: its tables shared, its memtables written as new tables.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{Engine, NEVER};
-use crate::compaction::Rewrite;
+use super::Engine;
+use crate::compaction::Compactor;
 use crate::env::Folder;
 use crate::error::Result;
+use crate::files::Files;
+use crate::manifest::ManifestWriter;
 use crate::memtable::MemtableSnapshot;
 use crate::table::TableContext;
-use crate::tree::{Manifest, ReadState};
 
 impl Engine {
     pub(crate) fn checkpoint(&self, path: &Path) -> Result<()> {
         self.check_open()?;
-        let target = Folder::new(self.options.env.clone(), path)?;
-        target.create_new(|| {
-            let _lock = target.lock(true)?;
-            let state = ReadState::visible(self.view.load_full());
-            let mut runs = state.view.runs.clone();
-            runs.iter()
-                .flat_map(|run| &run.tables)
-                .try_for_each(|table| self.context.folder.share(table.file.name(), &target))?;
+        self.folder().create_copy(path, |target| self.copy_into(target))?;
+        log::info!("{}: made a checkpoint at {}", self.path().display(), path.display());
+        Ok(())
+    }
 
-            let context = TableContext::new(target.clone(), self.context.seed, self.context.next_number(), 0);
-            let memtables: Vec<_> = state
-                .memtables()
-                .map(|(memtable, sequence)| MemtableSnapshot { memtable: memtable.clone(), sequence: sequence.clone() })
-                .collect();
-            for layer in memtables.iter().rev() {
-                let run =
-                    Rewrite { context: &context, stays_loaded: false, cancelled: &NEVER, ..self.rewrite(&[], &runs) }
-                        .flush(layer)?;
-                runs.splice(0..0, (!run.is_empty()).then_some(run));
+    fn copy_into(&self, target: &Folder) -> Result<()> {
+        let _lock = target.lock(true)?;
+        let state = self.read_state();
+        let mut runs = state.view.runs.clone();
+        // A file may be in the view in several parts.
+        let names: BTreeSet<_> =
+            runs.iter().flat_map(|run| run.tables.iter()).map(|table| table.file().name()).collect();
+        names.into_iter().try_for_each(|name| self.folder().share(name, target))?;
+
+        let context =
+            TableContext::uncached(Files::new(target.clone(), self.context.files.next_number()), self.context.seed);
+        let plan = self.space_plan();
+        let mut settings = self.output_settings(&plan, plan.load_table_limits());
+        settings.stays_loaded = false;
+        let mut notes = self.notes();
+        let memtables: Vec<_> = state.borrowed().memtables().filter(|(_, sequence)| sequence.end > 0).collect();
+        for (memtable, sequence) in memtables.into_iter().rev() {
+            let snapshot = MemtableSnapshot { memtable: memtable.clone(), sequence: sequence.clone() };
+            let output = Compactor { context: &context, ..self.compactor(settings, &[], &runs) }.flush(&snapshot)?;
+            let run = output.into_run(context.files.take_number());
+            // The checkpoint's manifest is about to name them.
+            run.tables.iter().for_each(|table| table.file().add_reference());
+            if !run.is_empty() {
+                notes.backlog.unmeasured_bytes = u64::MAX;
+                runs.insert(0, run);
             }
-            Manifest::describing(&context, Vec::new(), &runs).write(&target).map(drop)
-        })
+        }
+        let head = self.versions.next_head(Vec::new(), &runs, notes);
+        ManifestWriter::default().write(&context.files, head, &runs, &[]).map(drop)
     }
 }

@@ -1,16 +1,24 @@
-//! Bulk loads: sort a buffer at a time into runs of their own, merge those, and install the result.
-//! While one buffer fills, a thread writes the one before.
+//! Bulk loads.
+//!
+//! 1. Rows gather in a buffer. A full one is sorted and written as tables by a second thread, while
+//!    the next one fills.
+//! 2. At the commit, those tables are merged into one run.
+//! 3. With the turn held, every earlier write is flushed, and the run goes on top.
+//!
+//! So a load counts as written at its commit: it replaces what other writes stored while it ran.
 
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
 use super::Engine;
-use super::install::Origin;
-use crate::compaction::{Rewrite, SortedBuffer, Spills};
+use super::scheduler::{Caller, FlushReason, Job};
+use super::versions::Edit;
+use super::write::Demand;
+use crate::compaction::{Compactor, SortedBuffer, Spills};
 use crate::encoding::Entries;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::keys::{KeyRange, RangeTombstones};
 use crate::memtable::{BatchSize, Memtable};
+use crate::threads::Helper;
 use crate::tree::Run;
 
 /// A load in progress. Dropping it discards its tables.
@@ -21,7 +29,7 @@ pub(crate) struct Ingest {
     retired: Option<Arc<Memtable>>,
     /// Empty while `spilling` has them.
     spills: Spills,
-    spilling: Option<JoinHandle<Result<Spills>>>,
+    spilling: Option<Helper<Result<Spills>>>,
 }
 
 impl Ingest {
@@ -31,16 +39,17 @@ impl Ingest {
     }
 
     pub(crate) fn add(&mut self, entries: &Entries) -> Result<()> {
-        let room = BatchSize::of(entries);
+        self.engine.check_open()?;
+        let batch = BatchSize::of(entries);
         let mut reusable = None;
-        if let Some(full) = self.buffer.take_if(|buffer| !buffer.fits(room)) {
+        if let Some(full) = self.buffer.take_if(|buffer| !buffer.fits(batch)) {
             self.start_spill(&full)?;
             reusable = self.retired.replace(full);
         }
-        let Engine { options, context, .. } = &*self.engine;
+        let Engine { memtables, config, .. } = &*self.engine;
         let buffer = match &mut self.buffer {
             Some(buffer) => buffer,
-            none => none.insert(Memtable::reusing(reusable, options.write_buffer_size, room, context.seed, 0)?),
+            none => none.insert(memtables.allocate_over(reusable, config.write_buffer_bytes, batch, 0)?),
         };
         buffer.apply(entries.bytes());
         Ok(())
@@ -49,78 +58,104 @@ impl Ingest {
     fn start_spill(&mut self, buffer: &Arc<Memtable>) -> Result<()> {
         let Some(sorted) = SortedBuffer::new(buffer.clone())? else { return Ok(()) };
         let (engine, mut spills) = (self.engine.clone(), self.take_spills()?);
-        let spill = move || engine.ingest_step(|rewrite| spills.add(rewrite, sorted, false)).map(|()| spills);
-        if self.engine.options.stepped {
-            self.spills = spill()?;
-        } else {
-            self.spilling = Some(self.engine.spawn("nopedb-ingest", spill)?);
-        }
+        let spill = move || engine.write_loaded_rows(|compactor| spills.add(compactor, sorted, false)).map(|()| spills);
+        let helper = self.engine.pool().start_helper(spill);
+        self.spilling = Some(helper.map_err(|cause| Error::io("start a thread", self.engine.path(), None, cause))?);
         Ok(())
     }
 
     /// What has been written so far, once the last spill is done.
     fn take_spills(&mut self) -> Result<Spills> {
-        if let Some(thread) = self.spilling.take() {
-            return thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        if let Some(helper) = self.spilling.take() {
+            return helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         }
         if self.spills.is_empty() {
-            // So that the recency of the load's tables is above that of all earlier writes.
+            // This gives the load's tables a higher recency than those of all earlier writes.
             self.engine.flush()?;
         }
         Ok(std::mem::take(&mut self.spills))
     }
 
-    /// Makes all rows visible at once, unless `check`, which runs while nobody else can write,
-    /// objects. Returns the number of distinct keys.
+    /// Removes the rows in `cleared` and makes the load's visible, all at once, unless `check`
+    /// objects. That runs while nobody else can write. Returns the number of distinct keys.
     pub(crate) fn commit(&mut self, cleared: &[KeyRange], check: impl FnOnce() -> Result<()>) -> Result<u64> {
+        self.engine.check_writable()?;
         let last = self.buffer.take().map(SortedBuffer::new).transpose()?.flatten();
         let mut spills = self.take_spills()?;
         self.retired = None;
-        let engine = &*self.engine;
-        let run = engine.ingest_step(|rewrite| {
-            last.map_or(Ok(()), |last| spills.add(rewrite, last, true))?;
-            spills.into_run(rewrite)
+        let tables = self.engine.write_loaded_rows(|compactor| {
+            last.map_or(Ok(()), |last| spills.add(compactor, last, true))?;
+            spills.into_tables(compactor)
         })?;
-        let run = Run::new(run.map_or(Vec::new(), |run| run.tables.clone()), RangeTombstones::union(cleared));
+        let run = Run::new(self.engine.context.files.take_number(), tables, RangeTombstones::union(cleared));
         if run.is_empty() {
             return check().map(|()| 0);
         }
-        // The load is newer than all writes so far, so those must be in runs first. Most are
-        // flushed before the other writers are held back.
-        engine.flush()?;
-        engine.await_few_runs()?;
-        let mut writer = engine.take_turn()?;
-        check()?;
-        engine.await_flushes_before(engine.freeze_if_used(&mut writer)?)?;
-        // A skipped generation tells transactions that they cannot see all changes in memtables.
-        let memtable = engine.next_memtable(&writer, BatchSize::default(), 2)?;
-        engine.install(run.clone(), Origin::Ingest(memtable.clone()))?;
-        writer.memtable = memtable;
-        Ok(run.key_count())
+        self.engine.install_load(&run, check)?;
+        Ok(run.totals().keys)
+    }
+
+    /// A load can replace any share of the database at once. Like any writer that has made too much
+    /// garbage, it waits for compaction. It has succeeded by now, so a failure here is not its own.
+    pub(crate) fn pay_for_garbage(&self) {
+        let measured = self.engine.wait_until(&[], |scheduler| !scheduler.is_under_way(Job::EstimateGarbage)).map(drop);
+        let _ = measured.and_then(|()| self.engine.hold_back(Demand { needs_memtable: true, ..Demand::default() }));
     }
 }
 
 impl Drop for Ingest {
     fn drop(&mut self) {
-        drop((self.spilling.take().map(JoinHandle::join), std::mem::take(&mut self.spills)));
-        let _workers_have_looked = self.engine.schedule.lock();
-        self.engine.changed.notify_all();
+        if self.engine.is_inherited() {
+            // The thread that it would wait for is in the parent.
+            return std::mem::forget(self.spilling.take());
+        }
+        drop(self.spilling.take().map(Helper::join));
+        self.spills = Spills::default();
+        self.engine.reschedule();
     }
 }
 
 impl Engine {
-    /// Closing waits for a step, so no file is created after the lock is released.
-    fn ingest_step<T>(&self, work: impl FnOnce(&Rewrite<'_>) -> Result<T>) -> Result<T> {
-        struct UnderWay<'a>(&'a Engine);
-        impl Drop for UnderWay<'_> {
-            fn drop(&mut self) {
-                self.0.schedule.lock().ingest_steps -= 1;
-                self.0.changed.notify_all();
-            }
+    /// Closing waits for `work`, so that no file is created after the lock is released.
+    fn write_loaded_rows<T>(&self, work: impl FnOnce(&Compactor<'_>) -> Result<T>) -> Result<T> {
+        let _loading = self.announce(Caller::Loading);
+        self.check_writable()?;
+        self.refresh_disk();
+        let plan = self.space_plan();
+        let mut settings = self.output_settings(&plan, plan.load_table_limits());
+        settings.stays_loaded = false;
+        settings.split_from_bytes = Some(self.config.write_buffer_bytes as u64);
+        let runs = self.view().runs.clone();
+        let cancelled = Some(self.status.closed_flag());
+        work(&Compactor { keeps_tombstones: true, cancelled, ..self.compactor(settings, &[], &runs) })
+    }
+
+    /// Step 3.
+    fn install_load(&self, run: &Arc<Run>, check: impl FnOnce() -> Result<()>) -> Result<()> {
+        // Most writes are flushed, and any wait for compaction is over, before other writers are held up.
+        self.flush()?;
+        self.hold_back(Demand { needs_memtable: true, ..Demand::default() })?;
+        let _waiting = self.announce(Caller::Waiting);
+        let mut turn = self.pipeline.take_turn()?;
+        check()?;
+        self.finish_pending_writes(&mut turn)?;
+        if turn.memtable().used_bytes() > 0 {
+            self.freeze(&mut turn, 0, BatchSize::default(), FlushReason::Load)?;
         }
-        self.wait_until(|_, _| true)?.ingest_steps += 1;
-        let _under_way = UnderWay(self);
-        let (runs, is_awaited) = (self.view.load().runs.clone(), !self.options.stepped);
-        work(&Rewrite { keeps_tombstones: true, is_awaited, stays_loaded: false, ..self.rewrite(&[], &runs) })
+        let generation = turn.memtable().generation;
+        self.await_flushes_before(generation)?;
+        // The skipped generation tells transactions that the memtables do not show all changes.
+        let memtable = self.memtables.allocate(0, BatchSize::default(), generation + 2)?;
+        self.install_on_top(run, Edit::Ingest { run: run.clone(), memtable: memtable.clone() })?;
+        turn.replace_memtable(memtable);
+        let totals = run.totals();
+        log::info!(
+            "{}: loaded {} keys in {} tables of {} bytes",
+            self.path().display(),
+            totals.keys,
+            totals.tables,
+            totals.file_bytes
+        );
+        Ok(())
     }
 }

@@ -1,144 +1,197 @@
-//! The running database. Only this layer starts threads or publishes a view.
+//! The running database.
 //!
-//! Locks, in the order that they are taken:
+//! It is made of parts. Each owns its state, and none knows the [`Engine`]:
 //!
-//! | Lock | Guards | Held across |
-//! |---|---|---|
-//! | `writer` | the order of writes | a log append; back-pressure |
-//! | `group` | the writes that await a sync | nothing slow |
-//! | `installing` | changes to the manifest | its write and syncs |
-//! | `schedule` | background work; publishing a view | nothing slow |
+//! | Part | Owns |
+//! |---|---|
+//! | [`Status`] | whether the database is open, and whether writing has stopped |
+//! | [`Pipeline`] | the order of writes, the active log and memtable, and group commit |
+//! | [`WriteController`] | every reason to slow or stop a writer |
+//! | [`Versions`] | the view, the list of logs and the manifest |
+//! | [`Scheduler`] | which background jobs are due, running or failing |
+//! | [`Memtables`] | the memory of the memtables |
+//! | [`DiskMonitor`] | how much room there is, and the space set aside for deleting |
 //!
-//! Readers take none of them.
+//! The engine's methods join the parts up, one file for each job.
+//!
+//! Locks, in the order in which they are taken. Readers take none of them.
+//!
+//! | Lock | Held across |
+//! |---|---|
+//! | the pipeline's turn | a log append; changing the memtable |
+//! | the versions' manifest | writing it |
+//! | the scheduler | nothing slow |
+//! | any other | nothing slow, and no further lock of this list |
 
 mod background;
 mod checkpoint;
 mod close;
-mod commit;
-mod group;
+mod compact;
+mod compactions;
+mod controller;
+mod disk;
+mod flush;
 mod ingest;
-mod install;
+mod inspect;
 mod loss;
+mod maintenance;
+mod memtables;
+mod open;
 mod optimistic;
-mod recover;
+mod pipeline;
+mod recovery;
 mod repair;
-mod rotate;
-mod schedule;
-mod upkeep;
+mod scheduler;
+mod status;
+mod tick;
 mod verify;
+mod versions;
+mod write;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::thread::JoinHandle;
+use std::path::Path;
+use std::sync::{Arc, Weak};
 
-use arc_swap::ArcSwap;
+use arc_swap::Guard;
 
 pub(crate) use ingest::Ingest;
 pub use loss::{Loss, Lost};
-pub(crate) use optimistic::{Attempts, Changes};
+pub(crate) use optimistic::Changes;
 pub use verify::Verified;
 
-use crate::compaction::Rewrite;
-use crate::env::Lock;
-use crate::error::{Error, ErrorKind, Result};
-use crate::options::Options;
+use self::controller::WriteController;
+use self::disk::DiskMonitor;
+use self::memtables::Memtables;
+use self::pipeline::Pipeline;
+use self::scheduler::Scheduler;
+use self::status::Status;
+use self::versions::{Edit, Notes, Versions};
+use crate::clock::Clock;
+use crate::compaction::{Compactor, OutputSettings, SpacePlan, TableLimits};
+use crate::env::{Folder, Lock};
+use crate::error::Result;
+use crate::manifest::Settings;
+use crate::options::Durability;
+use crate::resources::Account;
 use crate::table::TableContext;
-use crate::threads::{Mutex, Signal};
-use crate::tree::{Run, View};
+use crate::threads::{Client, Mutex, Pool, Signal};
+use crate::tree::{ReadState, Run, View};
 
 pub(crate) struct Engine {
-    pub(crate) view: ArcSwap<View>,
-    pub(crate) context: Arc<TableContext>,
-    options: Options,
-    closed: AtomicBool,
-    /// Why all writing has stopped, if it has.
-    failure: OnceLock<Error>,
-    /// How far background work is behind; 0 if it keeps up.
-    pressure: AtomicU32,
-    writer: OwnLines<Mutex<commit::Writer>>,
-    /// A reservation of `writer` has ended.
-    released: Signal,
-    group: OwnLines<Mutex<group::Group>>,
-    /// A group's sync has ended.
-    synced: Signal,
-    installing: Mutex<()>,
-    schedule: Mutex<schedule::Schedule>,
-    /// The schedule or the view has changed.
+    context: Arc<TableContext>,
+    clock: Clock,
+    status: Arc<Status>,
+    versions: Versions,
+    pipeline: Pipeline,
+    controller: WriteController,
+    scheduler: Mutex<Scheduler>,
+    /// The scheduler or the view has changed.
     changed: Signal,
-    /// Wakes the timer thread early.
-    closing: Signal,
-    /// `None` once closed.
-    held: Mutex<Option<Held>>,
+    memtables: Memtables,
+    disk: DiskMonitor,
+    /// Its share of a memory budget, if it has one.
+    account: Option<Account>,
+    config: Config,
+    /// This engine, as the pool knows it.
+    client: Weak<dyn Client>,
+    /// Held by a call of `compact`, so that there is one at a time.
+    compacting: Mutex<()>,
+    /// The folder's lock; `None` once closed.
+    lock: Mutex<Option<Lock>>,
 }
 
-/// What closing must join and release.
-struct Held {
-    threads: Vec<JoinHandle<()>>,
-    _lock: Option<Lock>,
-}
-
-/// Keeps what every write changes off the cache lines that every read needs.
-#[repr(align(128))]
-struct OwnLines<T>(T);
-
-impl<T> std::ops::Deref for OwnLines<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
+/// The options as they hold for this open.
+struct Config {
+    durability: Durability,
+    write_buffer_bytes: usize,
+    settings: Settings,
+    keeps_new_tables_loaded: bool,
 }
 
 impl Engine {
     #[inline(always)]
     pub(crate) fn check_open(&self) -> Result<()> {
-        if self.closed.load(Ordering::Relaxed) { Err(Error::closed()) } else { Ok(()) }
+        self.status.check_open()
     }
 
     #[inline]
     pub(crate) fn check_writable(&self) -> Result<()> {
-        self.check_open()?;
-        if self.options.read_only {
-            return Err(Error::about(ErrorKind::ReadOnly, &self.context.folder.path, "the database is open read-only"));
+        self.status.check_writable()
+    }
+
+    /// The current view, for a moment's use.
+    #[inline(always)]
+    pub(crate) fn view(&self) -> Guard<Arc<View>> {
+        self.versions.view()
+    }
+
+    /// What readers may see now, to keep.
+    pub(crate) fn read_state(&self) -> ReadState {
+        ReadState::visible(Guard::into_inner(self.view()))
+    }
+
+    /// What reading the tables takes.
+    #[inline(always)]
+    pub(crate) fn context(&self) -> &TableContext {
+        &self.context
+    }
+
+    #[inline(always)]
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// The path that the database was opened by.
+    pub(crate) fn path(&self) -> &Path {
+        self.folder().path()
+    }
+
+    fn folder(&self) -> &Folder {
+        self.context.files.folder()
+    }
+
+    fn pool(&self) -> &Arc<Pool> {
+        self.folder().env().pool()
+    }
+
+    fn space_plan(&self) -> SpacePlan {
+        SpacePlan::new(self.config.write_buffer_bytes as u64, self.versions.usage(), self.disk.space())
+    }
+
+    fn output_settings(&self, plan: &SpacePlan, limits: TableLimits) -> OutputSettings {
+        OutputSettings {
+            filter: self.config.settings.filter,
+            prefix_filter: self.config.settings.prefix_filter,
+            limits,
+            is_churning: plan.is_churning(),
+            stays_loaded: self.config.keeps_new_tables_loaded,
+            split_from_bytes: None,
         }
-        self.check_healthy()
     }
 
-    #[inline]
-    fn check_healthy(&self) -> Result<()> {
-        self.failure.get().map_or(Ok(()), |cause| Err(cause.stopped_writes()))
+    /// For tables that will lie between `newer` and `older`.
+    fn compactor<'a>(
+        &'a self,
+        settings: OutputSettings,
+        newer: &'a [Arc<Run>],
+        older: &'a [Arc<Run>],
+    ) -> Compactor<'a> {
+        let now_ms = self.clock.proven_ms();
+        Compactor { context: &self.context, settings, newer, older, keeps_tombstones: false, now_ms, cancelled: None }
     }
 
-    /// Runs `work`, whose failure or panic leaves the files in a state that only a reopen can
-    /// make sure of, and so stops all writing.
-    #[inline]
-    fn or_stop<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let panicked =
-            |_| Err(Error::about(ErrorKind::WritesStopped, &self.context.folder.path, "nopedb panicked while writing"));
-        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked).inspect_err(|error| {
-            if error.kind() != ErrorKind::Closed {
-                self.failure.get_or_init(|| error.clone());
-                let _waiters_have_looked = self.schedule.lock();
-                self.changed.notify_all();
-            }
-        })
+    /// What the manifest is to remember.
+    fn notes(&self) -> Notes {
+        let backlog = self.scheduler.lock().compactions().backlog();
+        Notes { settings: self.config.settings, clock: self.clock.record(), backlog }
     }
 
-    /// The surroundings of a run that will lie between `newer` and `older`.
-    fn rewrite<'a>(&'a self, newer: &'a [Arc<Run>], older: &'a [Arc<Run>]) -> Rewrite<'a> {
-        Rewrite {
-            context: &self.context,
-            options: &self.options,
-            newer,
-            older,
-            keeps_tombstones: false,
-            stays_loaded: true,
-            is_awaited: false,
-            cancelled: &self.closed,
-        }
+    /// Makes `edit` durable and visible. Returns how many bytes of blocks it has freed.
+    fn install(&self, edit: Edit) -> Result<u64> {
+        self.install_with(edit, self.notes())
+    }
+
+    fn install_with(&self, edit: Edit, notes: Notes) -> Result<u64> {
+        self.status.check_not_stopped()?;
+        self.status.guard(|| self.versions.apply(edit, notes))
     }
 }
-
-/// For work that closing must not abandon.
-static NEVER: AtomicBool = AtomicBool::new(false);

@@ -1,8 +1,16 @@
 //! Writes that depend on reads: conditional writes and transactions.
 //!
-//! The reads are made from a cut, with no lock. Under the writer's lock, only the memtables are
-//! then asked whether anything read has changed since, so no file is read while others wait.
+//! 1. An attempt reads from one state, with no lock.
+//! 2. With the turn held, the memtables are asked whether anything that it read has changed since.
+//!    No file is read while other writers wait.
+//! 3. If nothing has, it commits. Otherwise, or if the memtables cannot tell, it starts again.
+//!
+//! After a few conflicts an attempt reserves the turn, so that it cannot starve.
+//!
+//! With synced writes, an attempt also sees those that await their sync, so that the writers of one
+//! key can share a sync. Invariant: no attempt ends before all that it may have read is durable.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Engine;
@@ -10,70 +18,93 @@ use crate::encoding::{Entries, Entry};
 use crate::error::Result;
 use crate::keys::HashedKey;
 use crate::memtable::{Memtable, MemtableSnapshot};
+use crate::metrics::Total;
 use crate::options::Durability;
 use crate::tree::ReadState;
 
-/// After this many conflicts a caller holds the other writers back, so that it cannot starve.
 const CONFLICTS_BEFORE_RESERVING: u32 = 4;
 /// A reservation lapses, as its holder may be waiting for one of the writers that it holds back.
-/// It lasts this long plus twice the last attempt, doubled with each further conflict.
+/// It lasts this long, doubled with each further conflict, plus twice the last attempt.
 const BASE_RESERVATION: Duration = Duration::from_millis(20);
 
-/// All writes since a cut: memtables as they are now, each with the position where the news starts.
+/// All writes since a state: memtables as they are now, each with the position where the news starts.
 pub(crate) struct Changes(Vec<(MemtableSnapshot, u32)>);
 
 impl Changes {
     pub(crate) fn concern(&self, key: HashedKey<'_>) -> bool {
-        self.0.iter().any(|(layer, since)| layer.memtable.has_changed(key, *since, &layer.sequence))
+        self.0.iter().any(|(now, since)| now.memtable.has_changed(key, *since, &now.sequence))
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.0
-            .iter()
-            .flat_map(|(layer, since)| layer.memtable.entries_between(*since, layer.sequence.end))
-            .map(|(_, entry)| entry)
+        let positioned = self.0.iter().flat_map(|(now, since)| now.memtable.entries_between(*since, now.sequence.end));
+        positioned.map(|(_, entry)| entry)
     }
 }
 
-/// One caller's tries at a write that depends on its reads.
-pub(crate) struct Attempts<'a> {
+/// One caller's current try at a write that depends on its reads.
+pub(crate) struct Attempt<'a> {
     engine: &'a Engine,
     conflicts: u32,
-    last_started: Option<Instant>,
+    has_reservation: bool,
 }
 
-impl<'a> Attempts<'a> {
-    pub(crate) fn new(engine: &'a Engine) -> Self {
-        Self { engine, conflicts: 0, last_started: None }
-    }
-
-    /// The cut for the next attempt to read from. It includes writes that await their sync, so
-    /// that writers of one key can share a sync.
+impl Engine {
+    /// Calls `attempt` with a fresh state until it returns a result. It returns `None` when
+    /// [`Attempt::commit`] has told it to start again.
     #[inline]
-    pub(crate) fn begin(&mut self) -> Result<ReadState> {
-        self.engine.check_open()?;
-        if self.conflicts > 0 {
-            let last_took = self.last_started.map_or(Duration::ZERO, |started| started.elapsed());
-            if let Some(excess) = self.conflicts.checked_sub(CONFLICTS_BEFORE_RESERVING) {
-                let mut writer = self.engine.take_turn()?;
-                let lease = BASE_RESERVATION * (1 << excess.min(16)) + 2 * last_took;
-                writer.reserved = Some((std::thread::current().id(), Instant::now() + lease));
+    pub(crate) fn write_optimistically<T>(
+        &self,
+        mut attempt: impl FnMut(&mut Attempt<'_>, ReadState) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let mut current = Attempt { engine: self, conflicts: 0, has_reservation: false };
+        let mut last_start = None::<Instant>;
+        loop {
+            self.check_open()?;
+            if current.conflicts > 0 {
+                current.reserve_if_starving(last_start.map_or(Duration::ZERO, |start| start.elapsed()))?;
+                last_start = Some(Instant::now());
             }
-            self.last_started = Some(Instant::now());
+            if let Some(result) = attempt(&mut current, self.state_to_write_on())? {
+                return Ok(result);
+            }
         }
-        let view = self.engine.view.load_full();
-        // `settle` can wait for a sync to show a write, but not for a logged write to show itself.
-        Ok(if self.engine.options.durability == Durability::Synced {
-            ReadState::applied(view)
-        } else {
-            ReadState::visible(view)
-        })
     }
 
-    /// Ends an attempt that writes nothing: waits until what it read is durable.
     #[inline]
-    pub(crate) fn settle(&self, state: &ReadState) -> Result<()> {
-        if state.sequence.end <= state.view.active.visible.load().end { Ok(()) } else { self.engine.drain_group() }
+    fn state_to_write_on(&self) -> ReadState {
+        // An attempt can wait for a sync to show a write, but not for a logged write to show itself.
+        if self.config.durability == Durability::Synced && !self.pipeline.has_failed_writes() {
+            return ReadState::applied(Arc::clone(&self.view()));
+        }
+        self.read_state()
+    }
+
+    /// `None` if some have left the memtables, or never were in one.
+    fn changes_since(&self, state: &ReadState) -> Option<Changes> {
+        let (view, then) = (self.view(), state.view.active.latest());
+        let memtables = std::iter::once(&view.active).chain(view.frozen.iter().map(|frozen| &frozen.memtable));
+        let later = memtables.filter(|memtable| memtable.generation > then.generation);
+        let whole = |memtable: &Arc<Memtable>| (MemtableSnapshot::applied(memtable.clone()), 0);
+        let mut changes: Vec<_> = later.map(whole).collect();
+        let is_complete = changes.len() as u64 == view.active.generation - then.generation;
+        changes.push((MemtableSnapshot::applied(then.clone()), state.sequence.end));
+        is_complete.then_some(Changes(changes))
+    }
+}
+
+impl Attempt<'_> {
+    /// How many tries have met a conflict although the other writers were held back.
+    pub(crate) fn conflicts_while_reserved(&self) -> u32 {
+        self.conflicts.saturating_sub(CONFLICTS_BEFORE_RESERVING)
+    }
+
+    fn reserve_if_starving(&mut self, last_took: Duration) -> Result<()> {
+        if self.conflicts >= CONFLICTS_BEFORE_RESERVING {
+            let length = BASE_RESERVATION * (1 << self.conflicts_while_reserved().min(16)) + 2 * last_took;
+            self.engine.pipeline.take_turn()?.reserve_until(Instant::now() + length);
+            self.has_reservation = true;
+        }
+        Ok(())
     }
 
     /// Commits `entries` and returns true, unless the writes since `state` conflict with its reads.
@@ -87,45 +118,60 @@ impl<'a> Attempts<'a> {
         conflicts: impl FnOnce(&Changes) -> bool,
     ) -> Result<bool> {
         if entries.count() == 0 {
-            return self.settle(state).map(|()| true);
+            return self.end_without_writing(state);
         }
-        let mut writer = self.engine.begin_write(entries)?;
+        match self.validate_and_write(state, entries, check, conflicts) {
+            Err(error) if self.engine.has_made_room_after(&error) => Ok(false),
+            result => result,
+        }
+    }
+
+    #[inline]
+    fn validate_and_write(
+        &mut self,
+        state: &ReadState,
+        entries: &Entries,
+        check: impl FnOnce() -> Result<()>,
+        conflicts: impl FnOnce(&Changes) -> bool,
+    ) -> Result<bool> {
+        let mut turn = self.engine.begin_write(entries)?;
         check()?;
-        let is_unchanged = writer.memtable.generation == state.view.active.generation
-            && writer.memtable.used_bytes() == state.sequence.end as usize;
-        if !is_unchanged && self.changes_since(state).is_none_or(|changes| conflicts(&changes)) {
+        let memtable = turn.memtable();
+        let is_unchanged =
+            memtable.generation == state.view.active.generation && memtable.used_bytes() == state.sequence.end as usize;
+        if !is_unchanged && self.engine.changes_since(state).is_none_or(|changes| conflicts(&changes)) {
             self.conflicts += 1;
+            self.engine.context.metrics.add(Total::Conflicts, 1);
             return Ok(false);
         }
-        self.release(&mut writer);
-        self.engine.finish_write(writer, entries).map(|()| true)
-    }
-
-    /// `None` if some have left the memtables, or never were in one.
-    fn changes_since(&self, state: &ReadState) -> Option<Changes> {
-        let (view, then) = (self.engine.view.load(), &state.view.active);
-        let is_later = |memtable: &&std::sync::Arc<Memtable>| memtable.generation > then.generation;
-        let later =
-            std::iter::once(&view.active).chain(view.frozen.iter().map(|layer| &layer.memtable)).filter(is_later);
-        let mut changes: Vec<_> = later.map(|memtable| (MemtableSnapshot::applied(memtable.clone()), 0)).collect();
-        let is_complete = changes.len() as u64 == view.active.generation - then.generation;
-        changes.push((MemtableSnapshot::applied(then.clone()), state.sequence.end));
-        is_complete.then_some(Changes(changes))
-    }
-
-    fn release(&mut self, writer: &mut super::commit::Writer) {
-        if self.conflicts >= CONFLICTS_BEFORE_RESERVING {
-            self.conflicts = 0;
-            writer.reserved.take_if(|(owner, _)| *owner == std::thread::current().id());
-            self.engine.released.notify_all();
+        if std::mem::take(&mut self.has_reservation) {
+            turn.end_reservation();
         }
+        self.engine.finish_write(turn, entries).map(|()| true)
+    }
+
+    /// Waits until what was read from `state` is durable. False if it never will be, because those
+    /// writes have failed.
+    #[inline]
+    pub(crate) fn end_without_writing(&self, state: &ReadState) -> Result<bool> {
+        let is_durable = || state.sequence.end <= state.view.active.visible.load().end;
+        if !is_durable() {
+            let pipeline = &self.engine.pipeline;
+            let _ = pipeline.wait(pipeline.last_ticket());
+        }
+        if is_durable() { Ok(true) } else { self.engine.check_writable().map(|()| false) }
     }
 }
 
-impl Drop for Attempts<'_> {
+impl Drop for Attempt<'_> {
     fn drop(&mut self) {
-        if self.conflicts >= CONFLICTS_BEFORE_RESERVING {
-            self.release(&mut self.engine.writer.lock());
+        let pipeline = &self.engine.pipeline;
+        if self.has_reservation {
+            pipeline.end_reservation();
+        }
+        // A panic can carry what was read, too.
+        if std::thread::panicking() {
+            let _ = pipeline.wait(pipeline.last_ticket());
         }
     }
 }

@@ -1,15 +1,20 @@
 //! Copies what can be read of a damaged database into a new one, as ordinary writes, oldest first.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use super::recover::{holds_database, no_database, read_logs};
+use super::open::{create_database, holds_database, no_database};
+use super::recovery::read_logs;
 use super::{Engine, Loss, Lost};
 use crate::encoding::{Entries, Entry, Kind, each_entry};
 use crate::env::{Access, FileName, Folder};
 use crate::error::{Error, ErrorKind, Result};
+use crate::files::Files;
 use crate::keys::{KeyRange, KeyspaceId, RangeTombstones, Seed};
-use crate::table::{FileState, Table, TableContext, TableMeta};
-use crate::tree::{Manifest, Run};
+use crate::manifest::Manifest;
+use crate::options::{Durability, Options};
+use crate::table::{Table, TableContext, TableMeta};
+use crate::tree::Run;
 use crate::wal::LogContents;
 
 const BATCH_BYTES: usize = 1 << 20;
@@ -33,21 +38,42 @@ impl Unread {
 }
 
 impl Engine {
-    /// Writes into this database all that can be read in `source`, which is not changed.
-    pub(crate) fn salvage(&self, source: &Folder) -> Result<Unread> {
-        if !holds_database(source)? {
-            return Err(no_database(source));
-        }
-        let _lock = source.lock(false)?;
+    /// Copies all that can be read at `source` into a new database at `target`. `finish` gets that
+    /// database, and must close it. Until it has returned, the copy cannot be opened by anyone else.
+    pub(crate) fn repair<T>(
+        options: Options,
+        source: &Path,
+        target: &Path,
+        finish: impl FnOnce(Arc<Self>, Unread) -> Result<T>,
+    ) -> Result<T> {
+        let source = match Folder::open(&options.environment(), source)? {
+            Some(folder) if holds_database(&folder)? => folder,
+            _ => return Err(no_database(source)),
+        };
+        let _source_lock = source.lock(false)?;
         let mut unread = Unread::default();
-        let manifest = match Manifest::read(source) {
-            Ok((manifest, _)) => Some(manifest),
+        let manifest = match Manifest::read(&source) {
+            Ok(manifest) => Some(manifest),
             Err(cause) => unread.note(Lost::Manifest, cause).map(|()| None)?,
         };
-        let context = TableContext::new(source.clone(), Seed(0), 0, 0);
-        let runs = match &manifest {
+        source.create_copy(target, |target| {
+            let lock = target.lock(true)?;
+            let head = manifest.as_ref().map(|manifest| &manifest.head);
+            let (settings, clock) = head.map(|head| (head.settings, head.clock)).unwrap_or_default();
+            create_database(target, settings, clock)?;
+            let engine = Self::start(&options.durability(Durability::Logged), target.clone(), lock)?;
+            engine.salvage(&source, manifest.as_ref(), &mut unread).inspect_err(|_| drop(engine.close()))?;
+            finish(engine, unread)
+        })
+    }
+
+    /// Writes into this database all that can be read in `source`, which is not changed.
+    fn salvage(&self, source: &Folder, manifest: Option<&Manifest>, unread: &mut Unread) -> Result<()> {
+        // No key is looked up, so the seed does not matter. Nothing deletes this context's obsolete files.
+        let context = TableContext::uncached(Files::new(source.clone(), 0), Seed(0));
+        let runs = match manifest {
             Some(manifest) => manifest.open_runs(&context),
-            None => runs_from_footers(&context, &mut unread)?,
+            None => runs_from_footers(&context, unread)?,
         };
         let mut copier = Copier { target: self, batch: Entries::default() };
         for run in runs.iter().rev() {
@@ -55,18 +81,17 @@ impl Engine {
                 range.delete(&mut copier.batch)?;
                 copier.write_if_full()?;
             }
-            for table in &run.tables {
+            for table in run.tables.iter() {
                 unread.ranges.extend(table.salvage(|entry| copier.copy(entry))?);
             }
         }
-        for (log, is_damaged) in salvage_logs(source, manifest.as_ref(), &mut unread)? {
+        for (log, is_damaged) in salvage_logs(source, manifest, unread)? {
             log.batches()
                 .chain(log.stranded_batches().take_while(|_| is_damaged))
                 .flat_map(each_entry)
                 .try_for_each(|entry| copier.copy(entry))?;
         }
-        self.write(&copier.batch, || Ok(()))?;
-        Ok(unread)
+        self.write(&copier.batch, || Ok(()))
     }
 }
 
@@ -94,33 +119,33 @@ impl Copier<'_> {
 
 /// Each table as a run of its own, newest first.
 fn runs_from_footers(context: &Arc<TableContext>, unread: &mut Unread) -> Result<Vec<Arc<Run>>> {
+    let folder = context.files.folder();
     let mut tables = Vec::new();
-    for name in context.folder.files()?.into_iter().filter(|name| matches!(name, FileName::Table(_))) {
-        match context.folder.open(name, Access::Read).and_then(|file| TableMeta::from_footer(&file)) {
+    for name in folder.files()?.into_iter().filter(|name| matches!(name, FileName::Table(_))) {
+        match folder.open_file(name, Access::Read).and_then(|file| TableMeta::from_footer(&file)) {
             Ok(meta) => tables.push(meta),
-            Err(cause) => unread.note(Lost::Table(context.folder.path_of(name)), cause)?,
+            Err(cause) => unread.note(Lost::Table(folder.path_of(name)), cause)?,
         }
     }
     tables.sort_by_key(|meta| std::cmp::Reverse((meta.recency, meta.number)));
-    Ok(tables
-        .into_iter()
-        .map(|meta| Run::new(vec![Table::new(context, meta, FileState::Live).into()], RangeTombstones::default()))
-        .collect())
+    let alone = |meta| Run::new(0, vec![Table::new(context, meta)], RangeTombstones::default());
+    Ok(tables.into_iter().map(alone).collect())
 }
 
 /// The logs, oldest first, each with whether it is damaged. Only then do the records past a bad
 /// one count: past a torn tail they are writes that a power cut cancelled.
 fn salvage_logs(source: &Folder, manifest: Option<&Manifest>, unread: &mut Unread) -> Result<Vec<(LogContents, bool)>> {
-    if let Some(Ok(intact)) = manifest.map(|manifest| read_logs(source, manifest, Access::Read)) {
-        return Ok(intact.into_iter().map(|(_, contents)| (contents, false)).collect());
+    if let Some(Ok(intact)) = manifest.map(|manifest| read_logs(source, &manifest.head, Access::Read, &Arc::default()))
+    {
+        return Ok(intact.into_iter().map(|found| (found.contents, false)).collect());
     }
     let names = manifest.map_or_else(|| source.files(), |manifest| Ok(manifest.files().collect()))?;
     let (mut logs, mut is_known_synced) = (Vec::new(), false);
     for name in names.into_iter().rev() {
         let FileName::Log(number) = name else { continue };
-        let read = source
-            .open(name, Access::Read)
-            .and_then(|file| LogContents::read(&file, file.size()?, number, manifest.map(|manifest| manifest.seed)));
+        let read = source.open_file(name, Access::Read).and_then(|file| {
+            LogContents::read(&file, file.size()?, number, manifest.map(|manifest| manifest.head.seed))
+        });
         let damage = read.as_ref().map_or_else(|cause| Some(cause.clone()), |log| log.check(is_known_synced).err());
         if let Ok(log) = read {
             is_known_synced |= log.implies_older_logs_synced();

@@ -21,6 +21,26 @@ pub enum Prefix {
 }
 
 impl Prefix {
+    pub(crate) fn encode(rule: Option<Self>, out: &mut Vec<u8>) {
+        let (kind, argument) = match rule {
+            None => (0, 0),
+            Some(Self::Fixed(len)) => (1, len as u64),
+            Some(Self::Through(delimiter)) => (2, delimiter.into()),
+        };
+        out.push(kind);
+        put_varint(out, argument);
+    }
+
+    /// The outer `None` is for malformed bytes, and the inner one for no rule.
+    pub(crate) fn decode(reader: &mut Reader<'_>) -> Option<Option<Self>> {
+        match (reader.u8()?, reader.length()?) {
+            (0, 0) => Some(None),
+            (1, len) => Some(Some(Self::Fixed(len))),
+            (2, delimiter) => Some(Some(Self::Through(delimiter.try_into().ok()?))),
+            _ => None,
+        }
+    }
+
     /// The part of a stored key under this rule, with its keyspace; `None` if it has no such part.
     pub(crate) fn of(self, stored_key: &[u8]) -> Option<&[u8]> {
         let (_, key) = KeyspaceId::split(stored_key)?;

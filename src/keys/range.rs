@@ -1,9 +1,10 @@
 //! Half-open key ranges, and sets of deleted ones.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use super::{SplitKey, compare};
-use crate::encoding::{Entries, Entry, Kind, Value};
+use crate::encoding::{Entries, Entry, Kind, Reader, Value, put_bytes};
 use crate::error::Result;
 
 /// The first key after `key`.
@@ -72,6 +73,36 @@ impl KeyRange {
 
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.start < other.end && other.start < self.end
+    }
+
+    pub(crate) fn contains(&self, key: &[u8]) -> bool {
+        *self.start <= *key && *key < *self.end
+    }
+
+    /// Whether every key of `other` lies in this range.
+    pub(crate) fn encloses(&self, other: &Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
+    /// The keys that lie in both.
+    pub(crate) fn intersection(&self, other: &Self) -> Self {
+        Self { start: (&self.start).max(&other.start).clone(), end: (&self.end).min(&other.end).clone() }
+    }
+
+    /// The keys of this range that come before `other`, and those that come after it.
+    pub(crate) fn around(&self, other: &Self) -> [Option<Self>; 2] {
+        let before = Self { start: self.start.clone(), end: (&self.end).min(&other.start).clone() };
+        let after = Self { start: (&self.start).max(&other.end).clone(), end: self.end.clone() };
+        [before, after].map(|part| (!part.is_empty()).then_some(part))
+    }
+
+    pub(crate) fn encode(out: &mut Vec<u8>, range: &Self) {
+        put_bytes(out, &range.start);
+        put_bytes(out, &range.end);
+    }
+
+    pub(crate) fn decode(reader: &mut Reader<'_>) -> Option<Self> {
+        Some(Self { start: reader.bytes()?.into(), end: reader.bytes()?.into() })
     }
 
     /// The seek target that enters the range.
@@ -151,6 +182,27 @@ impl RangeTombstones {
         set
     }
 
+    /// A run's set from its ranges as they are. `None` unless they are in order and apart.
+    pub(crate) fn from_sorted(ranges: Vec<KeyRange>) -> Option<Self> {
+        let is_valid = ranges.is_sorted_by(|a, b| a.end <= b.start) && !ranges.iter().any(KeyRange::is_empty);
+        is_valid.then(|| Self(ranges.into_iter().map(|range| RangeTombstone { range, position: 0 }).collect()))
+    }
+
+    /// The places in the set of the ranges that overlap `range` or touch it.
+    pub(crate) fn touching(&self, range: &KeyRange) -> Range<usize> {
+        let first = self.0.partition_point(|tombstone| tombstone.range.end < range.start);
+        first..self.0.partition_point(|tombstone| tombstone.range.start <= range.end)
+    }
+
+    /// The parts of its ranges that lie in `range`.
+    pub(crate) fn within<'a>(&'a self, range: &'a KeyRange) -> impl Iterator<Item = KeyRange> {
+        self.overlapping(range).map(|deleted| deleted.intersection(range))
+    }
+
+    pub(crate) fn range(&self, place: usize) -> &KeyRange {
+        &self.0[place].range
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.0.len()
     }
@@ -160,7 +212,7 @@ impl RangeTombstones {
         self.0.is_empty()
     }
 
-    pub(crate) fn ranges(&self) -> impl Iterator<Item = &KeyRange> {
+    pub(crate) fn ranges(&self) -> impl ExactSizeIterator<Item = &KeyRange> {
         self.0.iter().map(|tombstone| &tombstone.range)
     }
 

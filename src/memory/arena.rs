@@ -4,29 +4,44 @@
 //! Bytes from `len` on are touched only through the one [`Appender`] that the mutex allows, which
 //! raises `len` with a release store after writing them; readers load it with acquire.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::{HUGE_PAGE_BYTES, Pages};
-use crate::error::Result;
 
 pub(crate) struct Arena {
     pages: Pages,
     len: AtomicUsize,
-    /// Where the memory ends that [`next_to_prefault`](Self::next_to_prefault) has dealt with.
+    /// Where the memory ends that is to be prefaulted, and that has been.
+    planned: AtomicUsize,
     prefaulted: AtomicUsize,
+    /// How much memory was in use when it was last cleared.
+    touched_before: usize,
     appending: Mutex<()>,
 }
 
 impl Arena {
-    pub(crate) fn new(capacity: usize) -> Result<Self> {
-        Ok(Self {
-            pages: Pages::zeroed(capacity)?,
+    /// An empty arena over `pages`.
+    pub(crate) fn new(pages: Pages) -> Self {
+        Self {
+            pages,
             len: AtomicUsize::new(0),
+            planned: HUGE_PAGE_BYTES.into(),
             prefaulted: HUGE_PAGE_BYTES.into(),
+            touched_before: 0,
             appending: Mutex::new(()),
-        })
+        }
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.pages.raw_parts().1
+    }
+
+    /// How much of the capacity has been touched, or will be by prefaulting.
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let prefaulted = self.prefaulted.load(Ordering::Relaxed);
+        let ahead = if prefaulted > HUGE_PAGE_BYTES { prefaulted } else { 0 };
+        self.bytes().len().max(ahead).max(self.touched_before)
     }
 
     /// Everything appended so far.
@@ -37,30 +52,32 @@ impl Arena {
     }
 
     pub(crate) fn room(&self) -> usize {
-        self.pages.raw_parts().1 - self.bytes().len()
+        self.capacity() - self.bytes().len()
     }
 
-    /// The fresh memory that appends will reach soon after `more` bytes, each part once. An arena
-    /// that stays small never has any. For the thread that appends.
+    /// Notes the fresh memory that appends will reach soon after `more` bytes. True if there is any
+    /// new, which an arena that stays small never has. For the thread that appends.
     #[inline]
-    pub(crate) fn next_to_prefault(&self, more: usize) -> Option<Range<usize>> {
-        let (start, end) = (self.prefaulted.load(Ordering::Relaxed), self.bytes().len() + more);
-        let (soon, capacity) = (end + end.min(2 * HUGE_PAGE_BYTES), self.pages.raw_parts().1);
-        if soon.min(capacity) <= start {
-            return None;
+    pub(crate) fn plan_prefault(&self, more: usize) -> bool {
+        let end = self.bytes().len() + more;
+        let soon = end + end.min(2 * HUGE_PAGE_BYTES);
+        let has_new = soon.min(self.capacity()) > self.planned.load(Ordering::Relaxed);
+        if has_new {
+            self.planned.store(soon.next_multiple_of(2 * HUGE_PAGE_BYTES).min(self.capacity()), Ordering::Relaxed);
         }
-        let end = soon.next_multiple_of(2 * HUGE_PAGE_BYTES).min(capacity);
-        self.prefaulted.store(end, Ordering::Relaxed);
-        Some(start..end)
+        has_new
     }
 
-    /// Takes the page faults in `range`, so that the thread that appends does not.
-    pub(crate) fn prefault(&self, range: Range<usize>) {
-        self.pages.prefault(range);
+    /// Takes the page faults that were planned, so that the thread that appends does not.
+    pub(crate) fn prefault(&self) {
+        let end = self.planned.load(Ordering::Relaxed);
+        let start = self.prefaulted.swap(end, Ordering::Relaxed);
+        self.pages.prefault(start..end);
     }
 
     /// Forgets the contents and keeps the memory.
     pub(crate) fn cleared(mut self) -> Self {
+        self.touched_before = self.memory_bytes();
         *self.len.get_mut() = 0;
         self
     }
@@ -98,20 +115,19 @@ mod tests {
     #[test]
     fn prefaulting_runs_ahead_of_appends_and_changes_nothing() {
         let (chunk, count) = (vec![7; 100_000], 200);
-        let arena = Arena::new(count * chunk.len()).unwrap();
-        let mut covered = HUGE_PAGE_BYTES;
+        let arena = Arena::new(Pages::zeroed(count * chunk.len()).unwrap());
         std::thread::scope(|scope| {
             for _ in 0..count {
-                if let Some(range) = arena.next_to_prefault(chunk.len()) {
-                    assert!(range.start == covered && arena.bytes().len() >= HUGE_PAGE_BYTES / 4);
-                    covered = range.end;
-                    scope.spawn(|| arena.prefault(range));
+                if arena.plan_prefault(chunk.len()) {
+                    assert!(arena.bytes().len() >= HUGE_PAGE_BYTES / 4);
+                    scope.spawn(|| arena.prefault());
                 }
                 arena.appender().push([], &chunk);
-                assert!((0..=4 * HUGE_PAGE_BYTES).contains(&(covered - arena.bytes().len())));
+                let ahead = arena.planned.load(Ordering::Relaxed) - arena.bytes().len();
+                assert!(ahead <= 4 * HUGE_PAGE_BYTES);
             }
         });
         assert!(arena.bytes() == chunk.repeat(count));
-        assert_eq!(arena.cleared().next_to_prefault(count * chunk.len()), None);
+        assert!(!arena.cleared().plan_prefault(count * chunk.len()));
     }
 }

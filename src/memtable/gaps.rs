@@ -24,7 +24,7 @@ struct Gap {
     since_ms: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Gaps {
     by_start: BTreeMap<Value, Gap>,
     checked_to: u32,

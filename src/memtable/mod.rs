@@ -13,9 +13,8 @@ mod order;
 mod sequence;
 mod sort;
 
-use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use cursor::ChunkCursor;
 pub(crate) use sequence::{AtomicSequence, Sequence};
@@ -23,7 +22,7 @@ pub(crate) use sequence::{AtomicSequence, Sequence};
 use crate::encoding::{Entry, Kind, each_entry};
 use crate::error::Result;
 use crate::keys::{HashedKey, KeyRange, Seed, SplitKey};
-use crate::memory::{Arena, AtomicWords, prefetch};
+use crate::memory::{Arena, AtomicWords, Pages, prefetch};
 use crate::threads::Mutex;
 
 const LINKS_BYTES: usize = 8;
@@ -31,6 +30,8 @@ const ARENA_BYTES_PER_SLOT: usize = 32;
 /// A jump leads to the key's newest version in an earlier stretch of this many bytes, which
 /// bounds the walk of an old snapshot through a hot key's versions.
 const STRETCH_BYTES: u32 = 64 << 10;
+/// A smaller arena is likely to stay partly empty, so it is kept off huge pages.
+const MIN_HUGE_ARENA_BYTES: usize = 8 << 20;
 const SAMPLE_KEYS: usize = 1024;
 /// How many entries ahead of an insert the index is prefetched.
 pub(crate) const LOOKAHEAD: usize = 8;
@@ -42,9 +43,23 @@ pub(crate) struct BatchSize {
     pub(crate) entries: usize,
 }
 
+impl std::ops::Add for BatchSize {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { bytes: self.bytes + other.bytes, entries: self.entries + other.entries }
+    }
+}
+
 impl BatchSize {
     pub(crate) fn of(entries: &crate::encoding::Entries) -> Self {
         Self { bytes: entries.bytes().len(), entries: entries.count() }
+    }
+
+    /// The size of the smallest ordinary memtable that holds this much.
+    pub(crate) fn memtable_bytes(self) -> usize {
+        let slots = (self.entries * 4).div_ceil(3);
+        self.arena_bytes().max(slots * ARENA_BYTES_PER_SLOT)
     }
 
     fn arena_bytes(self) -> usize {
@@ -53,7 +68,8 @@ impl BatchSize {
 }
 
 pub(crate) struct Memtable {
-    /// One more than that of the memtable before it, unless a bulk load came between.
+    /// One more than that of the memtable before it, unless writes were added or taken back that
+    /// no memtable shows. A larger copy has the generation of its original.
     pub(crate) generation: u64,
     /// Covers every applied write, durable or not.
     pub(crate) applied: AtomicSequence,
@@ -69,6 +85,8 @@ pub(crate) struct Memtable {
     first_deadline_ms: AtomicU64,
     order: Mutex<order::Order>,
     gaps: Mutex<gaps::Gaps>,
+    /// The larger copy that has taken the writes from here on.
+    successor: OnceLock<Arc<Memtable>>,
 }
 
 /// A memtable as it was at some mark.
@@ -91,9 +109,9 @@ pub(crate) enum Newest<'a> {
 }
 
 impl Memtable {
-    /// A memtable of `size` bytes, or larger if `room` needs that.
-    pub(crate) fn new(size: usize, room: BatchSize, seed: Seed, generation: u64) -> Result<Arc<Self>> {
-        Self::reusing(None, size, room, seed, generation)
+    /// A memtable of `size` bytes, or larger if `batch` needs that.
+    pub(crate) fn new(size: usize, batch: BatchSize, seed: Seed, generation: u64) -> Result<Arc<Self>> {
+        Self::reusing(None, size, batch, seed, generation)
     }
 
     /// The same in the memory of `retired`, if nobody reads that any more: fresh memory costs a
@@ -101,23 +119,33 @@ impl Memtable {
     pub(crate) fn reusing(
         retired: Option<Arc<Self>>,
         size: usize,
-        room: BatchSize,
+        batch: BatchSize,
         seed: Seed,
         generation: u64,
     ) -> Result<Arc<Self>> {
-        let capacity = size.max(room.arena_bytes());
-        let slot_count = (size / ARENA_BYTES_PER_SLOT).max(room.entries * 2).max(1);
-        let (arena, slots) = retired.and_then(Arc::into_inner).map_or((None, None), |old| {
+        let capacity = size.max(batch.arena_bytes());
+        assert!(u32::try_from(capacity).is_ok(), "the limits on batches and write buffers keep positions in 32 bits");
+        let slot_count = if batch.memtable_bytes() <= size { size / ARENA_BYTES_PER_SLOT } else { batch.entries * 2 };
+        let slot_count = slot_count.max(size / ARENA_BYTES_PER_SLOT).max(1);
+
+        let (mut old_arena, mut old_slots) = (None, None);
+        if let Some(old) = retired.and_then(Arc::into_inner) {
             // Clearing the slots is not worth it where few of their pages get used.
             let keeps_slots = old.is_half_full() && old.slots.len() == slot_count;
-            (Some(old.arena.cleared()).filter(|arena| arena.room() == capacity), keeps_slots.then_some(old.slots))
-        });
+            old_slots = keeps_slots.then(|| old.slots.cleared());
+            old_arena = (old.arena.capacity() == capacity).then(|| old.arena.cleared());
+        }
+        let arena = match old_arena {
+            Some(arena) => arena,
+            None if capacity < MIN_HUGE_ARENA_BYTES => Arena::new(Pages::sparse(capacity)?),
+            None => Arena::new(Pages::zeroed(capacity)?),
+        };
         Ok(Arc::new(Self {
             generation,
             applied: AtomicSequence::default(),
             visible: AtomicSequence::default(),
-            arena: arena.map_or_else(|| Arena::new(capacity), Ok)?,
-            slots: slots.map_or_else(|| AtomicWords::zeroed(slot_count), |slots| Ok(slots.cleared()))?,
+            arena,
+            slots: old_slots.map_or_else(|| AtomicWords::zeroed(slot_count), Ok)?,
             position_mask: u32::MAX >> (capacity as u32 | 1).leading_zeros(),
             seed,
             key_count: 0.into(),
@@ -125,11 +153,47 @@ impl Memtable {
             first_deadline_ms: u64::MAX.into(),
             order: Mutex::default(),
             gaps: Mutex::default(),
+            successor: OnceLock::new(),
         }))
     }
 
-    pub(crate) fn fits(&self, room: BatchSize) -> bool {
-        room.arena_bytes() <= self.arena.room() && self.key_count() + room.entries <= self.slots.len() * 3 / 4
+    /// Fills this empty memtable with the visible writes of `original`, each at the same position.
+    pub(crate) fn copy_from(&self, original: &Self) {
+        assert_eq!(self.used_bytes(), 0, "a copy starts empty");
+        let end = original.visible.load().end;
+        let sequence = self.apply_each(original.entries_between(0, end).map(|(_, entry)| entry));
+        assert_eq!(sequence.end, end, "a copy keeps every position");
+        self.visible.store(&sequence);
+    }
+
+    /// Makes the empty memtable `larger` take this one's place, with its writes and what scans have
+    /// learned of them.
+    pub(crate) fn grow_into(&self, larger: &Arc<Self>) {
+        assert_eq!(self.generation, larger.generation);
+        larger.copy_from(self);
+        assert_eq!(larger.used_bytes(), self.used_bytes(), "no write may await its sync");
+        *larger.order.lock() = self.order.lock().clone();
+        *larger.gaps.lock() = self.gaps.lock().clone();
+        self.successor.get_or_init(|| larger.clone());
+    }
+
+    /// This memtable, or the last that it has grown into.
+    pub(crate) fn latest(self: &Arc<Self>) -> &Arc<Self> {
+        self.successor.get().map_or(self, Self::latest)
+    }
+
+    /// What it holds, as the batch that would fill an empty memtable alike.
+    pub(crate) fn contents(&self) -> BatchSize {
+        let entries = self.key_count();
+        BatchSize { bytes: self.used_bytes().saturating_sub(entries * LINKS_BYTES), entries }
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.arena.capacity()
+    }
+
+    pub(crate) fn fits(&self, batch: BatchSize) -> bool {
+        batch.arena_bytes() <= self.arena.room() && self.key_count() + batch.entries <= self.slots.len() * 3 / 4
     }
 
     /// Whether half of the arena or of the index is used.
@@ -137,22 +201,30 @@ impl Memtable {
         !self.fits(BatchSize { bytes: self.used_bytes(), entries: self.key_count() })
     }
 
-    /// As [`Arena::next_to_prefault`], before a write that takes `room`.
+    /// As [`Arena::plan_prefault`], before a write of `batch`.
     #[inline]
-    pub(crate) fn next_to_prefault(&self, room: BatchSize) -> Option<Range<usize>> {
-        self.arena.next_to_prefault(room.arena_bytes())
+    pub(crate) fn plan_prefault(&self, batch: BatchSize) -> bool {
+        self.arena.plan_prefault(batch.arena_bytes())
     }
 
-    pub(crate) fn prefault(&self, range: Range<usize>) {
-        self.arena.prefault(range);
+    pub(crate) fn prefault(&self) {
+        self.arena.prefault();
     }
 
     pub(crate) fn used_bytes(&self) -> usize {
         self.arena.bytes().len()
     }
 
+    /// The memory that it takes now.
     pub(crate) fn memory_bytes(&self) -> usize {
-        if self.used_bytes() == 0 { 0 } else { self.used_bytes() + size_of_val(&*self.slots) }
+        let index_bytes = if self.used_bytes() == 0 { 0 } else { size_of_val(&*self.slots) };
+        let order_bytes = self.order.try_lock().map_or(0, |order| order.memory_bytes());
+        size_of::<Self>() + self.arena.memory_bytes() + index_bytes + order_bytes
+    }
+
+    /// The memory that it will take when it is full.
+    pub(crate) fn full_memory_bytes(&self) -> usize {
+        if self.capacity() == 0 { 0 } else { self.capacity() + size_of_val(&*self.slots) }
     }
 
     pub(crate) fn key_count(&self) -> usize {
@@ -169,12 +241,17 @@ impl Memtable {
 
     /// Adds a batch that [`fits`](Self::fits), and moves the applied mark past it.
     pub(crate) fn apply(&self, entries: &[u8]) -> Sequence {
+        self.apply_each(each_entry(entries))
+    }
+
+    #[inline(always)]
+    fn apply_each<'a>(&self, entries: impl Iterator<Item = Entry<'a>> + Clone) -> Sequence {
         let mut appender = self.arena.appender();
         let mut sequence = self.applied.load();
         let (mut keys, mut tombstones, mut first_deadline) =
             (self.key_count(), self.tombstone_count(), self.first_deadline_ms());
-        let mut ahead = each_entry(entries).skip(LOOKAHEAD);
-        for entry in each_entry(entries) {
+        let mut ahead = entries.clone().skip(LOOKAHEAD);
+        for entry in entries {
             if let Some(later) = ahead.next() {
                 self.prefetch(self.seed.hash(later.key).hash);
             }
@@ -240,7 +317,7 @@ impl Memtable {
     }
 
     /// Each entry between two marks' ends, oldest first, with its position.
-    pub(crate) fn entries_between(&self, start: u32, end: u32) -> impl Iterator<Item = (u32, Entry<'_>)> {
+    pub(crate) fn entries_between(&self, start: u32, end: u32) -> impl Iterator<Item = (u32, Entry<'_>)> + Clone {
         let bytes = &self.arena.bytes()[..end as usize];
         let mut position = start as usize + LINKS_BYTES;
         std::iter::from_fn(move || {

@@ -25,12 +25,18 @@ pub(super) struct Chunk {
     pub(super) positions: Vec<u32>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Order {
     /// Oldest first.
     chunks: Vec<Arc<Chunk>>,
     /// Chunks that end at an old snapshot's mark, most recently made last.
     for_snapshots: Vec<Arc<Chunk>>,
+}
+
+impl Order {
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.chunks.iter().chain(&self.for_snapshots).map(|chunk| size_of_val(&chunk.positions[..])).sum()
+    }
 }
 
 impl Memtable {

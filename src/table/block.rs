@@ -140,6 +140,13 @@ impl<'a> Block<'a> {
         Ok(None)
     }
 
+    /// The entry that holds the byte at `share` of the entries' length, for a share from 0 to 1.
+    pub(super) fn entry_at_share(&self, share: f64) -> usize {
+        let entries_len = self.bytes.len() - self.entries_start();
+        let offset = self.entries_start() + (share * entries_len as f64) as usize;
+        (1..self.count).take_while(|&index| self.entry_start(index) <= offset).count()
+    }
+
     /// How many entries come before `key`.
     pub(super) fn count_before(&self, key: &[u8]) -> Result<usize, Damage> {
         let (mut low, mut high) = (0, self.count);

@@ -17,7 +17,7 @@ use super::block::BLOCK_BYTES;
 use crate::encoding::Reader;
 use crate::error::Result;
 use crate::filter::BloomFilter;
-use crate::memory::{Arena, HUGE_PAGE_BYTES, prefetch_all};
+use crate::memory::{Arena, HUGE_PAGE_BYTES, Pages, prefetch_all};
 use crate::threads::Mutex;
 
 const MAX_CAPACITY_BYTES: u64 = 1 << 40;
@@ -106,7 +106,7 @@ impl Front {
 }
 
 impl Cache {
-    pub(super) fn new(capacity: usize) -> Self {
+    pub(crate) fn new(capacity: usize) -> Self {
         let segment_bytes = (capacity / MIN_SEGMENTS).max(capacity.min(2 * BLOCK_BYTES)).clamp(1, HUGE_PAGE_BYTES);
         let segment_count = ((capacity as u64).min(MAX_CAPACITY_BYTES) / segment_bytes as u64).max(1);
         let ring = (0..segment_count.next_power_of_two()).map(|_| ArcSwapOption::empty()).collect();
@@ -236,7 +236,9 @@ impl Cache {
         let evicted = self.place(serial.wrapping_sub(self.segment_count)).swap(None);
         let arena = match evicted.and_then(Arc::into_inner) {
             Some(segment) => segment.arena.cleared(),
-            None => Arena::new(self.segment_bytes)?,
+            // The first segment is all that a small database uses, so it takes memory as it fills.
+            None if serial == 1 => Arena::new(Pages::sparse(self.segment_bytes)?),
+            None => Arena::new(Pages::zeroed(self.segment_bytes)?),
         };
         front.segment = Some(Arc::new(Segment { serial, arena }));
         self.place(serial).store(front.segment.clone());

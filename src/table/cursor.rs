@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::block::{Block, Damage};
+use super::blocks::BlockReader;
 use super::cache::Segment;
-use super::file::TableFile;
 use super::index::Index;
-use super::{Count, Packed, Table};
+use super::{Packed, Table};
 use crate::encoding::EntryOffsets;
 use crate::error::{Error, Result};
 use crate::keys::{Direction, SplitKey};
@@ -19,8 +19,8 @@ const BLOCK_PREFETCH_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
-    /// A user's scan, which goes through the cache and is counted.
-    Scan,
+    /// A user's lookup or scan, which goes through the cache and is counted.
+    Read,
     /// Background work, which leaves the cache and the counters alone.
     Background,
 }
@@ -33,7 +33,7 @@ enum Holder {
 }
 
 pub(crate) struct TableCursor {
-    file: Arc<TableFile>,
+    blocks: Arc<BlockReader>,
     direction: Direction,
     purpose: Purpose,
     holder: Holder,
@@ -51,7 +51,7 @@ pub(crate) struct TableCursor {
 impl TableCursor {
     pub(crate) fn new(table: &Table, direction: Direction, purpose: Purpose) -> Self {
         Self {
-            file: table.file.clone(),
+            blocks: table.blocks.clone(),
             direction,
             purpose,
             holder: Holder::Scratch,
@@ -79,12 +79,12 @@ impl TableCursor {
     /// The current block as it was read from the file, unless it came from the cache.
     pub(crate) fn packed_block(&self) -> Option<Packed<'_>> {
         let number = self.block.filter(|_| !matches!(self.holder, Holder::Cache(_)))?;
-        Packed::parse(&self.window[within(self.file.index.get()?, &self.window_blocks, number)])
+        Packed::parse(&self.window[within(self.blocks.loaded_index()?, &self.window_blocks, number)])
     }
 
     pub(crate) fn seek(&mut self, target: &[u8]) -> Result<Option<EntryOffsets>> {
         self.bytes_read = 0;
-        self.load(self.file.index()?.block_to_read(SplitKey::new(target), self.file.context.cache.is_full()))?;
+        self.load(self.blocks.block_for(self.blocks.index()?, SplitKey::new(target)))?;
         self.entry = self.direction.landing(self.in_block(|block| block.count_before(target))?);
         self.settle()
     }
@@ -115,12 +115,12 @@ impl TableCursor {
 
     /// An error that names the current block.
     pub(crate) fn damaged(&self, damage: Damage) -> Error {
-        self.file.damaged_block(self.block.unwrap_or(0), damage)
+        self.blocks.damaged_block(self.block.unwrap_or(0), damage)
     }
 
     #[inline(never)]
     fn enter_next_block(&mut self) -> Result<Option<EntryOffsets>> {
-        let block_count = self.file.index()?.block_count();
+        let block_count = self.blocks.index()?.block_count();
         let Some(next) = self.block.map(|block| self.direction.step(block)).filter(|&next| next < block_count) else {
             return Ok(None);
         };
@@ -133,39 +133,54 @@ impl TableCursor {
         if self.block == Some(number) {
             return Ok(());
         }
-        let (file, index) = (&*self.file, self.file.index()?);
         (self.block, self.holder, self.held_at) = (None, Holder::Scratch, 0..0);
-        if self.purpose == Purpose::Scan
-            && let Some(cached) = file.context.cache.get(&index.slots[number])
+        let index = self.blocks.index()?;
+        if self.purpose == Purpose::Read
+            && let Some(cached) = self.blocks.cached(index, number)
         {
-            file.context.count(Count::CacheHits, 1);
             prefetch_all(&cached.bytes()[..cached.bytes().len().min(BLOCK_PREFETCH_BYTES)]);
-            let (segment, at) = cached.into_owned();
-            (self.holder, self.held_at) = (segment.map_or(Holder::Scratch, Holder::Cache), at);
+            let (segment, held_at) = cached.into_owned();
+            self.holder = segment.map_or(Holder::Scratch, Holder::Cache);
+            self.held_at = held_at;
         } else {
-            if !self.window_blocks.contains(&number) {
-                let blocks =
-                    blocks_to_read(index, number, self.direction, (self.bytes_read / 2).min(MAX_READAHEAD_BYTES));
-                self.window_blocks = 0..0;
-                file.read_extent(index.extent(blocks.clone()), &mut self.window)?;
-                self.window_blocks = blocks;
-                self.bytes_read += self.window.len() as u64;
-            }
-            let at = within(index, &self.window_blocks, number);
-            let packed =
-                file.unpack(&self.window[at.clone()], index.extent(number..number).start, &mut self.scratch)?;
-            let block = packed.block(&self.scratch);
-            if self.purpose == Purpose::Scan {
-                file.note_block_read(index, number, block);
-            }
-            (self.holder, self.held_at) = if packed.is_raw() {
-                (Holder::Window, at.end - block.len()..at.end)
-            } else {
-                (Holder::Scratch, 0..block.len())
-            };
+            self.load_from_file(number)?;
         }
         self.block = Some(number);
         Ok(())
+    }
+
+    fn load_from_file(&mut self, number: usize) -> Result<()> {
+        let index = self.blocks.index()?;
+        if !self.window_blocks.contains(&number) {
+            let readahead_bytes = (self.bytes_read / 2).min(MAX_READAHEAD_BYTES);
+            let blocks = blocks_to_read(index, number, self.direction, readahead_bytes);
+            self.window_blocks = 0..0;
+            self.blocks.file.read_extent(index.extent(blocks.clone()), &mut self.window)?;
+            self.window_blocks = blocks;
+            self.bytes_read += self.window.len() as u64;
+        }
+        let stored_at = within(index, &self.window_blocks, number);
+        let stored = &self.window[stored_at.clone()];
+        let packed = self.blocks.decode(index, number, stored, &mut self.scratch, self.purpose)?;
+        if packed.is_raw() {
+            self.holder = Holder::Window;
+            self.held_at = stored_at.end - packed.block_len..stored_at.end;
+        } else {
+            self.held_at = 0..packed.block_len;
+        }
+        Ok(())
+    }
+
+    /// Moves to the entry that lies about `offset` bytes into the file.
+    pub(crate) fn seek_offset(&mut self, offset: u64) -> Result<Option<EntryOffsets>> {
+        let index = self.blocks.index()?;
+        let number = index.block_at(offset).min(index.block_count() - 1);
+        let extent = index.extent(number..number + 1);
+        self.bytes_read = 0;
+        self.load(number)?;
+        let share = (offset - extent.start) as f64 / (extent.end - extent.start) as f64;
+        self.entry = self.in_block(|block| Ok(block.entry_at_share(share)))?;
+        self.settle()
     }
 }
 

@@ -1,58 +1,59 @@
-//! A table's file: its descriptor, its index, and its life from creation to removal.
+//! A table's file: reading its parts, and its life from creation to removal.
+//!
+//! The file counts how often the manifest names it. If that is never, whether not yet or no longer,
+//! the file becomes obsolete when its last user lets go.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::block::Damage;
-use super::context::Descriptor;
 use super::index::Index;
 use super::meta::Section;
 use super::packed::set_len;
-use super::{Count, Packed, TableContext, TableMeta};
+use super::{Packed, TableContext, TableMeta};
 use crate::encoding::checksum;
-use crate::env::{FileName, NamedFile};
-use crate::error::{Error, Result};
+use crate::env::{Descriptor, FileName, NamedFile};
+use crate::error::{Error, ErrorKind, Result};
+use crate::filter::{Shape, TableFilter};
+use crate::keys::KeyRange;
 use crate::memory::Pages;
 use crate::threads::Mutex;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum FileState {
-    /// In no manifest yet; removed when its last user lets go.
-    Draft,
-    /// A manifest names it, or may.
-    Live,
-    /// No longer in the manifest; removed when its last user lets go.
-    Replaced,
-}
+/// The place of the index among a table's sections. The two filters follow it.
+pub(super) const INDEX_SECTION: usize = 0;
 
 pub(crate) struct TableFile {
-    pub(super) index: OnceLock<Index>,
     pub(super) context: Arc<TableContext>,
     pub(crate) meta: TableMeta,
+    /// From its first key to its last.
+    pub(super) range: KeyRange,
     pub(crate) size: u64,
-    /// An estimate of how much of it newer range deletes hide.
+    /// An estimate of how much of it the range tombstones of newer runs hide.
     pub(crate) hidden_bytes: AtomicU64,
-    /// An estimate of how much of it is large values that tombstones flushed since open hide.
-    pub(crate) deleted_bytes: AtomicU64,
     descriptor: Arc<Descriptor>,
-    state: Mutex<FileState>,
-    /// Keeps several threads from loading the same part at once.
-    loading: Mutex<()>,
+    life: Mutex<Life>,
+    /// What is wrong with each section, once known. Held while one is loaded, so that it is read once.
+    damaged_sections: Mutex<[Option<Error>; 3]>,
+}
+
+#[derive(Default)]
+struct Life {
+    /// One for each part of the file that the manifest names, or may name.
+    references: usize,
+    is_pinned: bool,
 }
 
 impl TableFile {
-    pub(super) fn new(context: Arc<TableContext>, meta: TableMeta, state: FileState) -> Self {
+    pub(super) fn new(context: Arc<TableContext>, meta: TableMeta) -> Self {
         Self {
-            index: OnceLock::new(),
             size: meta.footer_offset() + meta.footer().len() as u64,
+            range: meta.range(),
+            descriptor: Descriptor::new(context.files.folder().env().open_files()),
             context,
             meta,
             hidden_bytes: 0.into(),
-            deleted_bytes: 0.into(),
-            descriptor: Arc::default(),
-            state: Mutex::new(state),
-            loading: Mutex::default(),
+            life: Mutex::default(),
+            damaged_sections: Mutex::default(),
         }
     }
 
@@ -60,53 +61,80 @@ impl TableFile {
         FileName::Table(self.meta.number)
     }
 
-    pub(crate) fn set_state(&self, state: FileState) {
-        if std::mem::replace(&mut *self.state.lock(), state) != state && state == FileState::Replaced {
+    /// Call before writing a manifest that names a part of this file.
+    pub(crate) fn add_reference(&self) {
+        let mut life = self.life.lock();
+        assert!(!life.is_pinned, "a table that has left the manifest never returns");
+        life.references += 1;
+        if life.references == 1 {
+            self.context.table_bytes.fetch_add(self.size, Ordering::Relaxed);
+        }
+    }
+
+    /// Call once it is certain that the manifest no longer names that part.
+    pub(crate) fn remove_reference(&self) {
+        let mut life = self.life.lock();
+        life.references -= 1;
+        if life.references == 0 {
+            life.is_pinned = true;
+            self.context.table_bytes.fetch_sub(self.size, Ordering::Relaxed);
             self.context.pinned_bytes.fetch_add(self.size, Ordering::Relaxed);
         }
     }
 
+    pub(crate) fn is_in_manifest(&self) -> bool {
+        self.life.lock().references > 0
+    }
+
     #[inline]
     pub(super) fn with_descriptor<T>(&self, read: impl FnOnce(&NamedFile) -> Result<T>) -> Result<T> {
-        match &*self.descriptor.load() {
-            Some(file) => read(file),
-            None => read(&*self.context.open(self.meta.number, &self.descriptor)?),
-        }
+        self.descriptor.with_file(self.context.files.folder(), self.name(), read)
     }
 
-    /// The contents of `cell`, loaded now if this is their first use.
-    #[inline(always)]
-    pub(super) fn resident<'a, T>(&self, cell: &'a OnceLock<T>, load: impl FnOnce() -> Result<T>) -> Result<&'a T> {
-        #[cold]
-        fn first_use<'a, T>(
-            loading: &Mutex<()>,
-            cell: &'a OnceLock<T>,
-            load: impl FnOnce() -> Result<T>,
-        ) -> Result<&'a T> {
-            let _alone = loading.lock();
-            cell.get().map_or_else(|| load().map(|loaded| cell.get_or_init(|| loaded)), Ok)
+    /// Fills `cell` from the section at `place`, unless another thread just has. A section that
+    /// proves damaged is not read again.
+    #[cold]
+    pub(super) fn load_once<'a, T>(
+        &self,
+        cell: &'a OnceLock<T>,
+        place: usize,
+        load: impl FnOnce() -> Result<T>,
+    ) -> Result<&'a T> {
+        let mut damaged_sections = self.damaged_sections.lock();
+        if let Some(loaded) = cell.get() {
+            return Ok(loaded);
         }
-        cell.get().map_or_else(|| first_use(&self.loading, cell, load), Ok)
-    }
-
-    #[inline(always)]
-    pub(super) fn index(&self) -> Result<&Index> {
-        self.resident(&self.index, || self.read_index())
+        if let Some(damage) = &damaged_sections[place] {
+            return Err(damage.clone());
+        }
+        match load() {
+            Ok(loaded) => Ok(cell.get_or_init(|| loaded)),
+            Err(error) => {
+                // A missing file has no offset, and may be put back.
+                if error.kind() == ErrorKind::Corrupt && error.offset().is_some() {
+                    log::error!("{error}");
+                    damaged_sections[place] = Some(error.clone());
+                }
+                Err(error)
+            }
+        }
     }
 
     pub(super) fn read_index(&self) -> Result<Index> {
-        let [section, ..] = self.meta.sections();
-        Index::decode(&self.read_section(&section)?, self.meta.data_bytes)
+        let section = &self.meta.sections()[INDEX_SECTION];
+        Index::decode(&self.read_section(section)?, self.meta.data_bytes)
             .ok_or_else(|| self.damaged(section.offset, "the index is malformed"))
     }
 
-    pub(crate) fn index_memory_bytes(&self) -> u64 {
-        self.index.get().map_or(0, |index| index.memory_bytes() as u64)
+    /// Reads the key filter or the prefix filter, and shrinks it to `shape`.
+    pub(super) fn read_filter(&self, which: usize, shape: Shape) -> Result<TableFilter> {
+        let bytes = self.read_section(&self.meta.sections()[INDEX_SECTION + 1 + which])?;
+        TableFilter::load(self.meta.shapes[which], bytes, shape, self.meta.salt)
     }
 
-    pub(super) fn read_section(&self, section: &Section) -> Result<Pages> {
+    fn read_section(&self, section: &Section) -> Result<Pages> {
         self.with_descriptor(|file| {
-            // Before allocating: the length is to be trusted only as far as the file goes.
+            // The length is checked against the file before any memory is taken for it.
             if file.size()? < section.offset + section.len {
                 return Err(self.damaged(section.offset, "the file is cut short"));
             }
@@ -131,33 +159,30 @@ impl TableFile {
         packed.map_err(|damage| self.damaged(offset, damage))
     }
 
-    /// Counts block `number`, which a lookup or a scan has read, and offers it to the cache.
-    pub(super) fn note_block_read(&self, index: &Index, number: usize, block: &[u8]) {
-        self.context.count(Count::BlockReads, 1);
-        self.context.cache.offer(&index.slots[number], block, self.meta.salt.wrapping_add(number as u64));
+    /// Whether `error` says that this file's bytes cannot be had, as opposed to a lack of descriptors
+    /// or memory.
+    pub(crate) fn is_blamed_by(&self, error: &Error) -> bool {
+        let is_about_contents = error.kind() == ErrorKind::Corrupt || error.offset().is_some();
+        is_about_contents && error.path() == Some(&self.context.files.folder().path_of(self.name()))
     }
 
     #[cold]
     pub(super) fn damaged(&self, offset: u64, cause: &str) -> Error {
-        Error::corrupt(&self.context.folder.path_of(self.name()), offset, cause)
-    }
-
-    #[cold]
-    pub(super) fn damaged_block(&self, number: usize, damage: Damage) -> Error {
-        self.damaged(self.index.get().map_or(0, |index| index.extent(number..number).start), damage)
+        Error::corrupt(&self.context.files.folder().path_of(self.name()), offset, cause)
     }
 }
 
 impl Drop for TableFile {
     fn drop(&mut self) {
-        let state = *self.state.lock();
-        if state == FileState::Replaced {
+        let life = self.life.get_mut();
+        if life.is_pinned {
             self.context.pinned_bytes.fetch_sub(self.size, Ordering::Relaxed);
         }
-        if state != FileState::Live {
-            // Closed first, or this thread's close could be the one that frees the disk blocks.
-            self.descriptor.store(None);
-            self.context.discard(self.name());
+        if life.references == 0 {
+            // Freeing a file's blocks is slow, and falls to whoever comes last: the thread that
+            // removes it or the one that closes it. This may be a reader, so it closes first.
+            self.descriptor.close();
+            self.context.files.mark_obsolete(self.name());
         }
     }
 }

@@ -1,7 +1,11 @@
 //! What is known of a table without reading it. The manifest holds it, and the table's footer
 //! repeats it so that a repair can do without the manifest.
 
-use crate::encoding::{Magic, Reader, Value, put_bytes, put_varint, unwrap_envelope, wrap_in_envelope};
+use super::block::BLOCK_BYTES;
+use super::packed::MAX_FRAME_BYTES;
+use crate::encoding::{
+    Fields, FieldsBuilder, Magic, Reader, Value, put_bytes, put_varint, unwrap_envelope, wrap_in_envelope,
+};
 use crate::env::NamedFile;
 use crate::error::{Error, Result};
 use crate::filter::Shape;
@@ -9,9 +13,12 @@ use crate::keys::{KeyRange, Prefix};
 
 const MAGIC: &Magic = b"nopedb:T";
 const FOOTER_LENGTH_BYTES: u64 = 4;
+const LARGEST_BLOCK_TAG: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TableMeta {
+    /// The format version that the table was written in.
+    pub(crate) version: u32,
     pub(crate) number: u64,
     /// Random; it enters the filters' hashing and every checksum.
     pub(super) salt: u64,
@@ -30,6 +37,8 @@ pub(crate) struct TableMeta {
     /// The key filter and the prefix filter, as stored.
     pub(crate) shapes: [Shape; 2],
     pub(crate) prefix_rule: Option<Prefix>,
+    /// The stored size of the largest block. Version 1 does not tell.
+    pub(super) largest_block_bytes: Option<u64>,
 }
 
 /// A checksummed part of the file that is read whole.
@@ -43,6 +52,13 @@ pub(super) struct Section {
 impl TableMeta {
     pub(crate) fn range(&self) -> KeyRange {
         KeyRange::spanning(&self.first_key, &self.last_key)
+    }
+
+    /// About the most disk space that deleting one of its keys can free: the largest value that has
+    /// a block to itself, or else the mean.
+    pub(crate) fn largest_entry_bytes(&self) -> u64 {
+        let lone_value = self.largest_block_bytes.filter(|&bytes| bytes > (BLOCK_BYTES + MAX_FRAME_BYTES) as u64);
+        lone_value.unwrap_or(self.data_bytes.div_ceil(self.key_count))
     }
 
     /// The index, the key filter and the prefix filter.
@@ -64,7 +80,7 @@ impl TableMeta {
     pub(super) fn footer(&self) -> Vec<u8> {
         let mut body = Vec::new();
         self.encode(&mut body);
-        let mut footer = wrap_in_envelope(MAGIC, &body);
+        let mut footer = wrap_in_envelope(MAGIC, self.version, &body);
         footer.extend((footer.len() as u32).to_le_bytes());
         footer
     }
@@ -87,19 +103,19 @@ impl TableMeta {
         out.extend([self.salt, self.reclaim_at_ms].map(u64::to_le_bytes).as_flattened());
         out.extend(self.checksums.map(u32::to_le_bytes).as_flattened());
         out.extend(self.shapes.map(Shape::to_bytes).as_flattened());
-        let (rule, argument) = match self.prefix_rule {
-            None => (0, 0),
-            Some(Prefix::Fixed(len)) => (1, len as u64),
-            Some(Prefix::Through(delimiter)) => (2, delimiter.into()),
-        };
-        out.push(rule);
-        put_varint(out, argument);
+        Prefix::encode(self.prefix_rule, out);
         put_bytes(out, &self.first_key);
         put_bytes(out, &self.last_key);
+        if self.version > 1 {
+            let mut fields = FieldsBuilder::default();
+            fields.add_number(LARGEST_BLOCK_TAG, self.largest_block_bytes);
+            fields.finish(out);
+        }
     }
 
-    pub(crate) fn decode(reader: &mut Reader<'_>) -> Option<Self> {
-        let meta = Self {
+    pub(crate) fn decode(reader: &mut Reader<'_>, version: u32) -> Option<Self> {
+        let mut meta = Self {
+            version,
             number: reader.count()?,
             recency: reader.count()?,
             key_count: reader.count()?,
@@ -110,15 +126,14 @@ impl TableMeta {
             reclaim_at_ms: reader.u64()?,
             checksums: [reader.u32()?, reader.u32()?, reader.u32()?],
             shapes: [Shape::from_bytes(&reader.array()?)?, Shape::from_bytes(&reader.array()?)?],
-            prefix_rule: match (reader.u8()?, reader.length()?) {
-                (0, 0) => None,
-                (1, len) => Some(Prefix::Fixed(len)),
-                (2, delimiter) => Some(Prefix::Through(delimiter.try_into().ok()?)),
-                _ => return None,
-            },
+            prefix_rule: Prefix::decode(reader)?,
             first_key: reader.bytes()?.into(),
             last_key: reader.bytes()?.into(),
+            largest_block_bytes: None,
         };
+        if version > 1 {
+            meta.largest_block_bytes = Fields::decode(reader)?.number(LARGEST_BLOCK_TAG)?;
+        }
         (meta.first_key <= meta.last_key && meta.key_count > 0).then_some(meta)
     }
 }

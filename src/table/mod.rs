@@ -5,21 +5,25 @@
 //! ```
 
 mod block;
+mod blocks;
 mod cache;
 mod context;
 mod cursor;
 mod file;
+mod filters;
 mod index;
 mod meta;
 mod packed;
-mod reader;
+mod part;
 mod salvage;
 mod writer;
 
-pub(crate) use context::{Count, TableContext};
+pub(crate) use blocks::{Io, ReadBuffer, Search};
+pub(crate) use cache::Cache;
+pub(crate) use context::TableContext;
 pub(crate) use cursor::{Purpose, TableCursor};
-pub(crate) use file::FileState;
+pub(crate) use file::TableFile;
 pub(crate) use meta::TableMeta;
 pub(crate) use packed::Packed;
-pub(crate) use reader::{Io, ReadBuffer, Search, Table};
+pub(crate) use part::{Clip, Table};
 pub(crate) use writer::{TableSettings, TableWriter};

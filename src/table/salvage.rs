@@ -1,9 +1,9 @@
 //! Reading a whole table afresh from its file: to verify it, or to save what is left of it.
 
 use super::block::{self, Block};
+use super::filters::{KEY_FILTER, PREFIX_FILTER};
 use super::index::Index;
 use super::packed::{self, MAX_FRAME_BYTES};
-use super::reader::{KEY_FILTER, PREFIX_FILTER};
 use super::{Table, TableMeta};
 use crate::encoding::{Entry, Kind, Value};
 use crate::env::Access;
@@ -14,14 +14,14 @@ impl Table {
     /// Checks every byte, the key order, and that lookups would find each key. Returns the number
     /// of blocks.
     pub(crate) fn verify(&self) -> Result<u64> {
-        let (file, meta) = (&*self.file, self.meta());
+        let (file, meta) = (&**self.file(), self.meta());
         // By name: a descriptor that is already open would not notice a removed file.
-        let named = file.context.folder.open(file.name(), Access::Read)?;
+        let named = file.context.files.folder().open_file(file.name(), Access::Read)?;
         if TableMeta::from_footer(&named)? != *meta || named.size()? != file.size {
             return Err(file.damaged(meta.footer_offset(), "this is not the table that the manifest describes"));
         }
         let index = file.read_index()?;
-        let read_filter = |which| self.read_filter(which, meta.shapes[which]);
+        let read_filter = |which| file.read_filter(which, meta.shapes[which]);
         let (keys, prefixes) = (read_filter(KEY_FILTER)?, read_filter(PREFIX_FILTER)?);
         let hash = |bytes: &[u8]| file.context.seed.hash(bytes).hash;
         let (mut stored, mut scratch, mut previous) = (Vec::new(), Vec::new(), Vec::new());
@@ -59,22 +59,23 @@ impl Table {
     /// Gives `save` the entries of every intact block. Returns the key ranges that could not be
     /// read, with the cause.
     pub(crate) fn salvage(&self, mut save: impl FnMut(Entry<'_>) -> Result<()>) -> Result<Vec<(KeyRange, Error)>> {
-        let (meta, index) = (self.meta(), self.file.read_index().ok());
+        let (meta, index) = (self.meta(), self.file().read_index().ok());
         let (mut losses, mut stored, mut scratch) = (Vec::<(KeyRange, Error)>::new(), Vec::new(), Vec::new());
-        let KeyRange { start: mut unread_from, end: table_end } = meta.range();
+        let KeyRange { start: mut unread_from, end: table_end } = self.file().range.clone();
         let (mut offset, mut number) = (0, 0);
         while offset < meta.data_bytes {
             let entries = self.read_block_at(offset, index.as_ref(), number, &mut stored).and_then(|end| {
-                let unpacked = self.file.unpack(&stored, offset, &mut scratch)?.block(&scratch);
+                let unpacked = self.file().unpack(&stored, offset, &mut scratch)?.block(&scratch);
                 let entries = Block::new(unpacked).and_then(|block| {
                     (0..block.count).map(|at| block.entry_offsets(at)).collect::<Result<Vec<_>, _>>()
                 });
-                Ok((end, unpacked, entries.map_err(|damage| self.file.damaged(offset, damage))?))
+                Ok((end, unpacked, entries.map_err(|damage| self.file().damaged(offset, damage))?))
             });
             number += 1;
             match entries {
                 Ok((end, unpacked, all_offsets)) => {
-                    all_offsets.iter().try_for_each(|entry_offsets| save(entry_offsets.entry(unpacked)))?;
+                    let entries = all_offsets.iter().map(|offsets| offsets.entry(unpacked));
+                    entries.filter(|entry| self.range().contains(entry.key)).try_for_each(&mut save)?;
                     unread_from = all_offsets.last().map_or(unread_from, |last| successor(last.key(unpacked)));
                     offset = end;
                 }
@@ -91,12 +92,17 @@ impl Table {
                 }
             }
         }
+        // What lies outside the live part of the file has been copied elsewhere, or is dead.
+        losses.retain_mut(|(lost, _)| {
+            *lost = lost.intersection(self.range());
+            !lost.is_empty()
+        });
         Ok(losses)
     }
 
     /// Reads the block at `offset`, and returns where it ends.
     fn read_block_at(&self, offset: u64, index: Option<&Index>, number: usize, stored: &mut Vec<u8>) -> Result<u64> {
-        let file = &*self.file;
+        let file = &**self.file();
         let end = match index {
             Some(index) => index.extent(number..number + 1).end,
             None => {

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use super::block::{BLOCK_BYTES, BlockBuilder, lone_len};
 use super::index::{self, Index};
-use super::{Count, FileState, Packed, Table, TableContext, TableMeta};
-use crate::encoding::{Entry, Kind, Value, checksum};
-use crate::env::{Access, FileName, NamedFile};
+use super::{Packed, Table, TableContext, TableMeta};
+use crate::encoding::{Entry, FORMAT_VERSION, Kind, Value, checksum};
+use crate::env::{FileName, NamedFile};
 use crate::error::Result;
+use crate::files::Draft;
 use crate::filter::{Filter, TableFilter};
 use crate::keys::{Prefix, common_prefix_len};
+use crate::metrics::Total;
 
 /// Writes start at multiples of this, which lets the page cache keep the file in large pages.
 const WRITE_BYTES: usize = 256 << 10;
@@ -31,6 +33,8 @@ pub(crate) struct TableWriter {
     file: NamedFile,
     /// After `file`, so that the file is closed before it is discarded.
     draft: Draft,
+    context: Arc<TableContext>,
+    number: u64,
     salt: u64,
     block: BlockBuilder,
     compressed: Vec<u8>,
@@ -46,33 +50,22 @@ pub(crate) struct TableWriter {
     prefix_hashes: Vec<u64>,
     tombstone_count: u64,
     entry_bytes: u64,
+    largest_block_bytes: u64,
     /// The deadline and size of each entry that expires.
     expiring: Vec<(u64, u64)>,
 }
 
-/// Discards a file that was never finished.
-struct Draft {
-    context: Arc<TableContext>,
-    number: u64,
-    is_finished: bool,
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        if !self.is_finished {
-            self.context.discard(FileName::Table(self.number));
-        }
-    }
-}
-
 impl TableWriter {
     pub(crate) fn create(context: &Arc<TableContext>, settings: TableSettings) -> Result<Self> {
-        let number = context.take_number();
+        let (folder, number) = (context.files.folder(), context.files.take_number());
+        let draft = Draft::new(&context.files, FileName::Table(number));
         Ok(Self {
             settings,
-            file: context.folder.open(FileName::Table(number), Access::Create)?,
-            draft: Draft { context: context.clone(), number, is_finished: false },
-            salt: context.folder.env.random(),
+            file: folder.create_file(FileName::Table(number))?,
+            draft,
+            context: context.clone(),
+            number,
+            salt: folder.env().random(),
             block: BlockBuilder::default(),
             compressed: Vec::new(),
             pending: Vec::new(),
@@ -85,6 +78,7 @@ impl TableWriter {
             prefix_hashes: Vec::new(),
             tombstone_count: 0,
             entry_bytes: 0,
+            largest_block_bytes: 0,
             expiring: Vec::new(),
         })
     }
@@ -112,7 +106,7 @@ impl TableWriter {
         if self.key_hashes.is_empty() {
             self.first_key = entry.key.into();
         }
-        let seed = self.draft.context.seed;
+        let seed = self.context.seed;
         let hash = seed.hash(entry.key).hash;
         let lone_len = lone_len(entry.encoded);
         match (lone_len > BLOCK_BYTES).then(source).flatten().filter(|packed| packed.block_len == lone_len) {
@@ -154,6 +148,7 @@ impl TableWriter {
     /// Completes the block that was stored at `offset`.
     fn index_block(&mut self, offset: u64) -> Result<()> {
         let stored_len = self.data_bytes() - offset;
+        self.largest_block_bytes = self.largest_block_bytes.max(stored_len);
         index::encode_block(&mut self.index, stored_len, &self.separator);
         let whole = self.pending.len() - self.pending.len() % WRITE_BYTES;
         if whole > 0 { self.write_pending(whole) } else { Ok(()) }
@@ -161,7 +156,7 @@ impl TableWriter {
 
     fn write_pending(&mut self, len: usize) -> Result<()> {
         self.file.write_at(&self.pending[..len], self.written)?;
-        self.draft.context.count(Count::BytesWritten, len as u64);
+        self.context.metrics.add(Total::BytesWritten, len as u64);
         self.pending.drain(..len);
         let before = self.written;
         self.written += len as u64;
@@ -201,7 +196,8 @@ impl TableWriter {
         let reclaim_at_ms = self.reclaim_at_ms();
         let sections = [&self.index[..], filters[0].as_bytes(), filters[1].as_bytes()];
         let meta = TableMeta {
-            number: self.draft.number,
+            version: FORMAT_VERSION,
+            number: self.number,
             salt: self.salt,
             recency,
             key_count: self.key_hashes.len() as u64,
@@ -214,18 +210,17 @@ impl TableWriter {
             checksums: sections.map(|section| checksum(self.salt as u32, section)),
             shapes: filters.each_ref().map(TableFilter::shape),
             prefix_rule,
+            largest_block_bytes: Some(self.largest_block_bytes),
         };
         sections.into_iter().chain([&meta.footer()[..]]).for_each(|part| self.pending.extend_from_slice(part));
         self.write_pending(self.pending.len())?;
         self.file.sync()?;
 
-        self.draft.is_finished = true;
-        let mut table = Table::new(&self.draft.context, meta, FileState::Draft);
+        // From here on the table's file removes itself, unless a manifest comes to name it.
+        self.draft.keep();
+        let table = Table::new(&self.context, meta);
         if stays_loaded {
-            table.filters = filters.map(Into::into);
-            if let Some(index) = Index::decode(&self.index, table.meta().data_bytes) {
-                table.file.index.get_or_init(|| index);
-            }
+            table.preload(filters, Index::decode(&self.index, table.meta().data_bytes));
         }
         Ok(table)
     }

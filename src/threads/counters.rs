@@ -3,6 +3,7 @@
 //! Each thread owns one stripe and adds to it with a plain load and store: no shared cache line
 //! and no locked instruction. Threads beyond the number of stripes share the last one atomically.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const SHARED_STRIPE: usize = 63;
@@ -33,29 +34,30 @@ thread_local! {
 #[repr(align(64))]
 struct Stripe<const N: usize>([AtomicU64; N]);
 
-/// `N` counters that start at zero.
-pub(crate) struct Counters<const N: usize>(Box<[Stripe<N>; SHARED_STRIPE + 1]>);
-
-impl<const N: usize> Default for Counters<N> {
-    fn default() -> Self {
-        Self(Box::new(std::array::from_fn(|_| Stripe(std::array::from_fn(|_| AtomicU64::new(0))))))
-    }
-}
+/// `N` counters that start at zero, and take no memory until one is used.
+#[derive(Default)]
+pub(crate) struct Counters<const N: usize>(OnceLock<Box<[Stripe<N>; SHARED_STRIPE + 1]>>);
 
 impl<const N: usize> Counters<N> {
     #[inline(always)]
     pub(crate) fn add(&self, counter: usize, amount: u64) {
+        let stripes = self.0.get_or_init(|| Box::new([const { Stripe([const { AtomicU64::new(0) }; N]) }; _]));
         match CLAIM.try_with(|claim| claim.0) {
             Ok(stripe) if stripe < SHARED_STRIPE => {
-                let cell = &self.0[stripe].0[counter];
+                let cell = &stripes[stripe].0[counter];
                 cell.store(cell.load(Ordering::Relaxed) + amount, Ordering::Relaxed);
             }
-            _ => drop(self.0[SHARED_STRIPE].0[counter].fetch_add(amount, Ordering::Relaxed)),
+            _ => drop(stripes[SHARED_STRIPE].0[counter].fetch_add(amount, Ordering::Relaxed)),
         }
     }
 
     pub(crate) fn total(&self, counter: usize) -> u64 {
-        self.0.iter().map(|stripe| stripe.0[counter].load(Ordering::Relaxed)).sum()
+        let stripes = self.0.get().into_iter().flat_map(|stripes| stripes.iter());
+        stripes.map(|stripe| stripe.0[counter].load(Ordering::Relaxed)).sum()
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.0.get().map_or(0, |stripes| size_of_val(&**stripes))
     }
 }
 

@@ -1,30 +1,31 @@
-//! What threads share: locks that outlive a panic, and counters that nobody contends for.
+//! What threads share: a pool of workers, locks that outlive a panic, and counters that nobody
+//! contends for.
 
 mod counters;
+mod pool;
 
 use std::sync::{self, PoisonError};
 use std::time::Duration;
 
 pub(crate) use counters::Counters;
+pub(crate) use pool::{Client, Helper, Pool, Priority};
 pub(crate) use std::sync::MutexGuard;
 
-/// Runs both at once and returns both results. Where no thread can be had, they run in turn.
-pub(crate) fn join<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
-    std::thread::scope(|scope| {
-        let helper = std::thread::Builder::new().name("nopedb-helper".into()).spawn_scoped(scope, &second);
-        let first = first();
-        (
-            first,
-            helper.map_or_else(
-                |_| second(),
-                |helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            ),
-        )
-    })
+/// Keeps what one group of threads changes often off the cache lines that others need.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct CachePadded<T>(pub(crate) T);
+
+impl<T> std::ops::Deref for CachePadded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
 }
 
-/// A mutex without poisoning. The engine turns a panic into an error that stops all writing, so
-/// the other threads must still be able to take its locks and leave.
+/// A mutex without poisoning. The engine turns a panic into an error, so the other threads must
+/// still be able to take its locks.
 #[derive(Default)]
 pub(crate) struct Mutex<T>(sync::Mutex<T>);
 
@@ -36,6 +37,10 @@ impl<T> Mutex<T> {
     #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
@@ -58,6 +63,10 @@ impl Signal {
 
     pub(crate) fn wait_at_most<'a, T>(&self, guard: MutexGuard<'a, T>, time: Duration) -> MutexGuard<'a, T> {
         self.0.wait_timeout(guard, time).unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    pub(crate) fn notify_one(&self) {
+        self.0.notify_one();
     }
 
     pub(crate) fn notify_all(&self) {

@@ -9,52 +9,59 @@ use std::sync::Arc;
 
 use super::Run;
 use crate::filter::{Filter, Shape};
+use crate::table::Table;
 
 /// How far the mean bits a key may rise over the setting, to pay for the small runs' extra bits.
 const MEAN_TOLERANCE: f64 = 0.04;
+/// The same while rows are being overwritten. The small runs are then many, and will soon be merged.
+const MEAN_TOLERANCE_UNDER_CHURN: f64 = 0.16;
+/// With more tables than this, fitting their filters to a cap leaves some of it free, so that the
+/// next few flushes and compactions need not fit them all again.
+const FEW_TABLES: u64 = 1_000;
+const SLACK_DIVISOR: u64 = 32;
 /// The part of what is left of that allowance that one run may take; the rest is for newer ones.
 const ALLOWANCE_SHARE: f64 = 0.8;
 
 /// The filter for a run of about `key_count` keys that will lie above `older`.
-pub(crate) fn bits_for_new_run(filter: Filter, key_count: u64, older: &[Arc<Run>]) -> Filter {
-    let (mean, keys) = (filter.bits_per_key(), key_count.max(1) as f64);
-    let largest = older.iter().map(|run| run.key_count()).max().unwrap_or(0) as f64;
-    let older_keys: u64 = older.iter().map(|run| run.key_count()).sum();
-    let older_bits: u64 = older.iter().map(|run| run.sum(|meta| 8 * meta.shapes[0].memory_bytes())).sum();
-    let allowance = mean * (older_keys as f64 * (1.0 + MEAN_TOLERANCE) + keys * MEAN_TOLERANCE) - older_bits as f64;
-    let ideal_extra = filter.overhead() * (largest / keys).max(1.0).log2();
-    filter.with_bits(mean + ideal_extra.min(ALLOWANCE_SHARE * allowance / keys).max(0.0))
+pub(crate) fn bits_for_new_run(filter: Filter, key_count: u64, older: &[Arc<Run>], is_churning: bool) -> Filter {
+    let (mean_bits, keys) = (filter.bits_per_key(), key_count.max(1) as f64);
+    let largest_keys = older.iter().map(|run| run.totals().keys).max().unwrap_or(0) as f64;
+    let ideal_extra_bits = filter.overhead() * (largest_keys / keys).max(1.0).log2();
+
+    let older = Run::totals_of(older);
+    let tolerance = if is_churning { MEAN_TOLERANCE_UNDER_CHURN } else { MEAN_TOLERANCE };
+    let permitted_bits = mean_bits * (older.keys as f64 * (1.0 + tolerance) + keys * tolerance);
+    let allowance = permitted_bits - 8.0 * older.key_filter_bytes as f64;
+    let affordable_extra_bits = ALLOWANCE_SHARE * allowance / keys;
+    filter.with_bits(mean_bits + ideal_extra_bits.min(affordable_extra_bits).max(0.0))
 }
 
 /// The runs with their filters shrunk to `cap` bytes in all, at the least cost in wasted reads.
 pub(crate) fn fit_filters(runs: Vec<Arc<Run>>, cap: Option<usize>) -> Vec<Arc<Run>> {
-    let Some(cap) = cap else { return runs };
+    let Some(cap) = cap.map(|cap| cap as u64) else { return runs };
+    let totals = Run::totals_of(&runs);
+    let slack = if totals.tables > FEW_TABLES { cap / SLACK_DIVISOR } else { 0 };
+    let could_grow = totals.has_shrunk_filter && totals.filter_memory + 2 * slack < cap;
+    if totals.filter_memory <= cap && !could_grow {
+        return runs;
+    }
+
     // Each filter with the share of its run's misses that it is asked about.
     let mut filters: Vec<(Shape, f64)> = Vec::new();
     for run in &runs {
-        let run_keys = run.key_count() as f64;
-        filters.extend(
-            run.tables
-                .iter()
-                .flat_map(|table| table.meta().shapes.map(|shape| (shape, table.meta().key_count as f64 / run_keys))),
-        );
+        for table in run.tables.iter() {
+            let share = table.live_share_of(table.meta().key_count) as f64 / run.totals().keys.max(1) as f64;
+            filters.extend(table.meta().shapes.map(|shape| (shape, share)));
+        }
     }
-    shrink_to(&mut filters, cap as u64);
+    shrink_to(&mut filters, cap - slack);
 
     let mut fitted = filters.as_chunks().0.iter().map(|[keys, prefixes]| [keys.0, prefixes.0]);
-    let refit = |run: Arc<Run>| {
-        let tables = run.tables.iter().zip(fitted.by_ref());
-        run.with_tables(
-            tables
-                .map(
-                    |(table, shapes)| {
-                        if table.shapes == shapes { table.clone() } else { table.with_shapes(shapes).into() }
-                    },
-                )
-                .collect(),
-        )
+    let mut refit = |table: &Table| {
+        let shapes = fitted.next().filter(|&shapes| shapes != table.shapes())?;
+        Some(table.with_shapes(shapes))
     };
-    runs.into_iter().map(refit).collect()
+    runs.iter().map(|run| run.with_changed_tables(&mut refit)).collect()
 }
 
 fn shrink_to(filters: &mut [(Shape, f64)], cap: u64) {

@@ -6,7 +6,8 @@ use super::{MergingIterator, ReadState, Run};
 use crate::encoding::{Entry, Kind, Value};
 use crate::error::Result;
 use crate::keys::{Direction, KeyRange, successor};
-use crate::table::{Count, Purpose, TableContext};
+use crate::metrics::Count;
+use crate::table::{Purpose, TableContext};
 
 /// After this many dead entries in a row, a scan asks whether it can jump, and reports the gap.
 const DEAD_BEFORE_GAP: usize = 8;
@@ -29,9 +30,9 @@ impl LiveCursor {
         let mut merge = MergingIterator::new(range, direction);
         merge.patience = DEAD_BEFORE_GAP;
         if !merge.range.is_empty() {
-            state.memtables().for_each(|(memtable, sequence)| merge.add_memtable(memtable, sequence));
+            state.borrowed().memtables().for_each(|(memtable, sequence)| merge.add_memtable(memtable, sequence));
             let mut promised = Vec::new();
-            for (layer, run) in (state.memtables().count()..).zip(&state.view.runs) {
+            for (layer, run) in (state.borrowed().memtables().count()..).zip(&state.view.runs) {
                 if add_run(&mut merge, context, run, prefix)? {
                     promised.push(layer);
                 }
@@ -116,16 +117,16 @@ impl LiveCursor {
 
 /// Adds the run's tables that may hold keys in range. Returns whether a prefix filter said "maybe".
 fn add_run(merge: &mut MergingIterator, context: &TableContext, run: &Arc<Run>, prefix: Option<&[u8]>) -> Result<bool> {
-    let mut tables = run.overlapping(&merge.range);
+    let mut tables = run.tables.places_in(&merge.range);
     // Where the range overlaps several tables, each has a first or last key with the prefix.
-    let verdict = match (prefix, &run.tables[tables.clone()]) {
-        (Some(prefix), [table]) => table.may_hold_prefix(prefix)?,
+    let verdict = match prefix {
+        Some(prefix) if tables.len() == 1 => run.tables.get(tables.start).may_hold_prefix(prefix)?,
         _ => None,
     };
     if let Some(may_hold) = verdict {
         context.count(if may_hold { Count::FilterMaybes } else { Count::ReadsSkipped }, 1);
         tables.end -= usize::from(!may_hold);
     }
-    merge.add_run(run, tables, Purpose::Scan);
+    merge.add_run(run, tables, Purpose::Read);
     Ok(verdict == Some(true))
 }

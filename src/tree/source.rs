@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Run;
+use super::run_cursor::RunCursor;
 use crate::encoding::{Entry, EntryOffsets, Kind};
 use crate::error::Result;
 use crate::keys::{Direction, head};
 use crate::memtable::ChunkCursor;
-use crate::table::{Packed, Purpose, TableCursor};
+use crate::table::{Packed, Purpose};
 
 pub(super) struct Source {
     /// Which memtable or run it belongs to, counted from the newest.
@@ -37,8 +38,7 @@ impl Source {
         direction: Direction,
         purpose: Purpose,
     ) -> Self {
-        let cursor = TableCursor::new(&run.tables[tables.start], direction, purpose);
-        let cursor = RunCursor { table: tables.start, run, tables, direction, purpose, cursor };
+        let cursor = RunCursor::new(run, tables, direction, purpose);
         Self { layer, head: 0, entry_offsets: EntryOffsets::default(), cursor: Cursor::Run(cursor) }
     }
 
@@ -46,7 +46,7 @@ impl Source {
     fn buffer(&self) -> &[u8] {
         match &self.cursor {
             Cursor::Chunk(chunk) => chunk.buffer(),
-            Cursor::Run(run) => run.cursor.buffer(),
+            Cursor::Run(run) => run.table_cursor().buffer(),
         }
     }
 
@@ -69,7 +69,7 @@ impl Source {
     pub(super) fn packed_block(&self) -> Option<Packed<'_>> {
         match &self.cursor {
             Cursor::Chunk(_) => None,
-            Cursor::Run(run) => run.cursor.packed_block(),
+            Cursor::Run(run) => run.table_cursor().packed_block(),
         }
     }
 
@@ -94,10 +94,7 @@ impl Source {
     pub(super) fn step(&mut self) -> Result<bool> {
         let found = match &mut self.cursor {
             Cursor::Chunk(chunk) => chunk.step(),
-            Cursor::Run(run) => match run.cursor.step()? {
-                None => run.enter_next_table()?,
-                found => found,
-            },
+            Cursor::Run(run) => run.step()?,
         };
         Ok(self.arrive(found))
     }
@@ -108,54 +105,5 @@ impl Source {
         self.entry_offsets = entry_offsets;
         self.head = head(self.key(), 0);
         true
-    }
-}
-
-struct RunCursor {
-    run: Arc<Run>,
-    tables: Range<usize>,
-    direction: Direction,
-    purpose: Purpose,
-    table: usize,
-    cursor: TableCursor,
-}
-
-impl RunCursor {
-    fn seek(&mut self, target: &[u8]) -> Result<Option<EntryOffsets>> {
-        let passed = self.run.tables[self.tables.clone()].partition_point(|table| match self.direction {
-            Direction::Forward => *table.meta().last_key < *target,
-            Direction::Backward => *table.meta().first_key < *target,
-        });
-        let before = self.position();
-        if !self.enter(self.direction.landing(self.tables.start + passed)) {
-            return Ok(None);
-        }
-        let found = self.cursor.seek(target)?;
-        // A merge only seeks ahead. Keys out of order behind valid checksums would have it go in circles.
-        if found.is_some() && before.is_some() && self.direction.orient(self.position().cmp(&before)).is_le() {
-            return Err(self.cursor.damaged("a key is out of order"));
-        }
-        Ok(found)
-    }
-
-    fn position(&self) -> Option<(usize, (usize, usize))> {
-        Some((self.table, self.cursor.position()?))
-    }
-
-    #[inline(never)]
-    fn enter_next_table(&mut self) -> Result<Option<EntryOffsets>> {
-        if !self.enter(self.direction.step(self.table)) {
-            return Ok(None);
-        }
-        self.cursor.seek(self.run.tables[self.table].meta().range().near_edge(self.direction))
-    }
-
-    fn enter(&mut self, table: usize) -> bool {
-        let exists = self.tables.contains(&table);
-        if exists && table != self.table {
-            self.table = table;
-            self.cursor = TableCursor::new(&self.run.tables[table], self.direction, self.purpose);
-        }
-        exists
     }
 }

@@ -39,21 +39,26 @@ impl ReadState {
         Self { sequence: view.active.applied.load(), view, overlay: Vec::new() }
     }
 
-    /// The memtables, newest first.
-    pub(crate) fn memtables(&self) -> impl Iterator<Item = (&Arc<Memtable>, &Sequence)> {
-        self.view.memtables(&self.sequence, &self.overlay)
+    #[inline(always)]
+    pub(crate) fn borrowed(&self) -> ReadStateRef<'_> {
+        ReadStateRef { view: &self.view, sequence: &self.sequence, overlay: &self.overlay }
     }
 }
 
-impl View {
-    /// The memtables, newest first, with the active one at `sequence`.
+/// A [`ReadState`] in borrowed parts, which a single lookup can have without touching a reference count.
+#[derive(Clone, Copy)]
+pub(crate) struct ReadStateRef<'a> {
+    pub(crate) view: &'a View,
+    pub(crate) sequence: &'a Sequence,
+    pub(crate) overlay: &'a [MemtableSnapshot],
+}
+
+impl<'a> ReadStateRef<'a> {
+    /// The memtables, newest first, each with how much of it counts.
     #[inline(always)]
-    pub(crate) fn memtables<'a>(
-        &'a self,
-        sequence: &'a Sequence,
-        overlay: &'a [MemtableSnapshot],
-    ) -> impl Iterator<Item = (&'a Arc<Memtable>, &'a Sequence)> {
-        let parts = |layer: &'a MemtableSnapshot| (&layer.memtable, &layer.sequence);
-        overlay.iter().map(parts).chain([(&self.active, sequence)]).chain(self.frozen.iter().map(parts))
+    pub(crate) fn memtables(self) -> impl Iterator<Item = (&'a Arc<Memtable>, &'a Sequence)> {
+        let parts = |snapshot: &'a MemtableSnapshot| (&snapshot.memtable, &snapshot.sequence);
+        let active = (&self.view.active, self.sequence);
+        self.overlay.iter().map(parts).chain([active]).chain(self.view.frozen.iter().map(parts))
     }
 }

@@ -12,7 +12,7 @@ use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::encoding::{ENVELOPE_BYTES, Magic, Reader, checksum, unwrap_envelope, wrap_in_envelope};
+use crate::encoding::{ENVELOPE_BYTES, FORMAT_VERSION, Magic, Reader, checksum, unwrap_envelope, wrap_in_envelope};
 use crate::error::Result;
 use crate::keys::Seed;
 
@@ -20,7 +20,7 @@ const MAGIC: &Magic = b"nopedb:L";
 pub(super) const HEADER_BYTES: usize = ENVELOPE_BYTES + 24;
 pub(super) const FRAME_BYTES: usize = 12;
 /// A record's buffer is kept for the next one unless a large batch has grown it past this.
-const KEPT_BUFFER_BYTES: usize = 4 << 20;
+const KEPT_BUFFER_BYTES: usize = 256 << 10;
 
 /// Rewritten in place as the log grows. It lies in one sector, so it cannot tear.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,11 +38,12 @@ impl Header {
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
-        wrap_in_envelope(MAGIC, [self.salt, self.synced, self.reserved].map(u64::to_le_bytes).as_flattened())
+        let fields = [self.salt, self.synced, self.reserved].map(u64::to_le_bytes);
+        wrap_in_envelope(MAGIC, FORMAT_VERSION, fields.as_flattened())
     }
 
     pub(super) fn decode(log: &[u8], path: &Path) -> Result<Self> {
-        unwrap_envelope(MAGIC, &log[..HEADER_BYTES.min(log.len())], path, 0, |body| {
+        unwrap_envelope(MAGIC, &log[..HEADER_BYTES.min(log.len())], path, 0, |body, _| {
             Some(Self { salt: body.u64()?, synced: body.u64()?, reserved: body.u64()? })
         })
     }
@@ -97,17 +98,13 @@ impl Record {
         self.0.extend_from_slice(entries);
     }
 
-    pub(crate) fn len(&self) -> u64 {
-        self.0.len() as u64
-    }
-
     pub(super) fn framed(&mut self, kind: RecordKind, salt: u64, offset: u64) -> &[u8] {
         let (room, payload) = self.0.split_at_mut(FRAME_BYTES);
         room.copy_from_slice(frame(kind, salt, offset, payload).as_flattened());
         &self.0
     }
 
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.0.truncate(FRAME_BYTES);
         self.0.shrink_to(KEPT_BUFFER_BYTES);
     }

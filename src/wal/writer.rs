@@ -1,19 +1,30 @@
 //! Appending to a log and making it durable.
 //!
-//! One thread appends at a time; the engine sees to that. Any thread may sync.
+//! One thread appends at a time; the commit pipeline sees to that. Any thread may sync.
+//!
+//! After a failure:
+//!
+//! - A record whose write failed is cut off the file again, so the log goes on as if the write had
+//!   never been tried. Nothing is appended until that has succeeded.
+//! - A failed sync is never repeated, because the kernel may have marked the pages clean without
+//!   writing them. It is [in doubt](Error::in_doubt), and so is every later sync of this log.
+//! - The header and the zeros ahead of the records only help. A failure to write them is let pass.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::LogContents;
 use super::format::{FRAME_BYTES, HEADER_BYTES, Header, Record, RecordKind, frame};
-use crate::env::{Access, FileName, Folder, NamedFile};
-use crate::error::{Error, Result};
+use crate::env::{FileName, Folder, NamedFile};
+use crate::error::{Error, ErrorKind, Result};
 use crate::keys::Seed;
+use crate::metrics::{Metrics, Total};
 use crate::threads::Mutex;
 
-/// A sync over blocks that are already written needs no journal commit, so small synced records
-/// get zeros written ahead of them, more as the log grows.
-const ZERO_FILL_BYTES: std::ops::RangeInclusive<u64> = 32 << 10..=1 << 20;
+/// A sync over blocks that are already written needs no commit of the file system's journal. So
+/// small synced records get zeros written ahead of them, more as the log grows.
+const MIN_ZERO_FILL_BYTES: u64 = 32 << 10;
+const MAX_ZERO_FILL_BYTES: u64 = 1 << 20;
 const PAGE_BYTES: u64 = 4096;
 /// Copying a payload this large behind its frame costs more than a second write.
 const UNCOPIED_BYTES: usize = 64 << 10;
@@ -22,10 +33,13 @@ pub(crate) struct Log {
     pub(crate) number: u64,
     file: NamedFile,
     salt: u64,
+    metrics: Arc<Metrics>,
     /// Where the records end.
     end: AtomicU64,
     /// Where the zeros past them end, if there are any.
     zeroed: AtomicU64,
+    /// Whether part of a failed record may lie past `end`.
+    has_failed_tail: AtomicBool,
     /// Held across each sync: of two at once, only one would learn of a failure.
     durable: Mutex<Durable>,
 }
@@ -33,28 +47,44 @@ pub(crate) struct Log {
 struct Durable {
     /// As last written to the file.
     header: Header,
+    /// Everything before this offset has reached the device.
     synced: u64,
-    /// A failed sync cannot be tried again: the kernel has marked the pages clean.
-    failure: Option<Error>,
+    /// Whether the header on the device may claim a length for the file.
+    may_claim_length: bool,
+    failed_sync: Option<Error>,
 }
 
 impl Log {
-    fn new(number: u64, file: NamedFile, header: Header, end: u64, size: u64) -> Self {
-        let durable = Mutex::new(Durable { header, synced: header.synced, failure: None });
-        Self { number, file, salt: header.salt, end: end.into(), zeroed: size.into(), durable }
+    fn new(number: u64, file: NamedFile, header: Header, metrics: &Arc<Metrics>) -> Self {
+        Self {
+            number,
+            file,
+            salt: header.salt,
+            metrics: metrics.clone(),
+            end: (HEADER_BYTES as u64).into(),
+            zeroed: 0.into(),
+            has_failed_tail: false.into(),
+            durable: Mutex::new(Durable { header, synced: header.synced, may_claim_length: false, failed_sync: None }),
+        }
     }
 
     /// An empty log whose contents are durable.
-    pub(crate) fn create(folder: &Folder, number: u64, seed: Seed) -> Result<Self> {
-        let (file, header) = (folder.open(FileName::Log(number), Access::Create)?, Header::new(seed, number));
+    pub(crate) fn create(folder: &Folder, number: u64, seed: Seed, metrics: &Arc<Metrics>) -> Result<Self> {
+        let header = Header::new(seed, number);
+        let file = folder.create_file(FileName::Log(number))?;
         file.write_at(&header.encode(), 0)?;
         file.sync()?;
-        Ok(Self::new(number, file, header, HEADER_BYTES as u64, 0))
+        Ok(Self::new(number, file, header, metrics))
     }
 
     /// A log found at open. Call [`resume`](Self::resume) before appending to it.
-    pub(crate) fn recovered(number: u64, file: NamedFile, contents: &LogContents) -> Self {
-        Self::new(number, file, contents.header, contents.end as u64, contents.bytes.len() as u64)
+    pub(crate) fn recovered(number: u64, file: NamedFile, contents: &LogContents, metrics: &Arc<Metrics>) -> Self {
+        let log = Self::new(number, file, contents.header, metrics);
+        log.end.store(contents.end as u64, Ordering::Relaxed);
+        log.zeroed.store(contents.bytes.len() as u64, Ordering::Relaxed);
+        // The header that was read may come from the cache, with an older one on the device.
+        log.durable.lock().may_claim_length = contents.bytes.len() > contents.end || contents.header.reserved > 0;
+        log
     }
 
     /// Makes the recovered records durable and removes whatever follows them.
@@ -75,95 +105,168 @@ impl Log {
         self.end().max(self.zeroed.load(Ordering::Relaxed))
     }
 
-    /// Hands `entries` to the operating system as one record, and returns its length. `buffer` is
-    /// empty before and after.
-    pub(crate) fn append(&self, entries: &[u8], buffer: &mut Record) -> Result<u64> {
-        let (offset, len) = (self.end(), (FRAME_BYTES + entries.len()) as u64);
+    /// Whether `folder` still has this very file under the log's name.
+    pub(crate) fn is_in(&self, folder: &Folder) -> Result<bool> {
+        let identity = self.file.status()?.identity;
+        Ok(folder.status(FileName::Log(self.number))?.is_some_and(|named| named.identity == identity))
+    }
+
+    /// Hands `entries` to the operating system as one record. `buffer` is empty before and after.
+    pub(crate) fn append(&self, entries: &[u8], buffer: &mut Record) -> Result<()> {
         if entries.len() < UNCOPIED_BYTES {
             buffer.extend(entries);
-            return self.write(buffer, RecordKind::Plain).map(|()| len);
+            return self.write_record(buffer, RecordKind::Plain);
         }
-        self.file.write_at(frame(RecordKind::Plain, self.salt, offset, entries).as_flattened(), offset)?;
-        self.file.write_at(entries, offset + FRAME_BYTES as u64)?;
-        self.end.store(offset + len, Ordering::Release);
-        Ok(len)
+        let frame = frame(RecordKind::Plain, self.salt, self.end(), entries);
+        self.write_parts(&[frame.as_flattened(), entries])
     }
 
     /// Puts `record` on the device and empties it. All before it must be there already.
     pub(crate) fn append_synced(&self, record: &mut Record) -> Result<()> {
-        let (size, len) = (self.disk_bytes(), record.len());
-        self.write(record, RecordKind::AfterSync)?;
+        let (old_end, old_size) = (self.end(), self.disk_bytes());
+        self.write_record(record, RecordKind::AfterSync)?;
         let end = self.end();
-        if end > size && len < *ZERO_FILL_BYTES.start() {
-            let zeroed =
-                (end + end.clamp(*ZERO_FILL_BYTES.start(), *ZERO_FILL_BYTES.end())).next_multiple_of(PAGE_BYTES);
-            // Page by page: one large write makes large cache pages, which each sync would then walk.
-            let mut offset = end;
-            while offset < zeroed {
-                let len = PAGE_BYTES - offset % PAGE_BYTES;
-                self.file.write_at(&[0; PAGE_BYTES as usize][..len as usize], offset)?;
-                offset += len;
-            }
-            self.zeroed.store(zeroed, Ordering::Relaxed);
+        let has_grown = end > old_size;
+        if has_grown && end - old_end < MIN_ZERO_FILL_BYTES {
+            let _ = self.write_zeros(end.clamp(MIN_ZERO_FILL_BYTES, MAX_ZERO_FILL_BYTES));
         }
         let mut durable = self.durable.lock();
-        self.sync_file(&mut durable, end)?;
-        if end > size { self.write_header(&mut durable, self.disk_bytes()) } else { Ok(()) }
+        self.sync_file(&mut durable)?;
+        durable.synced = end;
+        if has_grown {
+            let _ = self.write_header(&mut durable, self.disk_bytes());
+        }
+        Ok(())
+    }
+
+    /// Fails if a record of `len` bytes could not be written now.
+    pub(crate) fn check_room(&self, len: usize) -> Result<()> {
+        self.clear_failed_tail()?;
+        self.write_zeros((FRAME_BYTES + len) as u64)
     }
 
     /// Ends the log: later writes go to the next one.
     pub(crate) fn seal(&self) -> Result<()> {
-        self.write(&mut Record::default(), RecordKind::Seal)
+        self.write_record(&mut Record::default(), RecordKind::Seal)
     }
 
-    fn write(&self, record: &mut Record, kind: RecordKind) -> Result<()> {
-        let offset = self.end();
-        self.file.write_at(record.framed(kind, self.salt, offset), offset)?;
-        self.end.store(offset + record.len(), Ordering::Release);
+    fn write_record(&self, record: &mut Record, kind: RecordKind) -> Result<()> {
+        let written = self.write_parts(&[record.framed(kind, self.salt, self.end())]);
         record.clear();
+        written
+    }
+
+    /// Appends one record, which is given in parts.
+    #[inline]
+    fn write_parts(&self, parts: &[&[u8]]) -> Result<()> {
+        self.clear_failed_tail()?;
+        let start = self.end();
+        let mut end = start;
+        for part in parts {
+            self.file.write_at(part, end).map_err(|failure| self.take_back(failure, parts))?;
+            end += part.len() as u64;
+        }
+        self.end.store(end, Ordering::Release);
+        self.metrics.add(Total::BytesWritten, end - start);
         Ok(())
     }
 
-    /// Makes the records before `end` durable, and says so in the header.
+    /// Removes what a failed write has left of a record, and returns the error to report.
+    #[cold]
+    fn take_back(&self, failure: Error, parts: &[&[u8]]) -> Error {
+        self.has_failed_tail.store(true, Ordering::Relaxed);
+        // A write that ran out of space lacks at least its last byte. Unless that is a zero, which
+        // the file may hold anyway, the record cannot be valid. A seal holds no write.
+        let ends_in_zero = parts.last().and_then(|part| part.last()) == Some(&0);
+        let is_seal = parts.iter().map(|part| part.len()).sum::<usize>() == FRAME_BYTES;
+        let cannot_return = is_seal || (failure.is_out_of_space() && !ends_in_zero);
+        match self.clear_failed_tail() {
+            Ok(()) => failure,
+            Err(cleanup) if cannot_return && cleanup.kind() != ErrorKind::WritesStopped => failure,
+            Err(_) => failure.in_doubt(),
+        }
+    }
+
+    #[inline]
+    fn clear_failed_tail(&self) -> Result<()> {
+        if self.has_failed_tail.load(Ordering::Relaxed) { self.truncate(&mut self.durable.lock()) } else { Ok(()) }
+    }
+
+    /// Writes at least `len` zeros past the records.
+    fn write_zeros(&self, len: u64) -> Result<()> {
+        let mut offset = self.end();
+        let limit = offset + len;
+        // Page by page: one large write makes large cache pages, which each sync would then walk.
+        while offset < limit {
+            let len = PAGE_BYTES - offset % PAGE_BYTES;
+            self.file.write_at(&[0; PAGE_BYTES as usize][..len as usize], offset)?;
+            offset += len;
+            self.zeroed.fetch_max(offset, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Makes the records before `end` durable, and says so in the header. The older logs must be
+    /// durable already, because such a header implies that they are.
     #[cfg_attr(test, track_caller)]
     pub(crate) fn sync_to(&self, end: u64) -> Result<()> {
         let mut durable = self.durable.lock();
         if durable.synced < end {
-            self.sync_file(&mut durable, end)?;
+            // The sync covers all that is there by now, which spares those who wait behind it theirs.
+            let covered = self.end();
+            self.sync_file(&mut durable)?;
+            durable.synced = covered;
         }
         let reserved = durable.header.reserved;
-        self.write_header(&mut durable, reserved)
+        let _ = self.write_header(&mut durable, reserved);
+        Ok(())
     }
 
     /// Leaves the file ending at its last record, under a header that says that all are synced.
+    /// The older logs must be durable already.
     pub(crate) fn finish(&self) -> Result<()> {
-        let (end, mut durable) = (self.end(), self.durable.lock());
-        if durable.header.synced == end && self.disk_bytes() == end {
-            return Ok(());
+        let end = self.end();
+        let mut durable = self.durable.lock();
+        let has_tail = self.disk_bytes() > end || self.has_failed_tail.load(Ordering::Relaxed);
+        if has_tail || durable.header.synced < end {
+            self.truncate(&mut durable)?;
+            durable.synced = end;
+            let _ = self.write_header(&mut durable, 0);
         }
-        // The claim on the file's length must be gone from the device before the file shrinks.
-        durable.header.reserved = 0;
-        self.file.write_at(&durable.header.encode(), 0)?;
-        self.sync_file(&mut durable, end)?;
-        self.file.set_size(end)?;
+        Ok(())
+    }
+
+    /// Durably removes all that follows the records, which makes those durable too.
+    #[cold]
+    fn truncate(&self, durable: &mut Durable) -> Result<()> {
+        // A file that is shorter than its header claims counts as damaged, so the claim goes first.
+        if durable.may_claim_length {
+            durable.header.reserved = 0;
+            self.file.write_at(&durable.header.encode(), 0)?;
+            self.sync_file(durable)?;
+            durable.may_claim_length = false;
+        }
         self.zeroed.store(0, Ordering::Relaxed);
-        self.write_header(&mut durable, 0)?;
-        self.sync_file(&mut durable, end)
+        self.file.set_size(self.end())?;
+        self.sync_file(durable)?;
+        self.has_failed_tail.store(false, Ordering::Relaxed);
+        Ok(())
     }
 
     #[cfg_attr(test, track_caller)]
-    fn sync_file(&self, durable: &mut Durable, end: u64) -> Result<()> {
-        if durable.failure.is_none() {
-            durable.failure = self.file.sync().err();
+    fn sync_file(&self, durable: &mut Durable) -> Result<()> {
+        if durable.failed_sync.is_none() {
+            self.metrics.add(Total::Syncs, 1);
+            durable.failed_sync = self.file.sync().err().map(Error::in_doubt);
         }
-        durable.failure.clone().map_or(Ok(()), Err)?;
-        durable.synced = durable.synced.max(end);
-        Ok(())
+        durable.failed_sync.clone().map_or(Ok(()), Err)
     }
 
     fn write_header(&self, durable: &mut Durable, reserved: u64) -> Result<()> {
         let header = Header { salt: self.salt, synced: durable.synced, reserved };
         if header != durable.header {
+            // A write that fails may have landed all the same.
+            durable.may_claim_length |= reserved > 0;
             self.file.write_at(&header.encode(), 0)?;
             durable.header = header;
         }
@@ -172,9 +275,10 @@ impl Log {
 
     /// Reads back from `file` every record appended so far.
     pub(crate) fn verify(&self, file: &NamedFile, seed: Seed) -> Result<()> {
-        // A sync may rewrite the header meanwhile. Holding syncs back is for a second look only.
+        // A sync may rewrite the header during the read. So a failure is checked by a second read,
+        // which holds syncs back.
         self.read_back(file, seed).or_else(|_| {
-            let _header_at_rest = self.durable.lock();
+            let _no_sync = self.durable.lock();
             self.read_back(file, seed)
         })
     }

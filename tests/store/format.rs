@@ -112,14 +112,14 @@ fn a_newer_format_is_refused_by_name() {
     let dir = copy_of_version_1();
     let path = dir.path().join("MANIFEST");
     let mut bytes = fs::read(&path).unwrap();
-    bytes[8] = 2;
+    bytes[8] = 3;
     let (covered, crc) = bytes.split_last_chunk_mut().unwrap();
     *crc = crc32fast::hash(covered).to_le_bytes();
     fs::write(&path, &bytes).unwrap();
 
     let error = Db::open(&dir).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::NewerFormat);
-    assert!(error.to_string().contains("MANIFEST: format version 2 is newer"), "{error}");
+    assert!(error.to_string().contains("MANIFEST: format version 3 is newer"), "{error}");
     assert_eq!(fs::read(&path).unwrap(), bytes);
 }
 

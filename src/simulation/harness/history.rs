@@ -19,7 +19,7 @@ const NAMED_KEYSPACES: [&str; 2] = ["jobs", "seen"];
 
 /// Options for a database on `machine` that starts no threads and flushes every 4 KiB.
 pub(crate) fn stepped(machine: &Machine) -> Options {
-    Db::options().env(Arc::new(machine.clone())).write_buffer_size(4 << 10).cache_size(128 << 10).stepped()
+    Db::options().env(Arc::new(machine.clone())).write_buffer_size(4 << 10).cache_size(128 << 10)
 }
 
 /// The options, which are drawn anew at every open.
@@ -45,7 +45,7 @@ impl Settings {
     pub(crate) fn options(self, machine: &Machine) -> Options {
         let options =
             stepped(machine).durability(self.durability).filter(self.filter).write_buffer_size(self.write_buffer_bytes);
-        self.prefix.into_iter().fold(options, Options::prefix_filter)
+        options.prefix_filter(self.prefix)
     }
 }
 

@@ -17,13 +17,12 @@ use fastrand::Rng;
 
 use super::machine::{Crash, Disk, Machine, Moment, START_MS};
 use crate::ErrorKind;
-use crate::env::Env;
 pub(crate) use history::stepped;
 use history::{Draw, Op, Settings};
 pub(crate) use model::Model;
 use model::Promise;
 use process::{Checkpoint, Failure, Process};
-pub(crate) use process::{DIR, REPAIRED};
+pub(crate) use process::{DIR, REPAIRED, repair};
 pub(crate) use saboteur::{Injection, Saboteur, Site};
 
 /// One recovery in so many is itself crashed at every step.
@@ -104,12 +103,21 @@ impl Run {
         self.check_checkpoint(&self.process.machine.disk(), self.process.checkpoint.clone())
     }
 
-    /// Once the cause is gone, a reopened database has to take writes again.
+    /// Once the cause is gone, the same handle has to take writes again, unless an outcome was in
+    /// doubt. A reopened database always has to.
     fn reopen_after_fault(&mut self) -> Checked {
-        if self.process.db.is_some() {
-            self.step(Op::Close)?;
-        }
         self.process.saboteur.disk_is_full.store(false, Relaxed);
+        if let Some(db) = &self.process.db {
+            let is_stopped = db.health().is_err_and(|error| error.kind() == ErrorKind::WritesStopped);
+            if is_stopped && !self.process.saboteur.may_have_left_doubt() {
+                return Err(format!("writing has stopped for no need: {:?}", db.health()));
+            }
+            self.is_hurt = is_stopped;
+            let write = self.draw().write();
+            for op in [Op::Write(write), Op::Flush, Op::WaitIdle, Op::Close] {
+                self.step(op)?;
+            }
+        }
         self.open_and_write(1)
     }
 
@@ -238,5 +246,8 @@ fn restart(old: &Process, disk: &Disk, mut promise: Promise, crash: Crash, rng: 
         promise.lose_cache();
     }
     let machine = Machine::boot(disk.after(crash, rng), old.machine.now_ms(), rng.u64(..));
+    if matches!(crash, Crash::PowerCut { .. }) && rng.bool() {
+        machine.reset_uptime();
+    }
     Process::new(machine, old.saboteur.clone(), promise)
 }

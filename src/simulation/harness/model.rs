@@ -89,6 +89,13 @@ impl Model {
         self.0.get(keyspace)?.get(key).filter(|row| row.is_live(now_ms)).map(|row| &row.value)
     }
 
+    /// Gives a live key another value and keeps its deadline, as a swap does.
+    pub(crate) fn replace_value(&mut self, keyspace: &str, key: &str, value: Bytes, now_ms: u64) {
+        let rows = Arc::make_mut(self.0.entry(keyspace.into()).or_default());
+        let expires_ms = rows.get(key).filter(|row| row.is_live(now_ms)).and_then(|row| row.expires_ms);
+        rows.insert(key.into(), Row { value, expires_ms });
+    }
+
     pub(crate) fn apply(&mut self, keyspace: &str, edit: &Edit, now_ms: u64) {
         let rows = Arc::make_mut(self.0.entry(keyspace.into()).or_default());
         match edit {
@@ -138,6 +145,11 @@ impl Promise {
 
     pub(crate) fn acknowledge(&mut self) {
         self.acknowledged = self.states.len() - 1;
+    }
+
+    /// The write that was attempted last has returned an error that says that it changed nothing.
+    pub(crate) fn withdraw(&mut self) {
+        self.states.pop();
     }
 
     /// What was acknowledged is now on the device.

@@ -9,11 +9,16 @@ use super::saboteur::Saboteur;
 use super::write::existing;
 use crate::env::Env;
 use crate::simulation::machine::{Fault, Machine};
-use crate::{Db, Durability, Error, ErrorKind, Snapshot};
+use crate::{Db, Durability, Error, ErrorKind, Repaired, Snapshot};
 
 /// Two levels deep, so that creating the database has to create a parent.
 pub(crate) const DIR: &str = "/data/db";
 pub(crate) const REPAIRED: &str = "/repaired";
+
+/// Repairs the database at [`DIR`] into [`REPAIRED`].
+pub(crate) fn repair(machine: &Machine) -> crate::Result<Repaired> {
+    Db::repair_with(Db::options().env(Arc::new(machine.clone())), DIR.as_ref(), REPAIRED.as_ref())
+}
 
 /// Why an operation did not go through.
 pub(crate) enum Failure {
@@ -83,9 +88,10 @@ impl Checkpoint {
         Self { acknowledged: false, ..self }
     }
 
-    /// An unfinished checkpoint may refuse to open, but may not pass for a smaller database.
+    /// An unfinished checkpoint may be missing or refuse to open, but may not pass for a smaller database.
     pub(crate) fn check(&self, machine: &Machine) -> Outcome {
-        match stepped(machine).create_if_missing(false).open(&self.path) {
+        let exists = machine.open_dir(self.path.as_ref()).is_ok();
+        match stepped(machine).create_if_missing(exists).open(&self.path) {
             Ok(db) => read_one_of(&db, std::slice::from_ref(&self.holds), machine.now_ms()).map(drop),
             Err(error) if self.acknowledged => Err(error.into()),
             Err(_) => Ok(()),
@@ -164,7 +170,7 @@ impl Process {
     /// A crash is no damage, so a repair must save an allowed state and report no loss.
     pub(crate) fn repair(&self) -> Outcome {
         let copy = self.machine.with_disk(self.machine.disk());
-        let repaired = match Db::repair_in(Arc::new(copy.clone()), DIR, REPAIRED) {
+        let repaired = match repair(&copy) {
             Err(error) if self.was_never_created(&error) => return Ok(()),
             repaired => repaired?,
         };
@@ -189,7 +195,12 @@ impl Process {
         if let Write::DropKeyspace(_) = write {
             self.snapshot = None;
         }
-        let answers = write.apply_to_db(db, now_ms)?;
+        let answers = write.apply_to_db(db, now_ms).inspect_err(|error| {
+            // Only a write that stops the database is in doubt. No crash may bring any other back.
+            if changes && error.kind() != ErrorKind::WritesStopped {
+                self.promise.withdraw();
+            }
+        })?;
         ensure(answers == expected, || format!("answered {answers:?}, not {expected:?}"))?;
         if changes {
             self.model = after;

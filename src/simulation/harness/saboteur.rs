@@ -26,6 +26,7 @@ pub(crate) struct Saboteur {
     /// `NoSpace` lasts until this is cleared. Every other fault strikes once.
     pub(crate) disk_is_full: AtomicBool,
     pub(crate) refuse_links: AtomicBool,
+    pub(crate) has_left_doubt: AtomicBool,
 }
 
 impl Saboteur {
@@ -39,14 +40,22 @@ impl Saboteur {
         self.injection.is_some_and(|injection| self.calls.lock().unwrap().len() > injection.call)
     }
 
+    /// Whether the fault was one after which the state of the files cannot be known.
+    pub(crate) fn may_have_left_doubt(&self) -> bool {
+        self.has_left_doubt.load(Relaxed)
+    }
+
     fn inject(&self, call: &Call) -> Option<Fault> {
         let mut calls = self.calls.lock().unwrap();
         calls.push(call.action);
         if let Some(Injection { fault, .. }) = self.injection.filter(|injection| injection.call + 1 == calls.len()) {
             self.disk_is_full.store(fault == Fault::NoSpace, Relaxed);
+            let is_sync_to_rely_on = call.action == Action::SyncFolder || call.is(Action::Sync, ".log");
+            let is_unseen_rename = call.action == Action::Rename && fault == Fault::DoneButFailed;
+            self.has_left_doubt.store(is_sync_to_rely_on || is_unseen_rename, Relaxed);
             return Some(fault);
         }
-        let needs_room = matches!(call.action, Action::Create | Action::Link | Action::Write);
+        let needs_room = matches!(call.action, Action::Create | Action::Link | Action::Write) && !call.is_in_place;
         (needs_room && self.disk_is_full.load(Relaxed)).then_some(Fault::NoSpace)
     }
 

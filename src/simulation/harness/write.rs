@@ -39,9 +39,7 @@ impl Write {
             Self::Swap { keyspace, key, expected, new } => {
                 let swaps = model.get(keyspace, key, now_ms) == expected.as_ref();
                 match (new.clone(), key.clone()) {
-                    (Some(value), key) if swaps => {
-                        model.apply(keyspace, &Edit::Put { key, value, ttl_ms: None }, now_ms)
-                    }
+                    (Some(value), key) if swaps => model.replace_value(keyspace, &key, value, now_ms),
                     (None, key) if swaps => model.apply(keyspace, &Edit::Delete(key), now_ms),
                     _ => {}
                 }

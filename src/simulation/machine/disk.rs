@@ -1,6 +1,6 @@
 //! The simulated disk: folders, the files they name, and what a crash leaves of both.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path};
 use std::sync::Arc;
@@ -67,6 +67,8 @@ struct Directory {
     cached: Entries,
     durable: Entries,
     unsynced: Vec<Change>,
+    /// Handles to it live on, but nothing can be created in it.
+    is_removed: bool,
 }
 
 impl Directory {
@@ -103,6 +105,10 @@ impl Disk {
                 for folder in disk.folders.iter_mut().filter(|folder| !folder.unsynced.is_empty()) {
                     Arc::make_mut(folder).settle(&mut || rng.f32() < names);
                 }
+                // A removal that did not land has not happened.
+                for folder in disk.folders.iter_mut().filter(|folder| folder.is_removed) {
+                    Arc::make_mut(folder).is_removed = false;
+                }
             }
         }
         disk
@@ -127,14 +133,40 @@ impl Disk {
     /// A copy in which an existing file holds other bytes or, given `None`, is gone.
     pub(crate) fn with_file(&self, path: &Path, bytes: Option<&[u8]>) -> Self {
         let mut disk = self.clone();
-        disk.remove(path).unwrap();
+        let (folder, name) = disk.split(path).unwrap();
+        disk.remove(folder, name).unwrap();
         if let Some(bytes) = bytes {
-            let id = disk.create_file(path).unwrap();
-            disk.file_mut(id).write(bytes, 0);
-            disk.file_mut(id).sync();
+            disk.add_synced_file(folder, name, bytes);
         }
-        disk.sync_folder(path.parent().unwrap()).unwrap();
+        disk.sync_folder(folder);
         disk
+    }
+
+    /// A disk on which `folder`, made with its parents, holds `files`.
+    pub(crate) fn holding(folder: &Path, files: impl IntoIterator<Item = (String, Vec<u8>)>) -> Self {
+        let mut disk = Self::default();
+        let mut paths: Vec<_> = folder.ancestors().filter(|path| path.parent().is_some()).collect();
+        while let Some(path) = paths.pop() {
+            disk.create_folder(path).unwrap();
+        }
+        let id = disk.find_folder(folder).unwrap();
+        files.into_iter().for_each(|(name, bytes)| disk.add_synced_file(id, &name, &bytes));
+        (0..disk.folders.len()).for_each(|folder| disk.sync_folder(folder));
+        disk
+    }
+
+    fn add_synced_file(&mut self, folder: usize, name: &str, bytes: &[u8]) {
+        let id = self.create_file(folder, name).unwrap();
+        self.file_mut(id).write(bytes, 0);
+        self.file_mut(id).sync();
+    }
+
+    /// The size of all files that have a name.
+    pub(crate) fn used_bytes(&self) -> u64 {
+        let nodes = self.folders.iter().flat_map(|folder| folder.cached.values());
+        let ids: BTreeSet<_> =
+            nodes.filter_map(|node| if let Node::File(id) = node { Some(*id) } else { None }).collect();
+        ids.into_iter().map(|id| self.files[id].size() as u64).sum()
     }
 
     pub(super) fn file(&self, id: usize) -> &Inode {
@@ -154,77 +186,91 @@ impl Disk {
         })
     }
 
-    pub(super) fn find_file(&self, path: &Path) -> io::Result<usize> {
-        match self.find(path)? {
-            Node::File(id) => Ok(id),
-            Node::Folder(_) => Err(ErrorKind::IsADirectory.into()),
-        }
-    }
-
-    fn find_folder(&self, path: &Path) -> io::Result<usize> {
+    pub(super) fn find_folder(&self, path: &Path) -> io::Result<usize> {
         match self.find(path)? {
             Node::Folder(id) => Ok(id),
             Node::File(_) => Err(ErrorKind::NotADirectory.into()),
         }
     }
 
-    fn change(&mut self, node: Node, old_path: Option<&Path>, new_path: Option<&Path>) -> io::Result<()> {
-        let parent = old_path.or(new_path).and_then(Path::parent).ok_or(ErrorKind::InvalidInput)?;
-        let name = |path: &Path| path.file_name().unwrap().to_string_lossy().into_owned();
-        let change = Change { node, old_name: old_path.map(name), new_name: new_path.map(name) };
-        let id = self.find_folder(parent)?;
-        let folder = Arc::make_mut(&mut self.folders[id]);
+    /// The folder that `path` lies in, and its name there.
+    pub(super) fn split<'p>(&self, path: &'p Path) -> io::Result<(usize, &'p str)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::AlreadyExists)?;
+        Ok((self.find_folder(parent)?, name.to_str().unwrap()))
+    }
+
+    fn entry(&self, folder: usize, name: &str) -> io::Result<Node> {
+        self.folders[folder].cached.get(name).copied().ok_or(ErrorKind::NotFound.into())
+    }
+
+    pub(super) fn find_file(&self, folder: usize, name: &str) -> io::Result<usize> {
+        match self.entry(folder, name)? {
+            Node::File(id) => Ok(id),
+            Node::Folder(_) => Err(ErrorKind::IsADirectory.into()),
+        }
+    }
+
+    fn change(&mut self, folder: usize, node: Node, old_name: Option<&str>, new_name: Option<&str>) {
+        let change = Change { node, old_name: old_name.map(Into::into), new_name: new_name.map(Into::into) };
+        let folder = Arc::make_mut(&mut self.folders[folder]);
         change.apply(&mut folder.cached);
         folder.unsynced.push(change);
+    }
+
+    fn add(&mut self, folder: usize, name: &str, node: Node) -> io::Result<()> {
+        if self.folders[folder].is_removed {
+            return Err(ErrorKind::NotFound.into());
+        }
+        if self.entry(folder, name).is_ok() {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
+        self.change(folder, node, None, Some(name));
         Ok(())
     }
 
-    fn add(&mut self, path: &Path, node: Node) -> io::Result<()> {
-        if self.find(path).is_ok() {
-            return Err(ErrorKind::AlreadyExists.into());
-        }
-        self.change(node, None, Some(path))
-    }
-
-    pub(super) fn create_file(&mut self, path: &Path) -> io::Result<usize> {
-        self.add(path, Node::File(self.files.len()))?;
+    pub(super) fn create_file(&mut self, folder: usize, name: &str) -> io::Result<usize> {
+        self.add(folder, name, Node::File(self.files.len()))?;
         self.files.push(Arc::default());
         Ok(self.files.len() - 1)
     }
 
     pub(super) fn create_folder(&mut self, path: &Path) -> io::Result<()> {
-        self.add(path, Node::Folder(self.folders.len()))?;
+        let (parent, name) = self.split(path)?;
+        self.add(parent, name, Node::Folder(self.folders.len()))?;
         self.folders.push(Arc::default());
         Ok(())
     }
 
-    pub(super) fn link(&mut self, from: &Path, to: &Path) -> io::Result<()> {
-        self.add(to, Node::File(self.find_file(from)?))
+    pub(super) fn link(&mut self, folder: usize, name: &str, target: usize) -> io::Result<()> {
+        self.add(target, name, Node::File(self.find_file(folder, name)?))
     }
 
-    pub(super) fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
-        assert_eq!(from.parent(), to.parent(), "only a rename within a folder is taken to be atomic");
-        self.change(self.find(from)?, Some(from), Some(to))
+    /// Only a rename within a folder is taken to be atomic, so there is no other.
+    pub(super) fn rename(&mut self, folder: usize, from: &str, to: &str) -> io::Result<()> {
+        self.change(folder, self.entry(folder, from)?, Some(from), Some(to));
+        Ok(())
     }
 
-    pub(super) fn remove(&mut self, path: &Path) -> io::Result<()> {
-        self.change(Node::File(self.find_file(path)?), Some(path), None)
+    pub(super) fn remove(&mut self, folder: usize, name: &str) -> io::Result<()> {
+        self.change(folder, Node::File(self.find_file(folder, name)?), Some(name), None);
+        Ok(())
     }
 
     pub(super) fn remove_folder(&mut self, path: &Path) -> io::Result<()> {
-        if !self.list(path)?.is_empty() {
+        let (id, (parent, name)) = (self.find_folder(path)?, self.split(path)?);
+        if !self.list(id).is_empty() {
             return Err(ErrorKind::DirectoryNotEmpty.into());
         }
-        self.change(self.find(path)?, Some(path), None)
-    }
-
-    pub(crate) fn list(&self, path: &Path) -> io::Result<Vec<String>> {
-        Ok(self.folders[self.find_folder(path)?].cached.keys().cloned().collect())
-    }
-
-    pub(super) fn sync_folder(&mut self, path: &Path) -> io::Result<()> {
-        let id = self.find_folder(path)?;
-        Arc::make_mut(&mut self.folders[id]).settle(&mut || true);
+        Arc::make_mut(&mut self.folders[id]).is_removed = true;
+        self.change(parent, Node::Folder(id), Some(name), None);
         Ok(())
+    }
+
+    pub(super) fn list(&self, folder: usize) -> Vec<String> {
+        self.folders[folder].cached.keys().cloned().collect()
+    }
+
+    pub(super) fn sync_folder(&mut self, folder: usize) {
+        Arc::make_mut(&mut self.folders[folder]).settle(&mut || true);
     }
 }

@@ -43,6 +43,8 @@ impl Action {
 pub(crate) struct Call<'a> {
     pub(crate) action: Action,
     pub(crate) path: &'a Path,
+    /// For a write, whether it lies within what the file already holds, and so takes no room.
+    pub(crate) is_in_place: bool,
     /// For a sync, the line of the engine that asked for it.
     pub(crate) site: &'static Location<'static>,
 }

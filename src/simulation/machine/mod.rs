@@ -1,8 +1,10 @@
-//! A simulated machine: a disk that can crash, a clock that moves when told, and seeded randomness.
+//! A simulated machine: a disk that can crash or fill up, clocks that move when told, a limit on
+//! descriptors, and seeded randomness.
 
 mod disk;
 mod fault;
 mod file;
+mod handles;
 
 use std::collections::HashMap;
 use std::io;
@@ -12,13 +14,17 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
 
-use crate::env::{Access, Env, File, Lock};
+use crate::env::{Dir, Env, OpenFiles};
+use crate::threads::Pool;
 pub(crate) use disk::{Crash, Disk};
 pub(crate) use fault::{Action, Call, Fault};
 pub(crate) use file::SECTOR_BYTES;
 
 /// Where the clock of a new machine stands.
 pub(crate) const START_MS: u64 = 1_800_000_000_000;
+
+/// When a new machine was switched on.
+const BOOT_MS: u64 = START_MS - 3_600_000;
 
 type Interceptor = Arc<dyn Fn(&Call) -> Option<Fault> + Send + Sync>;
 
@@ -31,16 +37,28 @@ pub(crate) struct Moment {
 
 struct State {
     disk: Disk,
+    /// By the system clock.
     now_ms: u64,
+    uptime_ms: u64,
+    /// The size of the disk; `None` for one that never fills and does not tell.
+    capacity: Option<u64>,
+    descriptor_limit: usize,
     rng: Rng,
-    /// By file: every holder has a clone, and the flag says whether the lock is exclusive.
+    /// By folder: every holder has a clone, and the flag says whether the lock is exclusive.
     locks: HashMap<usize, Arc<bool>>,
     interceptor: Option<Interceptor>,
     moments: Option<Vec<Moment>>,
 }
 
+/// Clones are the same machine. Its background work is done by whoever waits for it.
 #[derive(Clone)]
-pub(crate) struct Machine(Arc<Mutex<State>>);
+pub(crate) struct Machine {
+    state: Arc<Mutex<State>>,
+    /// Each open file and folder holds a clone.
+    descriptors: Arc<Arc<()>>,
+    open_files: Arc<OpenFiles>,
+    pool: Arc<Pool>,
+}
 
 impl Machine {
     pub(crate) fn new() -> Self {
@@ -48,14 +66,33 @@ impl Machine {
     }
 
     pub(crate) fn boot(disk: Disk, now_ms: u64, seed: u64) -> Self {
-        let rng = Rng::with_seed(seed);
-        Self(Arc::new(Mutex::new(State { disk, now_ms, rng, locks: HashMap::new(), interceptor: None, moments: None })))
+        let state = State {
+            disk,
+            now_ms,
+            uptime_ms: now_ms.saturating_sub(BOOT_MS),
+            capacity: None,
+            descriptor_limit: usize::MAX,
+            rng: Rng::with_seed(seed),
+            locks: HashMap::new(),
+            interceptor: None,
+            moments: None,
+        };
+        let (descriptors, open_files) = Default::default();
+        Self { state: Arc::new(Mutex::new(state)), descriptors, open_files, pool: Pool::without_threads() }
     }
 
-    /// A second machine that starts from `disk`, with the same time.
+    /// The same machine with real threads for its background work, and a real second between ticks.
+    pub(crate) fn with_threads(&self) -> Self {
+        Self { pool: Pool::new(), ..self.clone() }
+    }
+
+    /// A second machine that starts from `disk`, with the same clocks and the same size of disk.
     pub(crate) fn with_disk(&self, disk: Disk) -> Self {
         let mut state = self.state();
-        Self::boot(disk, state.now_ms, state.rng.u64(..))
+        let second = Self::boot(disk, state.now_ms, state.rng.u64(..));
+        second.state().uptime_ms = state.uptime_ms;
+        second.state().capacity = state.capacity;
+        second
     }
 
     /// The machine as it would come back from a crash at this moment. This one runs on.
@@ -68,8 +105,43 @@ impl Machine {
         self.state().disk.clone()
     }
 
+    /// The time by the system clock.
+    pub(crate) fn now_ms(&self) -> u64 {
+        self.state().now_ms
+    }
+
+    /// Lets time pass.
     pub(crate) fn advance_clock(&self, ms: u64) {
-        self.state().now_ms += ms;
+        let mut state = self.state();
+        state.now_ms += ms;
+        state.uptime_ms += ms;
+    }
+
+    /// Sets the system clock forward or back, while no time passes.
+    pub(crate) fn step_clock(&self, ms: i64) {
+        let mut state = self.state();
+        state.now_ms = state.now_ms.strict_add_signed(ms);
+    }
+
+    /// Starts the steady clock afresh, as a restart of the machine does.
+    pub(crate) fn reset_uptime(&self) {
+        self.state().uptime_ms = 0;
+    }
+
+    /// From now on the disk holds this many bytes, and tells how many are left.
+    pub(crate) fn set_capacity(&self, bytes: u64) {
+        self.state().capacity = Some(bytes);
+    }
+
+    pub(crate) fn set_descriptor_limit(&self, limit: usize) {
+        self.state().descriptor_limit = limit;
+    }
+
+    /// As `rm -r` does it, to a folder of files.
+    pub(crate) fn remove_folder_and_files(&self, path: &Path) {
+        let dir = self.open_dir(path).unwrap();
+        dir.list().unwrap().iter().for_each(|name| dir.remove(name).unwrap());
+        self.remove_dir(path).unwrap();
     }
 
     /// Asks `decide` before each call. It runs on the caller's thread, and may block or panic.
@@ -89,7 +161,7 @@ impl Machine {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap()
+        self.state.lock().unwrap()
     }
 
     /// Makes one call. `perform` is told of the fault, and does as much as that fault allows.
@@ -98,9 +170,10 @@ impl Machine {
         &self,
         action: Action,
         path: &Path,
+        is_in_place: bool,
         perform: impl FnOnce(&mut State, Option<Fault>) -> io::Result<T>,
     ) -> io::Result<T> {
-        let call = Call { action, path, site: Location::caller() };
+        let call = Call { action, path, is_in_place, site: Location::caller() };
         let interceptor = self.state().interceptor.clone();
         let fault = interceptor.and_then(|decide| decide(&call));
         let state = &mut *self.state();
@@ -119,7 +192,7 @@ impl Machine {
         path: &Path,
         perform: impl FnOnce(&mut Disk) -> io::Result<T>,
     ) -> io::Result<T> {
-        self.call_with_fault(action, path, |state, fault| match fault {
+        self.call_with_fault(action, path, false, |state, fault| match fault {
             None | Some(Fault::DoneButFailed) => perform(&mut state.disk),
             Some(_) => Ok(T::default()),
         })
@@ -127,130 +200,47 @@ impl Machine {
 }
 
 impl Env for Machine {
+    fn open_dir(&self, path: &Path) -> io::Result<Box<dyn Dir>> {
+        handles::open_dir(self, path)
+    }
+
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         self.call(Action::Create, path, |disk| disk.create_folder(path))
+    }
+
+    fn rename_dir(&self, from: &Path, to: &Path) -> io::Result<()> {
+        assert_eq!(from.parent(), to.parent(), "only a rename within a folder is taken to be atomic");
+        self.call(Action::Rename, to, |disk| {
+            let ((parent, from), (_, to)) = (disk.split(from)?, disk.split(to)?);
+            disk.rename(parent, from, to)
+        })
     }
 
     fn remove_dir(&self, path: &Path) -> io::Result<()> {
         self.call(Action::Remove, path, |disk| disk.remove_folder(path))
     }
 
-    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
-        self.call(Action::Inspect, path, |disk| disk.list(path))
+    fn wall_time_us(&self) -> i64 {
+        self.state().now_ms as i64 * 1_000
     }
 
-    #[track_caller]
-    fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        self.call(Action::SyncFolder, path, |disk| disk.sync_folder(path))
-    }
-
-    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>> {
-        let id = match access {
-            Access::Create => self.call(Action::Create, path, |disk| disk.create_file(path)),
-            Access::Read | Access::Update => self.call(Action::Inspect, path, |disk| disk.find_file(path)),
-        }?;
-        Ok(Box::new(OpenFile { machine: self.clone(), id, path: path.into(), access }))
-    }
-
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.call(Action::Rename, to, |disk| disk.rename(from, to))
-    }
-
-    fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.call(Action::Link, to, |disk| disk.link(from, to))
-    }
-
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        self.call(Action::Remove, path, |disk| disk.remove(path))
-    }
-
-    fn lock(&self, path: &Path, exclusive: bool) -> io::Result<Lock> {
-        let id = match self.call(Action::Inspect, path, |disk| disk.find_file(path)) {
-            Err(cause) if exclusive && cause.kind() == io::ErrorKind::NotFound => {
-                self.call(Action::Create, path, |disk| disk.create_file(path))
-            }
-            other => other,
-        }?;
-        let mut state = self.state();
-        let lock = state.locks.entry(id).or_default();
-        if let Some(unheld) = Arc::get_mut(lock) {
-            *unheld = exclusive;
-        } else if exclusive || **lock {
-            return Err(io::ErrorKind::WouldBlock.into());
-        }
-        Ok(Box::new(lock.clone()))
-    }
-
-    fn now_ms(&self) -> u64 {
-        self.state().now_ms
+    fn steady_time_us(&self) -> i64 {
+        self.state().uptime_ms as i64 * 1_000
     }
 
     fn random(&self) -> u64 {
         self.state().rng.u64(..)
     }
-}
 
-struct OpenFile {
-    machine: Machine,
-    id: usize,
-    path: PathBuf,
-    access: Access,
-}
-
-impl OpenFile {
-    fn assert_writable(&self) {
-        assert_ne!(self.access, Access::Read, "{} was opened for reading", self.path.display());
-    }
-}
-
-impl File for OpenFile {
-    fn size(&self) -> io::Result<u64> {
-        self.machine.call(Action::Inspect, &self.path, |disk| Ok(disk.file(self.id).size() as u64))
+    fn descriptor_limit(&self) -> usize {
+        self.state().descriptor_limit
     }
 
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        self.machine.call(Action::Read, &self.path, |disk| {
-            disk.file(self.id).read(buffer, offset as usize).then_some(()).ok_or(io::ErrorKind::UnexpectedEof.into())
-        })
+    fn open_files(&self) -> &OpenFiles {
+        &self.open_files
     }
 
-    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        self.assert_writable();
-        self.machine.call_with_fault(Action::Write, &self.path, |state, fault| {
-            let written = match fault {
-                None | Some(Fault::DoneButFailed) => bytes.len(),
-                Some(Fault::Partial | Fault::NoSpace) => {
-                    // The kernel copies whole pages, so a write stops within a sector only where it extends the file.
-                    let stop = offset as usize + state.rng.usize(..bytes.len().max(1));
-                    let within_sector = if stop < state.disk.file(self.id).size() { stop % SECTOR_BYTES } else { 0 };
-                    (stop - within_sector).saturating_sub(offset as usize)
-                }
-                Some(Fault::Refused | Fault::Skipped) => 0,
-            };
-            state.disk.file_mut(self.id).write(&bytes[..written], offset as usize);
-            Ok(())
-        })
-    }
-
-    fn set_size(&self, size: u64) -> io::Result<()> {
-        self.assert_writable();
-        self.machine.call(Action::Resize, &self.path, |disk| {
-            disk.file_mut(self.id).set_size(size as usize);
-            Ok(())
-        })
-    }
-
-    #[track_caller]
-    fn sync(&self) -> io::Result<()> {
-        self.machine.call_with_fault(Action::Sync, &self.path, |State { disk, rng, .. }, fault| {
-            let file = disk.file_mut(self.id);
-            match fault {
-                None | Some(Fault::DoneButFailed) => file.sync(),
-                Some(Fault::Partial | Fault::NoSpace) => file.fail_sync(&mut || rng.bool()),
-                Some(Fault::Refused) => file.fail_sync(&mut || false),
-                Some(Fault::Skipped) => {}
-            }
-            Ok(())
-        })
+    fn pool(&self) -> &Arc<Pool> {
+        &self.pool
     }
 }

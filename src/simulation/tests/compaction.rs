@@ -1,7 +1,6 @@
 //! What compaction may not change, checked after each of its steps and with the clock in hand.
 
 use super::*;
-use crate::env::Env;
 use crate::simulation::harness::Model;
 
 /// Leaves rows 0 to 1,999 in a single run, far larger than the runs that tests put above it.

@@ -2,6 +2,7 @@
 
 use super::fuzz::TableLayout;
 use super::*;
+use crate::env::{Access, Env};
 use crate::simulation::machine::Crash;
 use crate::{ErrorKind, Filter, Loss, Lost, Prefix};
 
@@ -100,7 +101,7 @@ impl Trial<'_> {
     /// Every row is right unless a loss owns up to it.
     fn repair(&self) -> Vec<Loss> {
         let machine = Machine::new().with_disk(self.disk.clone());
-        let (repaired, changes) = machine.record(|| Db::repair_in(Arc::new(machine.clone()), DIR, REPAIRED));
+        let (repaired, changes) = machine.record(|| repair(&machine));
         let repaired = repaired.unwrap_or_else(|error| panic!("{}: {error}", self.what));
         assert!(changes.iter().all(|change| !change.path.starts_with(DIR)), "{}: the original changed", self.what);
         assert!(repaired.losses.iter().all(|loss| self.blames(&Err::<(), _>(loss.cause.clone()))));
@@ -201,7 +202,7 @@ fn verify_finds_damage_done_while_open_and_behind_the_cache() {
     let (machine, db) = small_database(Filter::default());
     rows_of(&db);
     for (name, bytes) in files(&machine, "").into_iter().filter(|(name, _)| name != "LOCK") {
-        let file = crate::env::Env::open(&machine, &path(&name), crate::env::Access::Update).unwrap();
+        let file = machine.open_dir(DIR.as_ref()).unwrap().open(&name, Access::ReadWrite).unwrap();
         let offset = bytes.len().min(120) / 2;
         file.write_at(&[!bytes[offset]], offset as u64).unwrap();
         assert_eq!(db.verify().unwrap_err().path(), Some(&*path(&name)));

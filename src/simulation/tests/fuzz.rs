@@ -7,10 +7,10 @@ use fastrand::Rng;
 
 use super::damage::small_database;
 use super::*;
-use crate::encoding::{Entries, Kind, Reader, checksum};
+use crate::encoding::{Entries, FORMAT_VERSION, Kind, Reader, checksum};
 use crate::env::{FileName, Folder};
 use crate::filter::BloomFilter;
-use crate::tree::Manifest;
+use crate::manifest::Manifest;
 use crate::wal::{Log, Record};
 use crate::{ErrorKind, Filter};
 
@@ -53,7 +53,7 @@ fn mutate_envelope(envelope: &mut [u8], rng: &mut Rng) {
 fn exercise(machine: &Machine, with_repair: bool) -> Vec<Error> {
     let mut results = Vec::new();
     if with_repair {
-        results.push(Db::repair_in(Arc::new(machine.clone()), DIR, REPAIRED).map(drop));
+        results.push(repair(machine).map(drop));
     }
     let opened = stepped(machine).open(DIR).map(|db| {
         let drain = |scan: &mut dyn Iterator<Item = crate::Result<_>>| {
@@ -130,10 +130,10 @@ fn a_forged_log_is_survived() {
         }
         // The real writer frames the record, in a scratch folder.
         let machine = Machine::new();
-        let folder = Folder::new(Arc::new(machine.clone()), Path::new("/")).unwrap();
-        folder.open(FileName::Manifest, crate::env::Access::Create).unwrap().write_at(&files["MANIFEST"], 0).unwrap();
-        let manifest = Manifest::read(&folder).unwrap().0;
-        let log = Log::create(&folder, manifest.logs[0], manifest.seed).unwrap();
+        let folder = Folder::open(&(Arc::new(machine.clone()) as _), Path::new("/")).unwrap().unwrap();
+        folder.create_file(FileName::Manifest).unwrap().write_at(&files["MANIFEST"], 0).unwrap();
+        let head = Manifest::read(&folder).unwrap().head;
+        let log = Log::create(&folder, head.logs[0], head.seed, &Arc::default()).unwrap();
         let mut entries = Entries::default();
         for kind in [Kind::Put, Kind::Delete, Kind::Expiring, Kind::DeleteRange, Kind::Put, Kind::DeleteRange] {
             let [key, body] = [(); 2].map(|()| key(rng.u32(..50)));
@@ -161,7 +161,7 @@ impl TableLayout {
         let (rest, footer_len) = table.split_last_chunk().unwrap();
         let footer = rest.len() - u32::from_le_bytes(*footer_len) as usize..rest.len();
         let body = &table[footer.start + ENVELOPE_HEAD_BYTES..];
-        let meta = crate::table::TableMeta::decode(&mut Reader(body)).unwrap();
+        let meta = crate::table::TableMeta::decode(&mut Reader(body), FORMAT_VERSION).unwrap();
         let mut reader = Reader(body);
         let [.., data_bytes, index_bytes] = [(); 6].map(|()| reader.length().unwrap());
         let filters = data_bytes + index_bytes;

@@ -93,13 +93,25 @@ fn assert_stopped_but_whole(machine: &Machine, db: &Db, rows: u32, cause: &str) 
     assert_eq!(count_rows(&open(machine)), rows);
 }
 
+/// Once the cause is gone, the same handle works again, and has lost nothing.
+fn assert_recovers(machine: &Machine, db: &Db, rows: u32) {
+    machine.stop_intercepting();
+    assert_eq!(count_rows(db), rows);
+    put_rows(db, rows..rows + 100);
+    for result in [db.flush(), db.compact(), db.wait_idle(), db.close()] {
+        result.unwrap();
+    }
+    assert_eq!(count_rows(&open(machine)), rows + 100);
+}
+
 #[test]
 fn every_call_returns_after_a_background_error() {
     must_finish(|| {
         let machine = Machine::new();
         let db = threaded(&machine).open(DIR).unwrap();
-        let (rows, _) = stall_a_writer(&machine, &db, drop, || Some(Fault::Refused));
-        assert_stopped_but_whole(&machine, &db, rows, "simulated I/O error");
+        let (rows, error) = stall_a_writer(&machine, &db, drop, || Some(Fault::Refused));
+        assert!(error.kind() == ErrorKind::Io && error.to_string().contains("simulated I/O error"), "{error}");
+        assert_recovers(&machine, &db, rows);
     });
 }
 
@@ -108,8 +120,9 @@ fn every_call_returns_after_a_background_panic() {
     must_finish(|| {
         let machine = Machine::new();
         let db = threaded(&machine).open(DIR).unwrap();
-        let (rows, _) = stall_a_writer(&machine, &db, drop, || panic!("simulated panic"));
-        assert_stopped_but_whole(&machine, &db, rows, "panic");
+        let (rows, error) = stall_a_writer(&machine, &db, drop, || panic!("simulated panic"));
+        assert!(error.kind() == ErrorKind::Io && error.to_string().contains("panic"), "{error}");
+        assert_recovers(&machine, &db, rows);
     });
 }
 
@@ -120,15 +133,22 @@ fn a_panic_at_any_call_of_a_background_thread_hangs_nobody() {
         for fatal in 0..150 {
             let machine = Machine::new();
             let db = threaded(&machine).open(DIR).unwrap();
-            let (caller, calls) = (thread::current().id(), AtomicU32::new(0));
+            let (caller, calls) = (thread::current().id(), Arc::new(AtomicU32::new(0)));
+            let counter = calls.clone();
             machine.intercept(move |_| {
-                let panics = thread::current().id() != caller && calls.fetch_add(1, SeqCst) == fatal;
+                let panics = thread::current().id() != caller && counter.fetch_add(1, SeqCst) == fatal;
                 assert!(!panics, "simulated panic");
                 None
             });
-            let failed = (0..20_000).find(|number| db.put(key(*number), value(*number)).is_err());
-            let rows = failed.expect("the panic stops writes");
-            assert_stopped_but_whole(&machine, &db, rows, "panic");
+            let goes_on = |number: &u32| calls.load(SeqCst) <= fatal && db.put(key(*number), value(*number)).is_ok();
+            let rows = (0..).take_while(goes_on).count() as u32;
+            let _ = db.wait_idle();
+            // A panic in the middle of a log or a manifest leaves their state in doubt.
+            if db.health().is_err_and(|error| error.kind() == ErrorKind::WritesStopped) {
+                assert_stopped_but_whole(&machine, &db, rows, "panic");
+            } else {
+                assert_recovers(&machine, &db, rows);
+            }
         }
     });
 }
@@ -145,9 +165,12 @@ fn a_flush_on_two_threads_fails_whole_if_either_does() {
             machine.intercept(move |call| {
                 (call.is(action, ".sst") && calls.fetch_add(1, SeqCst) == failing).then_some(Fault::NoSpace)
             });
-            assert!(db.flush().is_err() && db.stats().runs.is_empty());
-            assert_eq!(count_rows(&db), 12_000);
-            assert!(db.close().is_err() && files(&machine, ".sst").is_empty());
+            // The caller may learn of the failure, or come late enough to get a second attempt.
+            db.flush().or_else(|_| db.flush()).unwrap();
+            db.wait_idle().unwrap();
+            let stats = db.stats();
+            assert_eq!((stats.background_failures, stats.runs[0].keys), (1, 12_000));
+            assert_eq!(files(&machine, ".sst").len() as u64, stats.runs[0].tables);
             assert_eq!(count_rows(&open(&machine.after(Crash::LOSE_ALL))), 12_000);
         });
     }

@@ -184,12 +184,17 @@ fn no_write_is_appended_behind_a_failed_record() {
         fail_all(&machine, Action::Write, ".log", Fault::Partial);
         assert!(db.put(key(10), [7; 3 * SECTOR_BYTES]).unwrap_err().io_error().is_some());
         machine.stop_intercepting();
-        assert_eq!(db.put(key(10), value(10)).unwrap_err().kind(), ErrorKind::WritesStopped);
         assert_eq!(count_rows(&db), 10);
-        drop(db);
-
-        let db = open(&machine);
+        // Where even the log's header cannot be written, the record cannot be taken back for sure.
+        let db = if durability == Durability::Synced {
+            assert_eq!(db.put(key(10), value(10)).unwrap_err().kind(), ErrorKind::WritesStopped);
+            drop(db);
+            open(&machine)
+        } else {
+            db
+        };
         put_rows(&db, 10..20);
+        db.sync().unwrap();
         assert_eq!(count_rows(&open(&machine.after(Crash::LOSE_ALL))), 20);
     }
 }
@@ -261,7 +266,8 @@ fn a_failed_manifest_sync_reopens_whole_whether_or_not_it_lands() {
             fail_all(&machine, action, suffix, fault);
             db.compact().unwrap_err();
             machine.stop_intercepting();
-            assert!(db.tick().is_err() && db.close().is_err());
+            let is_in_doubt = action == Action::SyncFolder || (action, fault) == (Action::Rename, Fault::DoneButFailed);
+            assert_eq!([db.compact().is_err(), db.close().is_err()], [is_in_doubt; 2]);
             for crash in [Crash::Kill, Crash::LOSE_ALL, Crash::PowerCut { bytes: 0.0, names: 1.0 }] {
                 assert_eq!(count_rows(&open(&machine.after(crash))), 150);
             }
@@ -284,7 +290,7 @@ fn logged_writes_are_still_synced_after_a_background_error() {
     for sync in [Db::tick, Db::sync, Db::close] {
         let (machine, db) = with_one_log(Durability::Logged);
         put_rows(&db, 0..10);
-        fail_all(&machine, Action::Create, ".sst", Fault::NoSpace);
+        fail_all(&machine, Action::SyncFolder, "db", Fault::Refused);
         db.flush().unwrap_err();
         assert_eq!(sync(&db).unwrap_err().kind(), ErrorKind::WritesStopped);
         assert_eq!(count_rows(&open(&machine.after(Crash::LOSE_ALL))), 10);

@@ -4,17 +4,21 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::fail_all;
-use crate::env::{Access, Env, File};
+use crate::env::{Dir, Env, File};
 use crate::simulation::machine::{Action, Crash, Fault, Machine, SECTOR_BYTES};
 
 const TOSS: Crash = Crash::PowerCut { bytes: 0.5, names: 0.5 };
 
+fn root(machine: &Machine) -> Box<dyn Dir> {
+    machine.open_dir(Path::new("/")).unwrap()
+}
+
 fn with_synced_file(bytes: &[u8]) -> (Machine, Box<dyn File>) {
     let machine = Machine::new();
-    let file = machine.open(Path::new("/a"), Access::Create).unwrap();
+    let file = root(&machine).create("a", 0).unwrap();
     file.write_at(bytes, 0).unwrap();
     file.sync().unwrap();
-    machine.sync_dir(Path::new("/")).unwrap();
+    root(&machine).sync().unwrap();
     (machine, file)
 }
 
@@ -52,8 +56,8 @@ fn a_size_lands_with_or_without_its_bytes() {
 #[test]
 fn folder_changes_land_one_by_one_and_a_rename_is_atomic() {
     let (machine, _) = with_synced_file(&[1]);
-    machine.rename(Path::new("/a"), Path::new("/b")).unwrap();
-    machine.open(Path::new("/c"), Access::Create).unwrap().sync().unwrap();
+    root(&machine).rename("a", "b").unwrap();
+    root(&machine).create("c", 0).unwrap().sync().unwrap();
     assert_eq!(outcomes(&machine, TOSS), ["a=1", "a=1 c=", "b=1", "b=1 c="]);
 }
 

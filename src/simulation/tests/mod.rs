@@ -16,7 +16,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use super::harness::{DIR, REPAIRED, stepped};
+use super::harness::{DIR, REPAIRED, repair, stepped};
 use super::machine::{Action, Disk, Fault, Machine};
 use crate::{Db, Error, Options};
 
@@ -44,7 +44,7 @@ fn open(machine: &Machine) -> Db {
 
 /// Options with real background threads.
 fn threaded(machine: &Machine) -> Options {
-    Db::options().env(Arc::new(machine.clone())).write_buffer_size(4 << 10)
+    Db::options().env(Arc::new(machine.with_threads())).write_buffer_size(4 << 10)
 }
 
 fn key(number: u32) -> String {

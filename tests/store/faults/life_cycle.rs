@@ -57,16 +57,14 @@ fn deadlock_on_drop_after_a_background_error() {
     let parent = folder();
     let (db, written) = (tiny().open(parent.path().join("db")).unwrap(), AtomicU64::new(0));
     db.put("early", "").unwrap();
-    // No new file can be made once the folder has gone.
-    std::fs::rename(parent.path().join("db"), parent.path().join("moved")).unwrap();
+    std::fs::remove_dir_all(parent.path().join("db")).unwrap();
     for error in on_threads(4, |_| flood(&db, &written)) {
         assert!(matches!(error.kind(), ErrorKind::Io | ErrorKind::WritesStopped), "{error}");
     }
     assert!(db.contains("early").unwrap());
-    for outcome in [db.put("late", ""), db.flush(), db.wait_idle(), db.compact(), db.close()] {
+    for outcome in [db.sync(), db.put("late", ""), db.flush(), db.wait_idle(), db.compact(), db.close()] {
         assert_refused(outcome, ErrorKind::WritesStopped);
     }
-    assert!(tiny().open(parent.path().join("moved")).unwrap().contains("early").unwrap());
 }
 
 #[test]

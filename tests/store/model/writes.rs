@@ -137,6 +137,9 @@ impl History {
         };
         assert_eq!(swapped, expected == current);
         match new {
+            Some(new) if swapped && ttl.is_none() && current.is_some() => {
+                self.model(name).get_mut(&key).unwrap().value = new;
+            }
             Some(new) if swapped => store(self.model(name), key, new, ttl),
             None if swapped => drop(self.model(name).remove(&key)),
             _ => {}

@@ -1,0 +1,342 @@
+//! The compactions that are under way, and what has been learned for picking the next.
+//!
+//! Invariant: no run is an input of two of them.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use crate::compaction::{Compaction, CompactionMode, Reason, SETTLE_CREDIT_PER_BYTE};
+use crate::error::{Error, ErrorKind, Result};
+use crate::manifest::Backlog;
+use crate::table::TableFile;
+use crate::tree::{Run, RunNotes};
+
+/// A long compaction must not keep the newer runs from being merged, nor must one of those.
+const MAX_COMPACTIONS: usize = 4;
+/// With no memtable filled for this many seconds, the runs are settled.
+const QUIET_SECONDS: u64 = 5;
+/// For this long, runs whose compaction gained nothing are not picked again, and a table that the
+/// device could not read is not tried again.
+const RETRY_SECONDS: u64 = 60;
+/// Asking a filter takes about as long as compacting this many bytes. So reads pay for settling too.
+const SETTLE_CREDIT_PER_FILTER_CHECK: u64 = 4;
+
+pub(super) struct Compactions {
+    running: Vec<Running>,
+    backlog: Backlog,
+    /// How many compactions have freed space, and how many had when garbage was last estimated.
+    freeing_compactions: u64,
+    estimated_after: u64,
+    /// The ids of runs that are not to be picked together, and until which second.
+    set_aside: Vec<(Vec<u64>, u64)>,
+    damaged: Vec<Damaged>,
+    /// How the last compaction that a caller asked for has ended.
+    requested_outcome: Option<Result<()>>,
+    second: u64,
+    last_freeze_second: u64,
+    is_read_much: bool,
+    filter_checks_at_freeze: u64,
+    filter_checks_credited: u64,
+    /// What slices have read since the open.
+    bytes_read: u64,
+}
+
+struct Running {
+    compaction: Arc<Compaction>,
+    /// The runs that bear its mark.
+    marked: Vec<Arc<RunNotes>>,
+    slices_running: usize,
+    /// Set if it is to end early: to its failure, or to `Ok` if it makes way for another.
+    abandoned: Option<Result<()>>,
+    first_damage: Option<Error>,
+    summary: Summary,
+}
+
+/// What a compaction has done.
+#[derive(Clone, Copy)]
+pub(super) struct Summary {
+    pub(super) start: Instant,
+    pub(super) slices: u64,
+    pub(super) work: SliceWork,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct SliceWork {
+    pub(super) read: u64,
+    pub(super) written: u64,
+    pub(super) freed: u64,
+}
+
+pub(super) enum SliceOutcome {
+    Done(SliceWork),
+    /// There was no slice left.
+    Exhausted,
+    /// This input cannot be read. The slice has been given back.
+    Damaged(Arc<TableFile>, Error),
+    Failed(Error),
+}
+
+struct Damaged {
+    file: Weak<TableFile>,
+    error: Error,
+    retry_second: u64,
+}
+
+impl Compactions {
+    pub(super) fn new(backlog: Backlog) -> Self {
+        Self {
+            running: Vec::new(),
+            backlog,
+            freeing_compactions: 0,
+            estimated_after: 0,
+            set_aside: Vec::new(),
+            damaged: Vec::new(),
+            requested_outcome: None,
+            second: 0,
+            last_freeze_second: 0,
+            is_read_much: false,
+            filter_checks_at_freeze: 0,
+            filter_checks_credited: 0,
+            bytes_read: 0,
+        }
+    }
+
+    pub(super) fn count_second(&mut self) {
+        self.second += 1;
+        self.set_aside.retain(|&(_, until)| until > self.second);
+        self.damaged.retain(|damaged| damaged.retry_second > self.second && damaged.file.strong_count() > 0);
+    }
+
+    /// A memtable of `keys` has been frozen, when filters had been asked `filter_checks` times.
+    pub(super) fn note_freeze(&mut self, keys: u64, filter_checks: u64) {
+        self.is_read_much = filter_checks.saturating_sub(self.filter_checks_at_freeze) > keys;
+        self.filter_checks_at_freeze = filter_checks;
+        self.last_freeze_second = self.second;
+    }
+
+    pub(super) fn seconds_since_freeze(&self) -> u64 {
+        self.second - self.last_freeze_second
+    }
+
+    pub(super) fn is_quiet(&self) -> bool {
+        self.seconds_since_freeze() >= QUIET_SECONDS
+    }
+
+    /// The mode while writes go on.
+    pub(super) fn busy_mode(&self) -> CompactionMode {
+        if self.is_read_much { CompactionMode::ReadingAndWriting } else { CompactionMode::MostlyWriting }
+    }
+
+    pub(super) fn backlog(&self) -> Backlog {
+        self.backlog
+    }
+
+    /// As [`with_new_run`].
+    pub(super) fn note_new_run(&mut self, bytes: u64, most_garbage: u64, total_bytes: u64) {
+        self.backlog = with_new_run(self.backlog, bytes, most_garbage, total_bytes);
+    }
+
+    /// Filters have been asked `filter_checks` times since the open.
+    pub(super) fn note_reads(&mut self, filter_checks: u64, total_bytes: u64) {
+        let new_checks = filter_checks.saturating_sub(self.filter_checks_credited);
+        self.filter_checks_credited += new_checks;
+        self.backlog = with_credit(self.backlog, new_checks * SETTLE_CREDIT_PER_FILTER_CHECK, total_bytes);
+    }
+
+    /// Whether a compaction has freed space since the last estimate began.
+    pub(super) fn is_estimate_stale(&self) -> bool {
+        self.estimated_after < self.freeing_compactions
+    }
+
+    /// An estimate of garbage is about to look at all that has been installed. Returns what to pass
+    /// to [`end_estimate`](Self::end_estimate).
+    pub(super) fn begin_estimate(&mut self) -> u64 {
+        self.backlog.unmeasured_bytes = 0;
+        self.freeing_compactions
+    }
+
+    pub(super) fn end_estimate(&mut self, began_after: u64) {
+        self.estimated_after = began_after;
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    pub(super) fn has_room_for_another(&self) -> bool {
+        self.running.len() < MAX_COMPACTIONS
+    }
+
+    pub(super) fn is_busy(&self, run: &Run) -> bool {
+        self.running.iter().any(|running| running.compaction.inputs.contains(&run.id))
+    }
+
+    /// The runs that wait for a compaction, and one for each that is running.
+    pub(super) fn waiting_runs(&self, runs: &[Arc<Run>]) -> usize {
+        runs.iter().filter(|run| !self.is_busy(run)).count() + self.running.len()
+    }
+
+    /// What the running compactions have yet to read.
+    pub(super) fn remaining_bytes(&self) -> u64 {
+        self.running.iter().map(|running| running.compaction.remaining_bytes()).sum()
+    }
+
+    pub(super) fn bytes_read(&self) -> u64 {
+        self.bytes_read
+    }
+
+    pub(super) fn is_set_aside(&self, inputs: &[Arc<Run>]) -> bool {
+        self.set_aside.iter().any(|(ids, _)| inputs.iter().map(|run| &run.id).eq(ids))
+    }
+
+    /// Keeps these runs from being picked together for a while.
+    pub(super) fn set_aside(&mut self, ids: Vec<u64>) {
+        self.set_aside.push((ids, self.second + RETRY_SECONDS));
+    }
+
+    /// The numbers of the tables that compaction has to leave where they are.
+    pub(super) fn damaged_tables(&self) -> Vec<u64> {
+        self.damaged.iter().filter_map(|damaged| Some(damaged.file.upgrade()?.meta.number)).collect()
+    }
+
+    /// What is wrong with a table that is still part of the database, if anything.
+    pub(super) fn damage(&self) -> Option<&Error> {
+        let is_current = |damaged: &&Damaged| damaged.file.upgrade().is_some_and(|file| file.is_in_manifest());
+        self.damaged.iter().find(is_current).map(|damaged| &damaged.error)
+    }
+
+    /// Starts `compaction` of `inputs`. Unless it is for part of the keys, they are marked so that
+    /// it can be resumed.
+    pub(super) fn start(&mut self, compaction: Compaction, inputs: &[Arc<Run>], is_for_all_keys: bool) {
+        assert!(inputs.iter().all(|run| !self.is_busy(run)), "no run is in two compactions");
+        let marked: Vec<_> = inputs.iter().filter(|_| is_for_all_keys).map(|run| run.notes.clone()).collect();
+        for notes in &marked {
+            notes.compaction_mark.store(inputs[inputs.len() - 1].id, Ordering::Relaxed);
+            notes.has_hidden_table.store(false, Ordering::Relaxed);
+        }
+        match compaction.reason {
+            Reason::Settling => {
+                let cost = Run::totals_of(inputs).file_bytes;
+                self.backlog.settle_credit = self.backlog.settle_credit.saturating_sub(cost);
+            }
+            // The caller may have mended a table, and is to hear of it if not.
+            Reason::Requested => {
+                self.damaged.clear();
+                self.requested_outcome = None;
+            }
+            _ => {}
+        }
+        self.running.push(Running {
+            compaction: Arc::new(compaction),
+            marked,
+            slices_running: 0,
+            abandoned: None,
+            first_damage: None,
+            summary: Summary { start: Instant::now(), slices: 0, work: SliceWork::default() },
+        });
+    }
+
+    /// Has every compaction end after the slices that are running. They can be resumed.
+    pub(super) fn abandon_all(&mut self) {
+        for running in &mut self.running {
+            running.abandoned.get_or_insert(Ok(()));
+        }
+        self.running.retain(|running| running.slices_running > 0);
+    }
+
+    pub(super) fn take_requested_outcome(&mut self) -> Option<Result<()>> {
+        self.requested_outcome.take()
+    }
+
+    pub(super) fn has_slice_to_give(&self) -> bool {
+        self.running.iter().any(Running::has_slice_to_give)
+    }
+
+    /// The compaction whose turn it is. It goes to the back of the line.
+    pub(super) fn start_slice(&mut self) -> Arc<Compaction> {
+        let place = self.running.iter().position(Running::has_slice_to_give).expect("a slice is due");
+        let mut running = self.running.remove(place);
+        running.slices_running += 1;
+        self.running.push_mut(running).compaction.clone()
+    }
+
+    /// Returns what the compaction has done in all, if this was the last of its slices.
+    /// `inputs_left` is how many of its runs still exist.
+    pub(super) fn finish_slice(
+        &mut self,
+        compaction: &Arc<Compaction>,
+        outcome: SliceOutcome,
+        inputs_left: usize,
+    ) -> Option<Summary> {
+        let is_it = |running: &Running| Arc::ptr_eq(&running.compaction, compaction);
+        let place = self.running.iter().position(is_it).expect("a compaction outlasts its slices");
+        let running = &mut self.running[place];
+        running.slices_running -= 1;
+        match outcome {
+            SliceOutcome::Done(work) => {
+                running.summary.add(work);
+                self.bytes_read += work.read;
+            }
+            SliceOutcome::Exhausted => {}
+            SliceOutcome::Failed(error) => running.abandoned = Some(Err(error)),
+            SliceOutcome::Damaged(file, error) => {
+                running.first_damage.get_or_insert(error.clone());
+                // A device may recover from a read error. Damaged bytes stay as they are.
+                let retry_second =
+                    if error.kind() == ErrorKind::Corrupt { u64::MAX } else { self.second + RETRY_SECONDS };
+                self.damaged.push(Damaged { file: Arc::downgrade(&file), error, retry_second });
+            }
+        }
+        if running.slices_running > 0 || running.has_slice_to_give() {
+            return None;
+        }
+        let ended = self.running.remove(place);
+        self.end(ended, inputs_left)
+    }
+
+    fn end(&mut self, ended: Running, inputs_left: usize) -> Option<Summary> {
+        let Running { compaction, marked, abandoned, first_damage, summary, .. } = ended;
+        let is_complete = abandoned.is_none();
+        if compaction.reason == Reason::Requested {
+            self.requested_outcome = Some(abandoned.unwrap_or(first_damage.map_or(Ok(()), Err)));
+        }
+        self.freeing_compactions += u64::from(summary.work.freed > 0 || compaction.reason == Reason::Garbage);
+        if !is_complete {
+            return None;
+        }
+        marked.iter().for_each(|notes| notes.compaction_mark.store(0, Ordering::Relaxed));
+        if summary.work.freed == 0 && inputs_left == compaction.inputs.len() {
+            self.set_aside(compaction.inputs.clone());
+        }
+        Some(summary)
+    }
+}
+
+/// `backlog` once a run of `bytes` has been added, which can have made `most_garbage` at most. The
+/// tables then take `total_bytes`.
+pub(super) fn with_new_run(mut backlog: Backlog, bytes: u64, most_garbage: u64, total_bytes: u64) -> Backlog {
+    backlog.unmeasured_bytes = backlog.unmeasured_bytes.saturating_add(most_garbage);
+    with_credit(backlog, (bytes as f64 * SETTLE_CREDIT_PER_BYTE).ceil() as u64, total_bytes)
+}
+
+/// More than it takes to settle everything twice is never saved up.
+fn with_credit(backlog: Backlog, credit: u64, total_bytes: u64) -> Backlog {
+    Backlog { settle_credit: (backlog.settle_credit + credit).min(2 * total_bytes), ..backlog }
+}
+
+impl Running {
+    fn has_slice_to_give(&self) -> bool {
+        !self.compaction.is_exhausted() && self.abandoned.is_none()
+    }
+}
+
+impl Summary {
+    fn add(&mut self, work: SliceWork) {
+        self.slices += 1;
+        self.work.read += work.read;
+        self.work.written += work.written;
+        self.work.freed += work.freed;
+    }
+}

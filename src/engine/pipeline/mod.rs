@@ -1,0 +1,211 @@
+//! The commit pipeline, which puts writes in one order: in the log, in the memtable and for readers.
+//!
+//! 1. A writer takes the [`Turn`]. Nobody else can write until it lets go.
+//! 2. It commits its entries, which ends the turn and gives a [`Ticket`].
+//!    - A logged write goes to the log, then to the memtable, and is visible at once.
+//!    - A synced write goes to the memtable, hidden, and joins a group that shares one sync.
+//! 3. It waits on the ticket, or polls it.
+//!
+//! Invariant: the visible writes of the active memtable are those that its log holds, in that order.
+
+mod group;
+
+use std::sync::Arc;
+use std::thread::{self, ThreadId};
+use std::time::Instant;
+
+use group::GroupCommit;
+pub(super) use group::Ticket;
+
+use super::status::Status;
+use crate::encoding::Entries;
+use crate::error::Result;
+use crate::memtable::Memtable;
+use crate::metrics::{Metrics, Total};
+use crate::options::Durability;
+use crate::threads::{CachePadded, Mutex, MutexGuard, Signal};
+use crate::wal::{Log, Record};
+
+pub(super) struct Pipeline {
+    writer: CachePadded<Mutex<Writer>>,
+    reservation_ended: Signal,
+    group: CachePadded<GroupCommit>,
+    status: Arc<Status>,
+    metrics: Arc<Metrics>,
+}
+
+struct Writer {
+    memtable: Arc<Memtable>,
+    /// The memtable's log; `None` only when read-only.
+    log: Option<Arc<Log>>,
+    /// The only thread that may write until then, after it kept losing to the others.
+    reservation: Option<(ThreadId, Instant)>,
+    /// Whether someone has been told that this log's memtable is half full.
+    has_reported_half: bool,
+    /// Set when a group could not be written, so that the next is not let into the memtable in vain.
+    must_check_room: bool,
+    record: Record,
+}
+
+/// The right to write.
+pub(super) struct Turn<'a> {
+    pipeline: &'a Pipeline,
+    writer: MutexGuard<'a, Writer>,
+}
+
+impl Pipeline {
+    pub(super) fn new(
+        memtable: Arc<Memtable>,
+        log: Option<Arc<Log>>,
+        status: Arc<Status>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        let writer = Writer {
+            memtable,
+            log,
+            reservation: None,
+            has_reported_half: false,
+            must_check_room: false,
+            record: Record::default(),
+        };
+        let (reservation_ended, group) = Default::default();
+        Self { writer: CachePadded(Mutex::new(writer)), reservation_ended, group, status, metrics }
+    }
+
+    /// Waits for the turn, also while another thread has reserved it.
+    #[inline]
+    pub(super) fn take_turn(&self) -> Result<Turn<'_>> {
+        self.status.check_open()?;
+        let mut writer = self.writer.lock();
+        while let Some((owner, until)) = writer.reservation
+            && owner != thread::current().id()
+            && let Some(left) = until.checked_duration_since(Instant::now())
+        {
+            self.status.check_writable()?;
+            writer = self.reservation_ended.wait_at_most(writer, left);
+        }
+        self.status.check_writable()?;
+        Ok(Turn { pipeline: self, writer })
+    }
+
+    /// For background work, which must not spoil a reserved attempt by freezing its memtable.
+    pub(super) fn take_turn_unless_reserved(&self) -> Option<Turn<'_>> {
+        let writer = self.writer.lock();
+        let is_reserved = writer.reservation.is_some_and(|(_, until)| Instant::now() < until);
+        (!is_reserved).then_some(Turn { pipeline: self, writer })
+    }
+
+    /// For closing. It ends any reservation, so that the writers behind it learn of the close.
+    pub(super) fn take_last_turn(&self) -> Turn<'_> {
+        let mut writer = self.writer.lock();
+        writer.reservation = None;
+        self.reservation_ended.notify_all();
+        Turn { pipeline: self, writer }
+    }
+
+    /// Ends this thread's reservation, if it has one.
+    pub(super) fn end_reservation(&self) {
+        Turn { pipeline: self, writer: self.writer.lock() }.end_reservation();
+    }
+
+    /// A ticket that is done once every write so far is.
+    pub(super) fn last_ticket(&self) -> Ticket {
+        self.group.last_ticket()
+    }
+
+    #[inline]
+    pub(super) fn wait(&self, ticket: Ticket) -> Result<()> {
+        ticket.poll().unwrap_or_else(|| self.group.wait(&ticket, &self.status))
+    }
+
+    /// Whether the active memtable holds hidden writes that will never reach the log.
+    #[inline]
+    pub(super) fn has_failed_writes(&self) -> bool {
+        self.group.has_failed()
+    }
+}
+
+impl Turn<'_> {
+    #[inline]
+    pub(super) fn memtable(&self) -> &Arc<Memtable> {
+        &self.writer.memtable
+    }
+
+    /// Step 2. The entries fit in the memtable.
+    #[inline]
+    pub(super) fn commit(mut self, entries: &Entries, durability: Durability) -> Result<Ticket> {
+        let (pipeline, writer) = (self.pipeline, &mut *self.writer);
+        let Some(log) = writer.log.as_ref().filter(|_| entries.count() > 0) else { return Ok(pipeline.last_ticket()) };
+        let ticket = match durability {
+            Durability::Logged => {
+                // The index's cache misses pass during the system call.
+                writer.memtable.prepare_for(entries.bytes());
+                pipeline.status.guard(|| log.append(entries.bytes(), &mut writer.record))?;
+                let sequence = writer.memtable.apply(entries.bytes());
+                writer.memtable.visible.store(&sequence);
+                Ticket::DONE
+            }
+            Durability::Synced => {
+                if writer.must_check_room {
+                    pipeline.status.guard(|| log.check_room(entries.bytes().len()))?;
+                    writer.must_check_room = false;
+                }
+                pipeline.group.join(log, &writer.memtable, entries.bytes())?
+            }
+        };
+        pipeline.metrics.add(Total::Commits, 1);
+        pipeline.metrics.add(Total::Writes, entries.count() as u64);
+        Ok(ticket)
+    }
+
+    /// Waits until no write awaits its sync. Writes that failed are then left hidden in the memtable.
+    pub(super) fn drain(&self) -> Result<()> {
+        // Their own writers hear of a failure. It concerns this one only if it has stopped writing.
+        let _ = self.pipeline.wait(self.pipeline.last_ticket());
+        self.pipeline.status.check_not_stopped()
+    }
+
+    /// Goes on in `memtable`, which has just the visible writes of the present one. Call after
+    /// [`drain`](Self::drain).
+    pub(super) fn replace_memtable(&mut self, memtable: Arc<Memtable>) {
+        assert_eq!(memtable.used_bytes(), self.memtable().visible.load().end as usize);
+        self.writer.must_check_room |= self.pipeline.group.forget_failure();
+        self.writer.memtable = memtable;
+    }
+
+    /// Ends the log. Call after [`drain`](Self::drain), and then [`switch_to`](Self::switch_to).
+    pub(super) fn seal_log(&self, durability: Durability) -> Result<()> {
+        let Some(log) = &self.writer.log else { return Ok(()) };
+        self.pipeline.status.guard(|| {
+            log.seal()?;
+            // A synced record in the next log implies that all of this one is on the device.
+            if durability == Durability::Synced { log.sync_to(log.end()) } else { Ok(()) }
+        })
+    }
+
+    /// Goes on in an empty memtable and its empty log.
+    pub(super) fn switch_to(&mut self, memtable: Arc<Memtable>, log: Arc<Log>) {
+        assert_eq!(memtable.used_bytes(), 0);
+        self.writer.memtable = memtable;
+        self.writer.log = Some(log);
+        self.writer.has_reported_half = false;
+    }
+
+    /// True once for each log: the first time that it is asked with the memtable half full.
+    #[inline]
+    pub(super) fn has_just_passed_half(&mut self) -> bool {
+        let has_passed = !self.writer.has_reported_half && self.memtable().is_half_full();
+        self.writer.has_reported_half |= has_passed;
+        has_passed
+    }
+
+    /// Lets no other thread take the turn before `until`.
+    pub(super) fn reserve_until(&mut self, until: Instant) {
+        self.writer.reservation = Some((thread::current().id(), until));
+    }
+
+    pub(super) fn end_reservation(&mut self) {
+        self.writer.reservation.take_if(|(owner, _)| *owner == thread::current().id());
+        self.pipeline.reservation_ended.notify_all();
+    }
+}

@@ -1,0 +1,150 @@
+//! Recovery: from the files of a database to its state in memory.
+//!
+//! 1. Read the manifest, and check that every file that it names exists.
+//! 2. Read and check the logs, and replay them into memtables.
+//! 3. Only then, and only for a writer, change any file: remove leftovers, make sure of an active
+//!    log, and make durable what was recovered.
+//!
+//! So an open that finds damage changes nothing.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::memtables::Memtables;
+use crate::clock::Clock;
+use crate::env::{Access, FileName, Folder};
+use crate::error::Result;
+use crate::files::Files;
+use crate::manifest::{Head, Manifest, ManifestWriter, Settings};
+use crate::memtable::{BatchSize, LOOKAHEAD, MemtableSnapshot};
+use crate::metrics::Metrics;
+use crate::options::Options;
+use crate::table::{Cache, TableContext};
+use crate::tree::View;
+use crate::wal::{Log, LogContents};
+
+pub(super) struct Recovered {
+    pub(super) context: Arc<TableContext>,
+    pub(super) clock: Clock,
+    pub(super) settings: Settings,
+    pub(super) memtables: Memtables,
+    pub(super) view: View,
+    /// Oldest first. For a writer there is one for each memtable.
+    pub(super) logs: Vec<Arc<Log>>,
+    /// Of the manifest on disk.
+    pub(super) head: Head,
+    pub(super) manifest_writer: ManifestWriter,
+    pub(super) replayed_writes: usize,
+}
+
+/// A log with what it held at the open.
+pub(super) struct FoundLog {
+    pub(super) log: Arc<Log>,
+    pub(super) contents: LogContents,
+}
+
+pub(super) fn recover(options: &Options, folder: &Folder) -> Result<Recovered> {
+    let manifest = Manifest::read(folder)?;
+    let present: BTreeSet<_> = folder.files()?.into_iter().collect();
+    if let Some(missing) = manifest.files().find(|name| !present.contains(name)) {
+        return Err(folder.missing(missing));
+    }
+    let head = manifest.head.clone();
+    let next_number = present.iter().filter_map(|name| Some(name.number()? + 1)).fold(head.next_number, u64::max);
+    let cache = match &options.resources {
+        Some(resources) => resources.cache.clone(),
+        None => Arc::new(Cache::new(options.cache_size)),
+    };
+    let context = TableContext::new(Files::new(folder.clone(), next_number), head.seed, cache);
+
+    let access = if options.read_only { Access::Read } else { Access::ReadWrite };
+    let found = read_logs(folder, &head, access, &context.metrics)?;
+    let memtables = Memtables::new(head.seed, options.resources.is_some());
+    let mut frozen = Vec::new();
+    for (generation, FoundLog { contents, .. }) in (0..).zip(&found) {
+        let takes_writes = !contents.sealed && !options.read_only;
+        let limit = if takes_writes { options.memtable_limit() } else { 0 };
+        frozen.insert(0, replay(contents, &memtables, limit, generation)?);
+    }
+    let has_active_log = found.last().is_some_and(|newest| !newest.contents.sealed);
+    let active = if has_active_log {
+        frozen.remove(0).memtable
+    } else {
+        memtables.allocate(0, BatchSize::default(), found.len() as u64)?
+    };
+
+    let mut recovered = Recovered {
+        view: View { active, frozen, runs: manifest.open_runs(&context) },
+        clock: Clock::resume(folder.env().clone(), head.clock),
+        settings: options.settings_over(head.settings),
+        logs: found.iter().map(|found| found.log.clone()).collect(),
+        manifest_writer: ManifestWriter::after(&manifest),
+        replayed_writes: found.iter().map(|found| found.contents.entry_count).sum(),
+        context,
+        memtables,
+        head,
+    };
+    if !options.read_only {
+        // The manifest that was read must be the one that lasts before anything relies on it.
+        folder.sync()?;
+        let permanent = [FileName::Incomplete, FileName::Lock, FileName::Manifest, FileName::Reserve];
+        let needed: BTreeSet<_> = manifest.files().chain(permanent).collect();
+        present.difference(&needed).try_for_each(|&leftover| folder.remove(leftover))?;
+        recovered.set_logs_right(has_active_log)?;
+        found.iter().try_for_each(|FoundLog { log, contents }| log.resume(contents))?;
+    }
+    Ok(recovered)
+}
+
+impl Recovered {
+    /// Has the manifest name just the logs that count, with an active one last.
+    fn set_logs_right(&mut self, has_active_log: bool) -> Result<()> {
+        let TableContext { files, seed, metrics, .. } = &*self.context;
+        let cancelled = self.head.logs[self.logs.len()..].to_vec();
+        if !has_active_log {
+            self.logs.push(Arc::new(Log::create(files.folder(), files.take_number(), *seed, metrics)?));
+        } else if cancelled.is_empty() {
+            return Ok(());
+        }
+        self.head.logs = self.logs.iter().map(|log| log.number).collect();
+        self.head.generation += 1;
+        self.head.settings = self.settings;
+        self.head.clock = self.clock.record();
+        self.manifest_writer.write(files, self.head.clone(), &self.view.runs, &[])?;
+        cancelled.into_iter().try_for_each(|number| files.folder().remove(FileName::Log(number)))
+    }
+}
+
+/// The logs that count, oldest first. One that is not sealed is the last: the writes in any later
+/// log came after some that a power cut took.
+pub(super) fn read_logs(folder: &Folder, head: &Head, access: Access, metrics: &Arc<Metrics>) -> Result<Vec<FoundLog>> {
+    let mut found = Vec::new();
+    for &number in &head.logs {
+        let file = folder.open_file(FileName::Log(number), access)?;
+        let contents = LogContents::read(&file, file.size()?, number, Some(head.seed))?;
+        found.push(FoundLog { log: Arc::new(Log::recovered(number, file, &contents, metrics)), contents });
+    }
+    for (place, FoundLog { contents, .. }) in found.iter().enumerate() {
+        let is_known_synced = found[place + 1..].iter().any(|later| later.contents.implies_older_logs_synced());
+        contents.check(is_known_synced)?;
+    }
+    let sealed_count = found.iter().take_while(|found| found.contents.sealed).count();
+    found.truncate(sealed_count + 1);
+    Ok(found)
+}
+
+/// A memtable with the log's writes. It is just large enough, or for a `limit` the next size up.
+fn replay(log: &LogContents, memtables: &Memtables, limit: usize, generation: u64) -> Result<MemtableSnapshot> {
+    let contents = BatchSize { bytes: log.batches().map(<[u8]>::len).sum(), entries: log.entry_count };
+    let memtable = memtables.allocate(memtables.size_for(contents, limit), contents, generation)?;
+    let mut ahead = log.batches().skip(LOOKAHEAD);
+    for batch in log.batches() {
+        if let Some(later) = ahead.next() {
+            memtable.prepare_for(later);
+        }
+        memtable.apply(batch);
+    }
+    let snapshot = MemtableSnapshot::applied(memtable);
+    snapshot.memtable.visible.store(&snapshot.sequence);
+    Ok(snapshot)
+}

@@ -1,0 +1,62 @@
+//! What is done once a second.
+
+use std::sync::atomic::Ordering;
+
+use super::Engine;
+use super::scheduler::FlushReason;
+use crate::error::Result;
+use crate::table::Table;
+use crate::tree::Run;
+
+/// While writes go on, the memtable is checked for deletes this often, in seconds.
+const GARBAGE_CHECK_SECONDS: u64 = 60;
+/// While indexes take too much memory, those that went unused for this many seconds are dropped.
+const INDEX_IDLE_SECONDS: u64 = 10;
+
+impl Engine {
+    pub(super) fn run_tick(&self) -> Result<()> {
+        // Synced writes need no sync, but the log's header then covers their last group too.
+        self.sync_logs()?;
+        self.refresh_disk();
+        self.drop_idle_indexes();
+
+        let view = self.view();
+        let (position, total_bytes) =
+            ((view.active.generation, view.active.used_bytes()), Run::totals_of(&view.runs).file_bytes);
+        let has_frozen = !view.frozen.is_empty();
+        drop(view);
+        let mut scheduler = self.scheduler.lock();
+        let paused_seconds = scheduler.seconds_at(position);
+        let compactions = scheduler.compactions();
+        compactions.note_reads(self.context.metrics.filter_checks(), total_bytes);
+        let (is_quiet, since_freeze) = (compactions.is_quiet(), compactions.seconds_since_freeze());
+        drop(scheduler);
+
+        if is_quiet {
+            self.memtables.release_retired();
+        }
+        // Deletes give space back only once they are flushed. That waits for a pause in the writes.
+        let is_overdue = since_freeze > 0 && since_freeze % GARBAGE_CHECK_SECONDS == 0;
+        let has_news = paused_seconds == 1 || is_overdue || (paused_seconds == 0 && self.disk.is_full());
+        let is_worth_flushing =
+            (has_news || paused_seconds > 0) && self.memtable_has_dead_rows() || has_news && self.memtable_hides_much();
+        if is_worth_flushing && !has_frozen {
+            self.freeze_in_background(FlushReason::Garbage)?;
+        }
+        self.save_notes_if_changed()
+    }
+
+    /// Looks at the disk, and keeps enough of it aside to flush the logs and rewrite one table.
+    pub(super) fn refresh_disk(&self) {
+        let largest_table = Run::totals_of(&self.view().runs).largest_file_bytes;
+        self.disk.refresh(self.versions.log_bytes() + largest_table);
+    }
+
+    fn drop_idle_indexes(&self) {
+        let Some(account) = &self.account else { return };
+        let are_too_many = account.report_indexes(self.context.index_bytes.load(Ordering::Relaxed));
+        if are_too_many && self.scheduler.lock().second().is_multiple_of(INDEX_IDLE_SECONDS) {
+            self.versions.change_tables(Table::without_idle_index);
+        }
+    }
+}

@@ -1,0 +1,333 @@
+//! The database's versions: which logs, memtables and runs it consists of, now and on disk.
+//!
+//! Runs and logs change only by an [`Edit`]:
+//!
+//! 1. The edit is checked against the current version, and gives the next one.
+//! 2. The manifest of that version is written. If this fails, nothing has changed.
+//! 3. The new view is published.
+//! 4. The files that it no longer names become obsolete, once no reader holds them.
+//!
+//! Invariant: there is one log for each memtable, oldest first, and at most one more for the next.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arc_swap::{ArcSwap, Guard};
+
+use crate::clock::ClockRecord;
+use crate::compaction::{Output, Usage};
+use crate::env::FileName;
+use crate::error::{ErrorKind, Result};
+use crate::files::Draft;
+use crate::keys::KeyRange;
+use crate::manifest::{Backlog, Head, ManifestWriter, RunHead, Settings};
+use crate::memtable::{Memtable, MemtableSnapshot};
+use crate::metrics::Total;
+use crate::table::{Table, TableContext};
+use crate::threads::{CachePadded, Mutex};
+use crate::tree::{Run, Splice, View, fit_filters};
+use crate::wal::Log;
+
+pub(super) enum Edit {
+    /// Only the notes change.
+    Notes,
+    /// A new log awaits the next memtable.
+    NextLog(Arc<Log>),
+    /// The oldest frozen memtable, of this generation, has become a run.
+    Flush { generation: u64, run: Arc<Run> },
+    /// A bulk load goes on top of the runs, and the empty active memtable gives way to another.
+    Ingest { run: Arc<Run>, memtable: Arc<Memtable> },
+    /// What the neighbouring runs with these ids hold in `range` has become `output`.
+    Slice { inputs: Vec<u64>, range: KeyRange, output: Output },
+}
+
+/// What a manifest remembers besides the files.
+#[derive(Clone, Copy)]
+pub(super) struct Notes {
+    pub(super) settings: Settings,
+    pub(super) clock: ClockRecord,
+    pub(super) backlog: Backlog,
+}
+
+pub(super) struct Versions {
+    view: CachePadded<ArcSwap<View>>,
+    /// Its lock is also held to publish a view.
+    logs: Mutex<Logs>,
+    manifest: Mutex<Stored>,
+    /// Held while the next log is made, so that there is only one.
+    creating_log: Mutex<()>,
+    /// The parts of table files that compaction has taken, and that go when the rest does.
+    clipped_bytes: AtomicU64,
+    manifest_bytes: AtomicU64,
+    context: Arc<TableContext>,
+    filter_memory: Option<usize>,
+}
+
+struct Logs {
+    /// Those of the frozen memtables, oldest first, then that of the active one.
+    current: VecDeque<Arc<Log>>,
+    next: Option<Arc<Log>>,
+}
+
+/// The manifest that is on disk.
+struct Stored {
+    writer: ManifestWriter,
+    head: Head,
+}
+
+impl Versions {
+    /// `head` and `writer` are of the manifest on disk, which names the runs of `view`.
+    pub(super) fn new(
+        context: Arc<TableContext>,
+        mut view: View,
+        logs: Vec<Arc<Log>>,
+        head: Head,
+        writer: ManifestWriter,
+        filter_memory: Option<usize>,
+    ) -> Self {
+        view.runs = fit_filters(view.runs, filter_memory);
+        Self {
+            clipped_bytes: clipped_bytes(&context, &view.runs).into(),
+            manifest_bytes: writer.disk_bytes().into(),
+            view: CachePadded(ArcSwap::from_pointee(view)),
+            logs: Mutex::new(Logs { current: logs.into(), next: None }),
+            manifest: Mutex::new(Stored { writer, head }),
+            creating_log: Mutex::default(),
+            context,
+            filter_memory,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn view(&self) -> Guard<Arc<View>> {
+        self.view.load()
+    }
+
+    /// The logs of the memtables, oldest first.
+    pub(super) fn current_logs(&self) -> Vec<Arc<Log>> {
+        self.logs.lock().current.iter().cloned().collect()
+    }
+
+    /// Those and the next one.
+    fn all_logs(&self) -> Vec<Arc<Log>> {
+        let logs = self.logs.lock();
+        logs.current.iter().chain(&logs.next).cloned().collect()
+    }
+
+    pub(super) fn log_bytes(&self) -> u64 {
+        self.all_logs().iter().map(|log| log.disk_bytes()).sum()
+    }
+
+    pub(super) fn manifest_bytes(&self) -> u64 {
+        self.manifest_bytes.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        let mut usage = Usage { clipped_bytes: self.clipped_bytes.load(Ordering::Relaxed), ..Usage::default() };
+        for run in &self.view().runs {
+            let dead_bytes = run.dead_bytes();
+            usage.dead_bytes += dead_bytes;
+            usage.live_bytes += run.totals().file_bytes - dead_bytes;
+        }
+        usage
+    }
+
+    /// The notes of the manifest on disk.
+    pub(super) fn stored_notes(&self) -> Notes {
+        let head = &self.manifest.lock().head;
+        Notes { settings: head.settings, clock: head.clock, backlog: head.backlog }
+    }
+
+    /// Runs `inspect` on the logs and the names of all files, with no edit in between.
+    pub(super) fn inspect<T>(&self, inspect: impl FnOnce(Vec<Arc<Log>>, Vec<FileName>) -> T) -> T {
+        let stored = self.manifest.lock();
+        let (view, logs) = (self.view(), self.all_logs());
+        let tables = view.runs.iter().flat_map(|run| run.tables.iter()).map(|table| table.file().name());
+        let names = logs.iter().map(|log| FileName::Log(log.number)).chain(tables).chain(stored.writer.journal());
+        let names = names.chain([FileName::Manifest]).collect();
+        inspect(logs, names)
+    }
+
+    /// The head of a manifest that would follow the one on disk.
+    pub(super) fn next_head(&self, logs: Vec<u64>, runs: &[Arc<Run>], notes: Notes) -> Head {
+        self.manifest.lock().next_head(logs, runs, notes)
+    }
+
+    /// Makes sure that the next log exists, and has `install` put a new one in the manifest.
+    pub(super) fn prepare_next_log(&self, install: impl FnOnce(Edit) -> Result<()>) -> Result<()> {
+        let _creating = self.creating_log.lock();
+        if self.logs.lock().next.is_some() {
+            return Ok(());
+        }
+        let TableContext { files, seed, metrics, .. } = &*self.context;
+        let number = files.take_number();
+        let draft = Draft::new(files, FileName::Log(number));
+        let log = Log::create(files.folder(), number, *seed, metrics)?;
+        let installed = install(Edit::NextLog(Arc::new(log)));
+        if may_have_landed(&installed) {
+            draft.keep();
+        }
+        installed
+    }
+
+    /// Puts `memtable` in the place of the active one, with the same log.
+    pub(super) fn replace_active(&self, memtable: Arc<Memtable>) {
+        self.publish(|view, _| view.active = memtable);
+    }
+
+    /// Freezes the active memtable, and makes `memtable` active with the next log, which it returns.
+    pub(super) fn freeze(&self, memtable: Arc<Memtable>) -> Arc<Log> {
+        self.publish(|view, logs| {
+            let frozen = std::mem::replace(&mut view.active, memtable);
+            view.frozen.insert(0, MemtableSnapshot::applied(frozen));
+            let log = logs.next.take().expect("the next log is prepared before a freeze");
+            logs.current.push_back(log.clone());
+            log
+        })
+    }
+
+    /// Replaces tables by other forms of themselves, which the manifest does not tell apart.
+    pub(super) fn change_tables(&self, mut change: impl FnMut(&Table) -> Option<Table>) {
+        let _no_edit = self.manifest.lock();
+        let runs = self.view().runs.iter().map(|run| run.with_changed_tables(&mut change)).collect();
+        self.publish(|view, _| view.runs = runs);
+    }
+
+    /// Returns how many bytes of blocks the edit has freed.
+    pub(super) fn apply(&self, edit: Edit, notes: Notes) -> Result<u64> {
+        let mut stored = self.manifest.lock();
+        let view = self.view.load_full();
+        let Change { runs, splices, removed } = Change::of(&edit, &view);
+        if matches!(edit, Edit::Slice { .. }) && splices.is_empty() {
+            return Ok(0);
+        }
+        let runs = fit_filters(runs, self.filter_memory);
+        let mut logs: Vec<_> = self.all_logs().iter().map(|log| log.number).collect();
+        match &edit {
+            Edit::NextLog(log) => logs.push(log.number),
+            Edit::Flush { .. } => drop(logs.remove(0)),
+            _ => {}
+        }
+
+        // The new tables are claimed first, because a write that fails may have landed all the same.
+        let added = || splices.iter().flat_map(|splice| &splice.tables);
+        added().for_each(|table| table.file().add_reference());
+        let head = stored.next_head(logs, &runs, notes);
+        let written = stored.writer.write(&self.context.files, head.clone(), &runs, &splices);
+        if !may_have_landed(&written) {
+            added().for_each(|table| table.file().remove_reference());
+        }
+        self.context.metrics.add(Total::BytesWritten, written?);
+        stored.head = head;
+
+        removed.iter().for_each(|table| table.file().remove_reference());
+        self.clipped_bytes.store(clipped_bytes(&self.context, &runs), Ordering::Relaxed);
+        self.manifest_bytes.store(stored.writer.disk_bytes(), Ordering::Relaxed);
+        self.publish(|view, logs| {
+            view.runs = runs;
+            match edit {
+                Edit::NextLog(log) => assert!(logs.next.replace(log).is_none(), "there is one next log"),
+                Edit::Flush { .. } => {
+                    view.frozen.pop();
+                    let flushed_log = logs.current.pop_front().expect("each memtable has a log");
+                    self.context.files.mark_obsolete(FileName::Log(flushed_log.number));
+                }
+                Edit::Ingest { memtable, .. } => view.active = memtable,
+                Edit::Notes | Edit::Slice { .. } => {}
+            }
+        });
+        let removed_bytes: u64 = removed.iter().map(Table::data_bytes).sum();
+        Ok(removed_bytes.saturating_sub(added().map(Table::data_bytes).sum()))
+    }
+
+    /// Replaces the view with a copy that `edit` has changed.
+    fn publish<T>(&self, edit: impl FnOnce(&mut View, &mut Logs) -> T) -> T {
+        let mut logs = self.logs.lock();
+        let mut view = View::clone(&self.view());
+        let result = edit(&mut view, &mut logs);
+        assert_eq!(logs.current.len(), view.frozen.len() + 1, "each memtable has a log");
+        let old_view = self.view.swap(Arc::new(view));
+        // Freeing memtables, filters and indexes takes a while, so it is done without the lock.
+        drop(logs);
+        drop(old_view);
+        result
+    }
+}
+
+impl Stored {
+    fn next_head(&self, logs: Vec<u64>, runs: &[Arc<Run>], Notes { settings, clock, backlog }: Notes) -> Head {
+        let run_head = |run: &Arc<Run>| RunHead {
+            id: run.id,
+            dead_bytes: run.dead_bytes(),
+            compaction_mark: run.notes.compaction_mark.load(Ordering::Relaxed),
+        };
+        let runs = runs.iter().map(run_head).collect();
+        Head { generation: self.head.generation + 1, logs, runs, settings, clock, backlog, ..self.head }
+    }
+}
+
+/// What an edit does to the runs.
+struct Change {
+    runs: Vec<Arc<Run>>,
+    splices: Vec<Splice>,
+    /// The tables that the splices take out.
+    removed: Vec<Table>,
+}
+
+impl Change {
+    /// Step 1. An edit that does not fit `view` is a bug, and must not reach the manifest.
+    fn of(edit: &Edit, view: &View) -> Self {
+        let mut change = Self { runs: view.runs.clone(), splices: Vec::new(), removed: Vec::new() };
+        match edit {
+            Edit::Notes | Edit::NextLog(_) => {}
+            Edit::Flush { generation, run } => {
+                let oldest = view.frozen.last().map(|frozen| frozen.memtable.generation);
+                assert_eq!(oldest, Some(*generation), "memtables are flushed oldest first");
+                change.add_on_top(run);
+            }
+            Edit::Ingest { run, .. } => {
+                let has_no_writes = view.frozen.is_empty() && view.active.used_bytes() == 0;
+                assert!(has_no_writes, "a load is newer than every write, so those must be in runs");
+                change.add_on_top(run);
+            }
+            Edit::Slice { inputs, range, output } => change.replace_range(inputs, range, output),
+        }
+        change.runs.retain(|run| !run.is_empty());
+        change
+    }
+
+    fn add_on_top(&mut self, run: &Arc<Run>) {
+        assert!(self.runs.iter().all(|other| other.id != run.id), "each run has an id of its own");
+        self.runs.insert(0, run.clone());
+        self.splices.push(run.as_splice());
+    }
+
+    /// An input that another slice has emptied is gone, and had nothing in this range either.
+    fn replace_range(&mut self, inputs: &[u64], range: &KeyRange, output: &Output) {
+        let places = Run::places_of(&self.runs, inputs);
+        let has_output = !output.tables.is_empty() || !output.range_tombstones.is_empty();
+        assert!(!places.is_empty() || !has_output, "a slice's output comes from inputs that still exist");
+        for place in places.clone() {
+            let run = &mut self.runs[place];
+            let splice = if place + 1 == places.end {
+                run.replacing(range, &output.tables, &output.range_tombstones)
+            } else {
+                run.replacing(range, &[], &[])
+            };
+            if !splice.is_empty() {
+                self.removed.extend(splice.table_places.clone().map(|place| run.tables.get(place).clone()));
+                *run = run.spliced(&splice);
+                self.splices.push(splice);
+            }
+        }
+    }
+}
+
+fn may_have_landed<T>(written: &Result<T>) -> bool {
+    written.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::WritesStopped)
+}
+
+fn clipped_bytes(context: &TableContext, runs: &[Arc<Run>]) -> u64 {
+    context.table_bytes.load(Ordering::Relaxed).saturating_sub(Run::totals_of(runs).file_bytes)
+}

@@ -1,0 +1,233 @@
+//! The path of a write.
+//!
+//! 1. The write controller may hold the writer back. It waits without the turn.
+//! 2. It takes the turn, and makes room in the memtable: by a larger copy, or by freezing it.
+//! 3. It commits, and waits on its ticket.
+
+use super::Engine;
+use super::controller::{Admission, Cause, Pressure, admit};
+use super::pipeline::Turn;
+use super::scheduler::{Caller, FlushReason, Job, Scheduler};
+use crate::encoding::{Entries, Kind, each_entry};
+use crate::error::{Error, Result};
+use crate::memtable::BatchSize;
+use crate::resources::Account;
+
+/// What the write controller needs to know of a write.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Demand<'a> {
+    pub(super) entries: Option<&'a Entries>,
+    pub(super) needs_memtable: bool,
+    /// How many pauses it owes for its size.
+    pub(super) pauses: u32,
+}
+
+impl Engine {
+    /// Commits `entries` unless `check`, which runs while nobody else can write, objects.
+    #[inline]
+    pub(crate) fn write(&self, entries: &Entries, check: impl Fn() -> Result<()>) -> Result<()> {
+        let attempt = || {
+            let turn = self.begin_write(entries)?;
+            check()?;
+            self.finish_write(turn, entries)
+        };
+        match attempt() {
+            Err(error) if self.has_made_room_after(&error) => attempt(),
+            result => result,
+        }
+    }
+
+    /// If `error` is for lack of space, gives up the reserve. True if a write may now get further.
+    #[cold]
+    pub(super) fn has_made_room_after(&self, error: &Error) -> bool {
+        let has_released =
+            error.is_out_of_space() && self.status.check_not_stopped().is_ok() && self.disk.release_reserve();
+        if has_released {
+            self.refresh_disk();
+        }
+        has_released
+    }
+
+    /// Steps 1 and 2.
+    #[inline]
+    pub(super) fn begin_write(&self, entries: &Entries) -> Result<Turn<'_>> {
+        let batch = BatchSize::of(entries);
+        let mut demand =
+            Demand { entries: Some(entries), needs_memtable: false, pauses: self.controller.pauses_for(batch.bytes) };
+        loop {
+            let is_short_of_room = self.disk.is_full() || self.account.as_ref().is_some_and(Account::is_over_limit);
+            if demand.needs_memtable || demand.pauses > 0 || is_short_of_room {
+                self.hold_back(demand)?;
+            }
+            let mut turn = self.pipeline.take_turn()?;
+            if self.make_room(&mut turn, batch)? {
+                self.prepare_ahead(&mut turn, batch);
+                return Ok(turn);
+            }
+            demand = Demand { needs_memtable: true, pauses: 0, ..demand };
+        }
+    }
+
+    /// Step 3. With no entries it only waits until all earlier writes are durable.
+    #[inline]
+    pub(super) fn finish_write(&self, turn: Turn<'_>, entries: &Entries) -> Result<()> {
+        self.pipeline.wait(turn.commit(entries, self.config.durability)?)
+    }
+
+    /// Step 1: returns once the write may go on.
+    #[cold]
+    pub(super) fn hold_back(&self, demand: Demand<'_>) -> Result<()> {
+        self.check_writable()?;
+        let since = self.scheduler.lock().next_attempt();
+        let mut stall = None;
+        loop {
+            let meets_full_disk = self.disk.is_full() && demand.entries.is_some_and(stores_rows);
+            if meets_full_disk {
+                self.refresh_disk();
+            }
+            let mut scheduler = self.scheduler.lock();
+            self.check_writable()?;
+            let pressure = Pressure {
+                is_out_of_disk: meets_full_disk && self.disk.is_full(),
+                is_over_memory: demand.entries.is_some() && self.account.as_ref().is_some_and(Account::is_over_limit),
+                needs_memtable: demand.needs_memtable,
+                ..self.pressure(&mut scheduler)
+            };
+            let cause = match admit(pressure) {
+                Admission::Slow { level, .. } if demand.pauses > 0 => {
+                    self.controller.pause(demand.pauses, level, |time| drop(self.wait_for_change(scheduler, time)));
+                    return Ok(());
+                }
+                Admission::Go | Admission::Slow { .. } => return Ok(()),
+                Admission::Refuse => return Err(self.disk.full_error()),
+                Admission::Wait(cause) => cause,
+            };
+            if stall.is_none() {
+                drop(scheduler);
+                stall = Some((self.controller.stall(cause), self.announce(Caller::Waiting)));
+            } else if let Some(account) = self.account.as_ref().filter(|_| cause == Cause::Memory) {
+                drop(scheduler);
+                account.wait_for_room(self.pool());
+            } else {
+                let needs: &[Job] = if cause == Cause::Memtables { &[Job::Flush] } else { &[] };
+                drop(self.wait_for_jobs(scheduler, needs, since)?);
+            }
+        }
+    }
+
+    /// How far behind the background work is.
+    pub(super) fn pressure(&self, scheduler: &mut Scheduler) -> Pressure {
+        let view = self.view();
+        let frees_space = [Job::Flush, Job::DeleteObsolete, Job::FindHiddenTables, Job::EstimateGarbage, Job::Compact];
+        let has_work = frees_space.into_iter().any(|job| scheduler.is_under_way(job));
+        Pressure {
+            frozen_memtables: view.frozen.len(),
+            runs: scheduler.compactions().waiting_runs(&view.runs),
+            garbage: self.space_plan().garbage_level(),
+            is_compacting: has_work && scheduler.failure_of(Job::Compact).is_none(),
+            ..Pressure::default()
+        }
+    }
+
+    /// Step 2. False if that takes a new memtable, and the write controller allows none now.
+    #[inline]
+    fn make_room(&self, turn: &mut Turn<'_>, batch: BatchSize) -> Result<bool> {
+        if turn.memtable().fits(batch) && !self.pipeline.has_failed_writes() {
+            return Ok(true);
+        }
+        self.change_memtable(turn, batch)
+    }
+
+    #[cold]
+    fn change_memtable(&self, turn: &mut Turn<'_>, batch: BatchSize) -> Result<bool> {
+        self.finish_pending_writes(turn)?;
+        let memtable = turn.memtable().clone();
+        if memtable.fits(batch) {
+            return Ok(true);
+        }
+        let limit = self.space_plan().memtable_bytes as usize;
+        let contents = memtable.contents() + batch;
+        let size = self.memtables.size_for(contents, limit);
+        let can_grow = contents.memtable_bytes() <= limit && self.can_afford(size);
+        if can_grow || memtable.used_bytes() == 0 {
+            let larger = self.memtables.allocate(size, contents, memtable.generation)?;
+            memtable.grow_into(&larger);
+            self.versions.replace_active(larger.clone());
+            turn.replace_memtable(larger);
+            self.reschedule();
+            return Ok(true);
+        }
+        if !self.may_freeze() {
+            return Ok(false);
+        }
+        // A writer that has filled one memtable is likely to fill the next.
+        let is_full = contents.memtable_bytes() > limit;
+        let next_size = if is_full && self.can_afford(limit) { limit } else { self.memtables.size_for(batch, limit) };
+        let reason = if is_full { FlushReason::Full } else { FlushReason::Memory };
+        self.freeze(turn, next_size, batch, reason).map(|()| true)
+    }
+
+    fn can_afford(&self, memtable_bytes: usize) -> bool {
+        self.account.as_ref().is_none_or(|account| account.can_afford(memtable_bytes))
+    }
+
+    /// Whether the write controller allows one more memtable.
+    pub(super) fn may_freeze(&self) -> bool {
+        let pressure = Pressure { needs_memtable: true, ..self.pressure(&mut self.scheduler.lock()) };
+        !matches!(admit(pressure), Admission::Wait(_))
+    }
+
+    /// Leaves the memtable with only visible writes: it waits for those that await their sync, and
+    /// takes back those that could not be written.
+    pub(super) fn finish_pending_writes(&self, turn: &mut Turn<'_>) -> Result<()> {
+        turn.drain()?;
+        if self.pipeline.has_failed_writes() {
+            let spoiled = turn.memtable().clone();
+            // The skipped generation tells transactions that they may have read what never was.
+            let clean = self.memtables.allocate(spoiled.capacity(), spoiled.contents(), spoiled.generation + 2)?;
+            clean.copy_from(&spoiled);
+            self.versions.replace_active(clean.clone());
+            turn.replace_memtable(clean);
+        }
+        Ok(())
+    }
+
+    /// Freezes the active memtable, and goes on in one of `size` bytes with room for `batch`.
+    pub(super) fn freeze(&self, turn: &mut Turn<'_>, size: usize, batch: BatchSize, reason: FlushReason) -> Result<()> {
+        self.finish_pending_writes(turn)?;
+        let frozen = turn.memtable().clone();
+        let memtable = self.memtables.allocate(size, batch, frozen.generation + 1)?;
+        self.prepare_next_log()?;
+        turn.seal_log(self.config.durability)?;
+        self.scheduler.lock().add_flush_reason(reason);
+        let log = self.versions.freeze(memtable.clone());
+        turn.switch_to(memtable, log);
+
+        let filter_checks = self.context.metrics.filter_checks();
+        let mut scheduler = self.scheduler.lock();
+        scheduler.compactions().note_freeze(frozen.key_count() as u64, filter_checks);
+        self.reschedule_locked(&mut scheduler);
+        Ok(())
+    }
+
+    /// This is normally done ahead of time in the background, so that no write waits for its syncs.
+    pub(super) fn prepare_next_log(&self) -> Result<()> {
+        self.versions.prepare_next_log(|edit| self.install(edit).map(drop))
+    }
+
+    /// Has the workers get ready what the coming writes will need.
+    #[inline]
+    fn prepare_ahead(&self, turn: &mut Turn<'_>, batch: BatchSize) {
+        let is_last_size = turn.memtable().capacity() >= self.config.write_buffer_bytes;
+        if is_last_size && turn.has_just_passed_half() {
+            self.want(Job::PrepareLog);
+        }
+        if turn.memtable().plan_prefault(batch) {
+            self.want(Job::Prefault);
+        }
+    }
+}
+
+fn stores_rows(entries: &Entries) -> bool {
+    each_entry(entries.bytes()).any(|entry| matches!(entry.kind, Kind::Put | Kind::Expiring))
+}

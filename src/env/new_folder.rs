@@ -1,0 +1,108 @@
+//! Creating folders durably: for a new database, and for a copy of one.
+//!
+//! A copy is made in these steps, so that no crash leaves a part that passes for the whole:
+//!
+//! 1. Create a folder under a temporary name, with the original's permissions.
+//! 2. Put the file `INCOMPLETE` in it. No database opens while that is there.
+//! 3. Give the folder its real name, and fill it.
+//! 4. Remove `INCOMPLETE`.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::folder::absolute;
+use super::{Env, FileName, Folder};
+use crate::error::{Error, ErrorKind, Result};
+
+impl Folder {
+    /// Makes the folder and its missing parents exist durably, and opens it.
+    pub(crate) fn create(env: &Arc<dyn Env>, path: &Path) -> Result<Self> {
+        let path = absolute(path)?;
+        let folder = create_and_open(env, &path)?;
+        sync_ancestors(&**env, &path)?;
+        Ok(folder)
+    }
+
+    /// Makes a folder at `path`, which must not exist, and has `fill` copy this database into it.
+    /// A failure removes it again.
+    pub(crate) fn create_copy<T>(&self, path: &Path, fill: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let (env, path) = (self.env(), absolute(path)?);
+        if Self::open(env, &path)?.is_some() {
+            return Err(Error::about(ErrorKind::InvalidInput, &path, "the target already exists"));
+        }
+        let temporary = path.with_file_name(format!(".nopedb-{:016x}", env.random()));
+        let marked = create_and_open(env, &temporary)?;
+        let named = marked.copy_permissions(self).and_then(|()| {
+            marked.create_file(FileName::Incomplete)?;
+            marked.sync()?;
+            env.rename_dir(&temporary, &path).map_err(|cause| Error::io("create the folder", &path, None, cause))
+        });
+        // The first failure is the one to report, here and below.
+        named.inspect_err(|_| drop(marked.abandon(&path, &temporary)))?;
+
+        let copy = create_and_open(env, &path)?.with_file_mode_of(self);
+        let filled = sync_ancestors(&**env, &path).and_then(|()| {
+            let filled = fill(&copy)?;
+            copy.remove(FileName::Incomplete)?;
+            copy.sync()?;
+            Ok(filled)
+        });
+        filled.inspect_err(|_| drop(copy.abandon(&path, &temporary)))
+    }
+
+    /// Removes a copy that failed. Its marker goes only once it has lost the name `path` for good.
+    fn abandon(&self, path: &Path, temporary: &Path) -> Result<()> {
+        let env = &**self.env();
+        let files = self.files()?;
+        if let Some((FileName::Incomplete, contents)) = files.split_first() {
+            // On a full disk, even a rename may need the room.
+            contents.iter().try_for_each(|&name| self.remove(name))?;
+        }
+        if Self::open(self.env(), temporary)?.is_none() {
+            env.rename_dir(path, temporary).map_err(|cause| Error::io("rename", path, None, cause))?;
+            sync_ancestors(env, path)?;
+        }
+        Self::open(self.env(), temporary)?.map_or(Ok(()), |renamed| renamed.remove_database())?;
+        env.remove_dir(temporary).map_err(|cause| Error::io("remove", temporary, None, cause))
+    }
+}
+
+fn create_and_open(env: &Arc<dyn Env>, path: &Path) -> Result<Folder> {
+    let cannot_create = |cause| Error::io("create the folder", path, None, cause);
+    create_with_parents(&**env, path).map_err(cannot_create)?;
+    Folder::open(env, path)?.ok_or_else(|| cannot_create(io::ErrorKind::NotFound.into()))
+}
+
+fn create_with_parents(env: &dyn Env, path: &Path) -> io::Result<()> {
+    let mut created = env.create_dir(path);
+    if let (Err(cause), Some(parent)) = (&created, path.parent())
+        && cause.kind() == io::ErrorKind::NotFound
+    {
+        create_with_parents(env, parent)?;
+        created = env.create_dir(path);
+    }
+    match created {
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        other => other,
+    }
+}
+
+/// Syncs all of them, since any may come from the caller or from an attempt that died before its sync.
+#[cfg_attr(test, track_caller)]
+fn sync_ancestors(env: &dyn Env, path: &Path) -> Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+    for ancestor in path.ancestors().skip(1) {
+        let synced = match env.open_files().with_room(|| env.open_dir(ancestor)) {
+            Ok(dir) => dir.sync(),
+            Err(cause) => Err(cause),
+        };
+        // A folder that we may not read, or that lies on read-only media, was not just changed by us.
+        if let Err(cause) = synced
+            && !matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput)
+        {
+            return Err(Error::io("sync the folder", ancestor, None, cause));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! One database's files: its folder, the numbers that name them, and those that are obsolete.
+//!
+//! Invariant: a file becomes obsolete only once no manifest that could survive a crash names it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::env::{FileName, Folder, fork_count};
+use crate::error::Result;
+use crate::threads::Mutex;
+
+pub(crate) struct Files {
+    folder: Folder,
+    next_number: AtomicU64,
+    /// Removing a file can take long, so the reader who lets go of it last only lists it here.
+    obsolete: Mutex<Vec<FileName>>,
+    fork_count: u32,
+}
+
+impl Files {
+    /// `next_number` is higher than that of any file in `folder`.
+    pub(crate) fn new(folder: Folder, next_number: u64) -> Self {
+        Self { folder, next_number: next_number.into(), obsolete: Mutex::default(), fork_count: fork_count() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    /// A number higher than that of any file or run so far.
+    pub(crate) fn take_number(&self) -> u64 {
+        self.next_number.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub(crate) fn next_number(&self) -> u64 {
+        self.next_number.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn mark_obsolete(&self, name: FileName) {
+        // In a forked child the list is not ours to keep, and its lock may be held for good.
+        if self.fork_count == fork_count() {
+            self.obsolete.lock().push(name);
+        }
+    }
+
+    pub(crate) fn has_obsolete(&self) -> bool {
+        !self.obsolete.lock().is_empty()
+    }
+
+    /// A file that cannot be removed stays listed, and does not keep the others from going.
+    pub(crate) fn delete_obsolete(&self) -> Result<()> {
+        let obsolete = std::mem::take(&mut *self.obsolete.lock());
+        let mut result = Ok(());
+        for name in obsolete {
+            if let Err(error) = self.folder.remove(name) {
+                self.mark_obsolete(name);
+                result = Err(error);
+            }
+        }
+        result
+    }
+}
+
+/// A new file, which becomes obsolete when this is dropped without a call of [`keep`](Self::keep).
+pub(crate) struct Draft {
+    files: Arc<Files>,
+    name: Option<FileName>,
+}
+
+impl Draft {
+    /// Make this before the file, since a creation that fails may leave a file all the same.
+    pub(crate) fn new(files: &Arc<Files>, name: FileName) -> Self {
+        Self { files: files.clone(), name: Some(name) }
+    }
+
+    pub(crate) fn keep(mut self) {
+        self.name = None;
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if let Some(name) = self.name {
+            self.files.mark_obsolete(name);
+        }
+    }
+}

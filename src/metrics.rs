@@ -1,0 +1,71 @@
+//! What one database counts for `Stats`.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::threads::{CachePadded, Counters};
+
+/// Counted by readers, each thread on a cache line of its own.
+#[derive(Clone, Copy)]
+pub(crate) enum Count {
+    ReadsSkipped,
+    FalsePositives,
+    FilterMaybes,
+    OutOfRange,
+    BlockReads,
+    CacheHits,
+    Gets,
+    Scans,
+}
+
+/// Counted by writers and background work, which do not come in crowds.
+#[derive(Clone, Copy)]
+pub(crate) enum Total {
+    Commits,
+    Writes,
+    Conflicts,
+    Syncs,
+    BytesWritten,
+    Stalls,
+    StallMicros,
+    Flushes,
+    FlushBytes,
+    Compactions,
+    CompactionBytesRead,
+    CompactionBytesWritten,
+    BackgroundFailures,
+}
+
+#[derive(Default)]
+pub(crate) struct Metrics {
+    counts: Counters<{ Count::Scans as usize + 1 }>,
+    totals: CachePadded<[AtomicU64; Total::BackgroundFailures as usize + 1]>,
+}
+
+impl Metrics {
+    #[inline(always)]
+    pub(crate) fn count(&self, what: Count, amount: u64) {
+        self.counts.add(what as usize, amount);
+    }
+
+    pub(crate) fn counted(&self, what: Count) -> u64 {
+        self.counts.total(what as usize)
+    }
+
+    #[inline]
+    pub(crate) fn add(&self, what: Total, amount: u64) {
+        self.totals[what as usize].fetch_add(amount, Ordering::Relaxed);
+    }
+
+    pub(crate) fn total(&self, what: Total) -> u64 {
+        self.totals[what as usize].load(Ordering::Relaxed)
+    }
+
+    /// How often a table's filter has been asked.
+    pub(crate) fn filter_checks(&self) -> u64 {
+        self.counted(Count::ReadsSkipped) + self.counted(Count::FilterMaybes)
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        size_of::<Self>() + self.counts.memory_bytes()
+    }
+}

@@ -1,0 +1,215 @@
+//! Getting at a table's blocks: through its index to the cache, and failing that to the file.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use super::block::{Block, Damage};
+use super::cache::Cached;
+use super::file::INDEX_SECTION;
+use super::index::Index;
+use super::packed::set_len;
+use super::{Cache, Packed, Purpose, TableFile};
+use crate::encoding::Entry;
+use crate::error::{Error, Result};
+use crate::keys::{HashedKey, SplitKey};
+use crate::metrics::{Count, Metrics};
+
+/// A thread's read buffers are kept unless a large value has grown them past this.
+const KEPT_BUFFER_BYTES: usize = 1 << 20;
+
+/// A large value shares the buffer that it was read into.
+pub(crate) type ReadBuffer = Arc<Vec<u8>>;
+
+thread_local! {
+    /// A block as stored, and decompressed.
+    static BUFFERS: Cell<Option<[ReadBuffer; 2]>> = const { Cell::new(None) };
+}
+
+/// `buffer` to write to, or a new one if a value still shares it.
+fn reuse(buffer: &mut ReadBuffer) -> &mut Vec<u8> {
+    if Arc::strong_count(buffer) > 1 {
+        *buffer = ReadBuffer::default();
+    }
+    Arc::make_mut(buffer)
+}
+
+/// How far a read may go for bytes that are not in memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Io {
+    /// Touch no file.
+    Never,
+    /// Take a block that the operating system holds; otherwise have it start fetching.
+    NoWait,
+    Wait,
+}
+
+/// The result of searching a block.
+pub(crate) enum Search<T> {
+    Found(T),
+    Missing,
+    NeedsIo,
+}
+
+/// The index loads at its first use. To take it out of memory, a table gets a new reader.
+pub(crate) struct BlockReader {
+    index: OnceLock<Index>,
+    /// Whether the index has been searched since this was last cleared.
+    pub(super) was_used: AtomicBool,
+    /// These two are the file's own, kept here to spare each lookup two pointers.
+    cache: Arc<Cache>,
+    metrics: Arc<Metrics>,
+    pub(super) file: Arc<TableFile>,
+}
+
+impl BlockReader {
+    pub(super) fn new(file: Arc<TableFile>) -> Arc<Self> {
+        let (cache, metrics) = (file.context.cache.clone(), file.context.metrics.clone());
+        Arc::new(Self { index: OnceLock::new(), was_used: false.into(), cache, metrics, file })
+    }
+
+    #[inline(always)]
+    pub(super) fn loaded_index(&self) -> Option<&Index> {
+        self.index.get()
+    }
+
+    #[inline(always)]
+    pub(super) fn index(&self) -> Result<&Index> {
+        match self.index.get() {
+            Some(index) => Ok(index),
+            None => self.load_index_with(|| self.file.read_index()),
+        }
+    }
+
+    pub(super) fn load_index_with(&self, read: impl FnOnce() -> Result<Index>) -> Result<&Index> {
+        self.file.load_once(&self.index, INDEX_SECTION, || {
+            let index = read()?;
+            self.file.context.index_bytes.fetch_add(index.memory_bytes() as u64, Ordering::Relaxed);
+            Ok(index)
+        })
+    }
+
+    /// The block that would hold `key`.
+    #[inline(always)]
+    pub(super) fn block_for(&self, index: &Index, key: SplitKey<'_>) -> usize {
+        if !self.was_used.load(Ordering::Relaxed) {
+            self.was_used.store(true, Ordering::Relaxed);
+        }
+        index.block_to_read(key, self.cache.is_full())
+    }
+
+    /// The block that would hold `key`; `None` if `io` forbids loading the index.
+    #[inline(always)]
+    pub(crate) fn locate(&self, key: SplitKey<'_>, io: Io) -> Result<Option<usize>> {
+        match self.index.get() {
+            Some(index) => Ok(Some(self.block_for(index, key))),
+            None if io == Io::Never => Ok(None),
+            None => self.load_and_locate(key).map(Some),
+        }
+    }
+
+    #[cold]
+    fn load_and_locate(&self, key: SplitKey<'_>) -> Result<usize> {
+        Ok(self.block_for(self.index()?, key))
+    }
+
+    /// Starts fetching a cached block's header.
+    pub(crate) fn prefetch(&self, number: usize) {
+        self.index.get().and_then(|index| self.cache.peek(&index.slots[number]));
+    }
+
+    /// Block `number` if the cache has it, which counts as a hit.
+    #[inline(always)]
+    pub(super) fn cached(&self, index: &Index, number: usize) -> Option<Cached> {
+        let cached = self.cache.get(&index.slots[number])?;
+        self.metrics.count(Count::CacheHits, 1);
+        Some(cached)
+    }
+
+    /// Checks and decompresses block `number`, which was just read from the file as `stored`.
+    /// Unless it is for background work, it is counted and offered to the cache.
+    pub(super) fn decode<'a>(
+        &self,
+        index: &Index,
+        number: usize,
+        stored: &'a [u8],
+        scratch: &mut Vec<u8>,
+        purpose: Purpose,
+    ) -> Result<Packed<'a>> {
+        let packed = self.file.unpack(stored, index.extent(number..number).start, scratch)?;
+        if purpose != Purpose::Background {
+            self.metrics.count(Count::BlockReads, 1);
+            let block_id = self.file.meta.salt.wrapping_add(number as u64);
+            self.cache.offer(&index.slots[number], packed.block(scratch), block_id);
+        }
+        Ok(packed)
+    }
+
+    /// Looks for `key` in block `number`, and gives `found` its entry, with the buffer that holds
+    /// it if it was read from the file.
+    #[inline(always)]
+    pub(crate) fn search<T>(
+        &self,
+        number: usize,
+        key: HashedKey<'_>,
+        io: Io,
+        found: impl FnOnce(Entry<'_>, Option<&ReadBuffer>) -> T,
+    ) -> Result<Search<T>> {
+        let index = self.index()?;
+        let search_block =
+            |block: &[u8], buffer: Option<&ReadBuffer>| match Block::new(block).and_then(|block| block.find(key)) {
+                Ok(entry) => Ok(entry.map_or(Search::Missing, |entry| Search::Found(found(entry, buffer)))),
+                Err(damage) => Err(self.damaged_block(number, damage)),
+            };
+        match self.cached(index, number) {
+            Some(cached) => search_block(cached.bytes(), None),
+            None if io == Io::Never => Ok(Search::NeedsIo),
+            None => self.search_file(index, number, io, search_block),
+        }
+    }
+
+    #[inline(never)]
+    fn search_file<T>(
+        &self,
+        index: &Index,
+        number: usize,
+        io: Io,
+        search_block: impl FnOnce(&[u8], Option<&ReadBuffer>) -> Result<Search<T>>,
+    ) -> Result<Search<T>> {
+        let [mut stored, mut scratch] = BUFFERS.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let mut result = Ok(Search::NeedsIo);
+        if self.read_block(index, number, io, reuse(&mut stored))? {
+            let packed = self.decode(index, number, &stored, reuse(&mut scratch), Purpose::Read)?;
+            let buffer = if packed.is_raw() { &stored } else { &scratch };
+            result = search_block(packed.block(&scratch), Some(buffer));
+        }
+        if stored.capacity().max(scratch.capacity()) <= KEPT_BUFFER_BYTES {
+            let _ = BUFFERS.try_with(|buffers| buffers.set(Some([stored, scratch])));
+        }
+        result
+    }
+
+    /// False if `io` forbids the wait that it would take.
+    fn read_block(&self, index: &Index, number: usize, io: Io, stored: &mut Vec<u8>) -> Result<bool> {
+        let extent = index.extent(number..number + 1);
+        if io == Io::Wait {
+            return self.file.read_extent(extent, stored).map(|()| true);
+        }
+        set_len(stored, (extent.end - extent.start) as usize);
+        self.file.with_descriptor(|file| Ok(file.file.read_or_announce(stored, extent.start)))
+    }
+
+    #[cold]
+    pub(super) fn damaged_block(&self, number: usize, damage: Damage) -> Error {
+        let offset = self.index.get().map_or(0, |index| index.extent(number..number).start);
+        self.file.damaged(offset, damage)
+    }
+}
+
+impl Drop for BlockReader {
+    fn drop(&mut self) {
+        if let Some(index) = self.index.get() {
+            self.file.context.index_bytes.fetch_sub(index.memory_bytes() as u64, Ordering::Relaxed);
+        }
+    }
+}

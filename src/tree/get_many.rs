@@ -1,0 +1,84 @@
+//! The lookup of many keys at once.
+//!
+//! Each small step is taken for all keys before the next, so that their cache misses and device
+//! reads overlap.
+
+use super::lookup::{Query, Screening};
+use super::{Answer, Lookup, Run, Tracer};
+use crate::error::Result;
+use crate::keys::HashedKey;
+use crate::table::{Io, Table};
+
+struct ManyKeys<'a, 'k> {
+    keys: &'k [HashedKey<'k>],
+    /// `None` while no place has known the key.
+    answers: &'k mut [Option<Answer>],
+    /// For the run at hand: which keys to ask which table's filter about.
+    candidates: Vec<(usize, &'a Table)>,
+    /// For the run at hand: which keys to look for in which block.
+    reads: Vec<(usize, &'a Table, usize)>,
+}
+
+impl<Trace: Tracer> Lookup<'_, Trace> {
+    /// `answers` starts as all `None`. One that is left so is absent.
+    pub(crate) fn get_many(&self, keys: &[HashedKey<'_>], answers: &mut [Option<Answer>]) -> Result<()> {
+        self.resolve(ManyKeys { keys, answers, candidates: Vec::with_capacity(keys.len()), reads: Vec::new() })
+    }
+}
+
+impl<'a> Query<'a> for ManyKeys<'a, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn ask_memtables(&mut self, lookup: &Lookup<'a, impl Tracer>) -> Option<()> {
+        for (memtable, _) in lookup.state.memtables().filter(|(_, sequence)| sequence.end > 0) {
+            self.keys.iter().for_each(|key| memtable.prefetch(key.hash));
+        }
+        for (answer, &key) in self.answers.iter_mut().zip(self.keys) {
+            // Assigning a `None` as well would copy it whole, and stall on the store that just made it.
+            if let Some(known) = lookup.ask_memtables(key) {
+                *answer = Some(known);
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn ask_tables(&mut self, lookup: &Lookup<'a, impl Tracer>, run: &'a Run, _: bool) -> Result<Option<()>> {
+        let Self { keys, answers, candidates, reads } = self;
+        for (index, &key) in keys.iter().enumerate().filter(|&(index, _)| answers[index].is_none()) {
+            if let Some(table) = lookup.locate(run, key) {
+                table.loaded_filter().inspect(|filter| filter.prefetch(key.hash));
+                candidates.push((index, table));
+            }
+        }
+        for (index, table) in candidates.drain(..) {
+            if let Screening::Read { block } = lookup.screen(run, table, keys[index], None, Io::Wait)? {
+                reads.push((index, table, block));
+            }
+        }
+        for &(_, table, block) in &*reads {
+            table.blocks().prefetch(block);
+        }
+        // The first round has the device start on every block that is not in memory.
+        for &(index, table, block) in &*reads {
+            answers[index] = lookup.read(run, table, block, keys[index], Io::NoWait)?;
+        }
+        for (index, table, block) in reads.drain(..) {
+            if matches!(answers[index], Some(Answer::NeedsIo)) {
+                answers[index] = lookup.read(run, table, block, keys[index], Io::Wait)?;
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn ask_range_tombstones(&mut self, lookup: &Lookup<'a, impl Tracer>, run: &Run) -> Option<()> {
+        for (answer, &key) in self.answers.iter_mut().zip(self.keys).filter(|(answer, _)| answer.is_none()) {
+            *answer = lookup.ask_range_tombstones(run, key);
+        }
+        None
+    }
+
+    fn give_up(self) {}
+}

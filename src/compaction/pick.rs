@@ -15,8 +15,10 @@ use crate::tree::Run;
 pub(crate) const SETTLE_CREDIT_PER_BYTE: f64 = 1.25;
 /// Once settled, a run is over this many times as large as all newer runs together.
 const SETTLED_RATIO: u64 = 8;
-/// With this many runs, some are merged even if their sizes differ.
-const CROWDED_RUNS: usize = 18;
+/// With this many runs, those that are most alike in size are merged. More would mean fewer rewrites.
+const CROWDED_RUNS: usize = 16;
+/// While there are many reads, as few as this many runs of like size are merged.
+const FAN_IN_FOR_READS: usize = 4;
 
 /// What the database is being used for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,16 +28,6 @@ pub(crate) enum CompactionMode {
     ReadingAndWriting,
     /// Writes have let up, or a caller waits for idleness.
     Settling,
-}
-
-impl CompactionMode {
-    /// How many runs of like size are merged at once. More means fewer rewrites, and more runs.
-    fn fan_in(self) -> usize {
-        match self {
-            Self::MostlyWriting | Self::Settling => 12,
-            Self::ReadingAndWriting => 4,
-        }
-    }
 }
 
 /// Why a compaction was started.
@@ -142,11 +134,10 @@ pub(crate) fn candidates(runs: &[RunSummary], situation: Situation) -> Vec<Pick>
     if situation.mode == CompactionMode::Settling && free.len() == runs.len() {
         propose(Reason::Settling, settling(runs, situation.settle_credit));
     }
-    // Runs that are about to be merged for their garbage need not be merged with each other first.
-    let is_garbage_near = dead_bytes >= situation.garbage_trigger / 3 * 2;
-    if !is_garbage_near || situation.mode == CompactionMode::ReadingAndWriting {
-        propose(Reason::SimilarSizes, similar_sizes(free, situation.mode.fan_in()));
+    if situation.mode == CompactionMode::ReadingAndWriting {
+        propose(Reason::SimilarSizes, similar_sizes(free, FAN_IN_FOR_READS));
     }
+    // All that lies below a running compaction counts as one, as only the runs above it can be picked.
     if free.len() + usize::from(free.len() < runs.len()) >= CROWDED_RUNS {
         propose(Reason::TooManyRuns, most_even(free));
     }
@@ -212,14 +203,21 @@ fn similar_sizes(runs: &[RunSummary], count: usize) -> Option<Range<usize>> {
 /// The stretch of runs whose sizes have the highest entropy. That is the mean number of doublings
 /// that a merge gives a byte's run, and a byte needs only so many to get from a flush to the bottom.
 fn most_even(runs: &[RunSummary]) -> Option<Range<usize>> {
-    let entropy = |stretch: &Range<usize>| {
-        let sizes = runs[stretch.clone()].iter().map(|run| run.bytes.max(1) as f64);
-        let total: f64 = sizes.clone().sum();
-        sizes.map(|size| size / total * (total / size).log2()).sum::<f64>()
-    };
-    let stretches = (0..runs.len()).flat_map(|start| (start + 2..=runs.len()).map(move |end| start..end));
-    let rated = stretches.map(|stretch| (entropy(&stretch), stretch));
-    rated.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, stretch)| stretch)
+    let mut best: Option<(f64, Range<usize>)> = None;
+    for start in 0..runs.len() {
+        // The entropy of sizes `s` with the sum `t` is `log(t) - sum(s log(s)) / t`.
+        let (mut total, mut weighted_logs) = (0.0, 0.0);
+        for (end, run) in (start + 1..).zip(&runs[start..]) {
+            let size = run.bytes.max(1) as f64;
+            total += size;
+            weighted_logs += size * size.log2();
+            let entropy = total.log2() - weighted_logs / total;
+            if end - start > 1 && best.as_ref().is_none_or(|(highest, _)| entropy > *highest) {
+                best = Some((entropy, start..end));
+            }
+        }
+    }
+    best.map(|(_, stretch)| stretch)
 }
 
 #[cfg(test)]
@@ -238,8 +236,9 @@ mod tests {
     #[test]
     fn runs_of_like_size_are_merged_sooner_when_there_are_reads() {
         use CompactionMode::{MostlyWriting, ReadingAndWriting};
-        assert_eq!(first(&runs(&[1; 11]), MostlyWriting, 0), None);
-        assert_eq!(first(&runs(&[1; 12]), MostlyWriting, 0), Some((Reason::SimilarSizes, 0..12)));
+        assert_eq!(first(&runs(&[1; 15]), MostlyWriting, 0), None);
+        let crowded = runs(&[[1; 14].as_slice(), &[500, 600]].concat());
+        assert_eq!(first(&crowded, MostlyWriting, 0), Some((Reason::TooManyRuns, 0..14)));
         assert_eq!(first(&runs(&[1, 10, 10, 10, 10, 900]), ReadingAndWriting, 0), Some((Reason::SimilarSizes, 1..5)));
     }
 

@@ -11,9 +11,9 @@ use crate::env::DiskSpace;
 use crate::tree::Run;
 
 /// Compaction starts at this much garbage, as a share of the live bytes.
-const TRIGGER_SHARE_OF_LIVE: f64 = 0.26;
+const TRIGGER_SHARE_OF_LIVE: f64 = 0.24;
 /// Writers wait for compaction at this much.
-const LIMIT_SHARE_OF_LIVE: f64 = 0.38;
+const LIMIT_SHARE_OF_LIVE: f64 = 0.33;
 const TRIGGER_SHARE_OF_HEADROOM: f64 = 0.25;
 const LIMIT_SHARE_OF_HEADROOM: f64 = 0.4;
 /// Up to three logs exist at once, and a flush takes about as much as one of them.

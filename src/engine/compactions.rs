@@ -20,7 +20,7 @@ const QUIET_SECONDS: u64 = 5;
 /// device could not read is not tried again.
 const RETRY_SECONDS: u64 = 60;
 /// Asking a filter takes about as long as compacting this many bytes. So reads pay for settling too.
-const SETTLE_CREDIT_PER_FILTER_CHECK: u64 = 4;
+const SETTLE_CREDIT_PER_FILTER_CHECK: u64 = 16;
 
 pub(super) struct Compactions {
     running: Vec<Running>,

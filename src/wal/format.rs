@@ -19,8 +19,8 @@ use crate::keys::Seed;
 const MAGIC: &Magic = b"nopedb:L";
 pub(super) const HEADER_BYTES: usize = ENVELOPE_BYTES + 24;
 pub(super) const FRAME_BYTES: usize = 12;
-/// A record's buffer is kept for the next one unless a large batch has grown it past this.
-const KEPT_BUFFER_BYTES: usize = 256 << 10;
+/// A record's buffer is kept for the next one up to this size. A thousand idle databases keep one each.
+const KEPT_BUFFER_BYTES: usize = 4 << 10;
 
 /// Rewritten in place as the log grows. It lies in one sector, so it cannot tear.
 #[derive(Clone, Copy, PartialEq, Eq)]

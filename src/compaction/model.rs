@@ -1,5 +1,5 @@
 //! The real picking function and space plan, driven by a model of sizes, to sizes that no test can
-//! write. `cargo test --release --lib compaction::model -- --include-ignored --nocapture` prints it.
+//! write. `cargo test --lib compaction::model -- --nocapture` prints it.
 //!
 //! A writer loads new rows in random order as fast as it is let, and then overwrites them at random.
 //! A run is two numbers: the loaded bytes that it holds, and the share of all rows that it overwrites.
@@ -20,6 +20,8 @@ const COMPACTION_SPEED: f64 = 2.0;
 /// As in the engine: how many compactions run at once, and at how many runs writers wait.
 const MAX_COMPACTIONS: usize = 4;
 const STOP_RUNS: usize = 32;
+/// Past this many runs in all, each further one slows the writer by about its own time again.
+const SLOWDOWN_RUNS: usize = 24;
 
 #[derive(Clone, Copy)]
 struct ModelRun {
@@ -154,7 +156,9 @@ impl Model {
             self.figures.flushed_bytes += FLUSH_BYTES;
             self.figures.most_runs = self.figures.most_runs.max(self.runs.len());
             self.figures.peak_bytes = self.figures.peak_bytes.max(self.disk_bytes());
-            self.compact(FLUSH_BYTES * COMPACTION_SPEED);
+            for _ in 0..=self.runs.len().saturating_sub(SLOWDOWN_RUNS) {
+                self.compact(FLUSH_BYTES * COMPACTION_SPEED);
+            }
         }
         self.figures
     }
@@ -179,7 +183,7 @@ fn check(live_bytes: f64, overwritten: f64) {
         memory_bytes / 1e9,
     );
     assert!(rewrites(load) < 8.0 && rewrites(overwrites) < 12.0 && peak_share < 1.4);
-    assert!(load.most_runs.max(overwrites.most_runs) < 80);
+    assert!(load.most_runs.max(overwrites.most_runs) < 70);
 }
 
 #[test]
@@ -194,7 +198,6 @@ fn work_and_space_are_bounded_at_a_terabyte() {
 }
 
 #[test]
-#[ignore = "takes a minute without optimization"]
 fn work_and_space_are_bounded_at_ten_terabytes() {
     check(10e12, 2.0);
 }

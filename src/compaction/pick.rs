@@ -17,6 +17,8 @@ pub(crate) const SETTLE_CREDIT_PER_BYTE: f64 = 1.25;
 const SETTLED_RATIO: u64 = 8;
 /// With this many runs, those that are most alike in size are merged. More would mean fewer rewrites.
 const CROWDED_RUNS: usize = 16;
+/// A merge for the number of runs must gain at least this, which three runs of one size do.
+const MIN_DOUBLINGS: f64 = 1.5;
 /// While there are many reads, as few as this many runs of like size are merged.
 const FAN_IN_FOR_READS: usize = 4;
 
@@ -137,9 +139,10 @@ pub(crate) fn candidates(runs: &[RunSummary], situation: Situation) -> Vec<Pick>
     if situation.mode == CompactionMode::ReadingAndWriting {
         propose(Reason::SimilarSizes, similar_sizes(free, FAN_IN_FOR_READS));
     }
-    // All that lies below a running compaction counts as one, as only the runs above it can be picked.
-    if free.len() + usize::from(free.len() < runs.len()) >= CROWDED_RUNS {
-        propose(Reason::TooManyRuns, most_even(free));
+    // A running compaction will leave one run, so it counts as one.
+    let is_in_same_compaction = |a: &RunSummary, b: &RunSummary| a.is_busy && a.compaction_mark == b.compaction_mark;
+    if runs.chunk_by(is_in_same_compaction).count() >= CROWDED_RUNS {
+        propose(Reason::TooManyRuns, most_even(runs));
     }
     picks
 }
@@ -200,19 +203,19 @@ fn similar_sizes(runs: &[RunSummary], count: usize) -> Option<Range<usize>> {
     })
 }
 
-/// The stretch of runs whose sizes have the highest entropy. That is the mean number of doublings
+/// The stretch of free runs whose sizes have the highest entropy. That is the mean number of doublings
 /// that a merge gives a byte's run, and a byte needs only so many to get from a flush to the bottom.
 fn most_even(runs: &[RunSummary]) -> Option<Range<usize>> {
     let mut best: Option<(f64, Range<usize>)> = None;
     for start in 0..runs.len() {
         // The entropy of sizes `s` with the sum `t` is `log(t) - sum(s log(s)) / t`.
         let (mut total, mut weighted_logs) = (0.0, 0.0);
-        for (end, run) in (start + 1..).zip(&runs[start..]) {
+        for (end, run) in (start + 1..).zip(&runs[start..]).take_while(|(_, run)| !run.is_busy) {
             let size = run.bytes.max(1) as f64;
             total += size;
             weighted_logs += size * size.log2();
             let entropy = total.log2() - weighted_logs / total;
-            if end - start > 1 && best.as_ref().is_none_or(|(highest, _)| entropy > *highest) {
+            if entropy >= MIN_DOUBLINGS && best.as_ref().is_none_or(|(highest, _)| entropy > *highest) {
                 best = Some((entropy, start..end));
             }
         }

@@ -14,7 +14,9 @@ use crate::metrics::{Metrics, Total};
 
 /// Writers slow down at this many frozen memtables, and wait when they would need one more.
 pub(super) const MAX_FROZEN: usize = 2;
-const SLOWDOWN_RUNS: usize = 20;
+/// Writers slow down further with each run past this many, which leaves compaction the time it needs.
+const SLOWDOWN_RUNS: usize = 24;
+/// They wait at this many runs that no compaction has. Waiting for one that is under way could take hours.
 const STOP_RUNS: usize = 32;
 
 /// A writer that is slowed down pauses once for each such fraction of a write buffer.
@@ -27,8 +29,9 @@ const PAUSE: Duration = Duration::from_millis(1);
 #[derive(Clone, Copy, Default)]
 pub(super) struct Pressure {
     pub(super) frozen_memtables: usize,
-    /// The runs that wait for a compaction, and one for each that is running.
     pub(super) runs: usize,
+    /// The runs that wait for a compaction, and one for each that is running.
+    pub(super) waiting_runs: usize,
     pub(super) garbage: GarbageLevel,
     /// Whether compaction is running or about to, so that waiting for it can help.
     pub(super) is_compacting: bool,
@@ -74,7 +77,7 @@ pub(super) fn admit(pressure: Pressure) -> Admission {
     if pressure.needs_memtable {
         if is_flush_behind {
             return Admission::Wait(Cause::Memtables);
-        } else if runs >= STOP_RUNS {
+        } else if pressure.is_compacting && pressure.waiting_runs >= STOP_RUNS {
             return Admission::Wait(Cause::Runs);
         } else if garbage == GarbageLevel::OverLimit {
             return Admission::Wait(Cause::Garbage);
@@ -178,7 +181,7 @@ mod tests {
 
     #[test]
     fn a_writer_slows_down_before_it_has_to_wait() {
-        let behind = Pressure { frozen_memtables: 2, runs: 23, is_compacting: true, ..Pressure::default() };
+        let behind = Pressure { frozen_memtables: 2, runs: 27, is_compacting: true, ..Pressure::default() };
         assert_eq!(admit(Pressure::default()), Admission::Go);
         assert_eq!(admit(behind), Admission::Slow { cause: Cause::Memtables, level: 4 });
         assert_eq!(admit(Pressure { needs_memtable: true, ..behind }), Admission::Wait(Cause::Memtables));
@@ -186,8 +189,13 @@ mod tests {
 
     #[test]
     fn nobody_waits_for_a_compaction_that_is_not_coming() {
-        let piled_up =
-            Pressure { runs: 40, garbage: GarbageLevel::OverLimit, needs_memtable: true, ..Pressure::default() };
+        let piled_up = Pressure {
+            runs: 40,
+            waiting_runs: 40,
+            garbage: GarbageLevel::OverLimit,
+            needs_memtable: true,
+            ..Pressure::default()
+        };
         assert_eq!(admit(piled_up), Admission::Go);
         assert_eq!(admit(Pressure { is_compacting: true, ..piled_up }), Admission::Wait(Cause::Runs));
 

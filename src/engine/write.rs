@@ -122,7 +122,8 @@ impl Engine {
         let has_work = frees_space.into_iter().any(|job| scheduler.is_under_way(job));
         Pressure {
             frozen_memtables: view.frozen.len(),
-            runs: scheduler.compactions().waiting_runs(&view.runs),
+            runs: view.runs.len(),
+            waiting_runs: scheduler.compactions().waiting_runs(&view.runs),
             garbage: self.space_plan().garbage_level(),
             is_compacting: has_work && scheduler.failure_of(Job::Compact).is_none(),
             ..Pressure::default()

@@ -2,8 +2,8 @@
 //!
 //! Safety argument: the only unsafe acts in this module and its children are calls to functions
 //! that are compiled for AVX2 or AVX-512. The functions themselves are safe code. Each call depends
-//! on a private flag of a [`Cpu`], or on a [`Kernel`] made from one, and only [`Cpu::detect`] sets a
-//! flag, on finding every feature that those functions enable.
+//! on a private flag of a [`Cpu`], or on a [`Kernel`] made from one. Only [`Cpu::detect`] sets a
+//! flag, and only if it finds every feature that those functions enable.
 #![allow(unsafe_code)]
 
 mod bloom;

@@ -24,6 +24,7 @@ mod geometry;
 mod hashes;
 pub(super) mod standalone_build;
 pub(super) mod standalone_query;
+mod stripe;
 pub(super) mod table_build;
 pub(super) mod table_query;
 

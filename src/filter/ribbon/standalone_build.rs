@@ -50,6 +50,7 @@ pub(in crate::filter) fn build(cpu: Cpu, hashes: HashCollector, rate: f64) -> Re
 
             let blocks = codes.slots() / BLOCK_SLOTS + last_blocks;
             let wide_blocks = blocks - narrow_blocks(&layers, codes.as_bytes(), last_blocks, narrow_share);
+            // Only a handful of keys can be asked for a rate that takes more columns than a hash has bits.
             let words = (blocks * columns + wide_blocks).clamp(1, blocks * MAX_COLUMNS);
             let geometry = layer_blocks(&layers, last_blocks)
                 .and_then(|layer_blocks| RibbonGeometry::new(Variant::Standalone, layer_blocks, attempt, words as u64))
@@ -113,6 +114,7 @@ fn narrow_blocks(layers: &[BumpingLayer], codes: &[u8], last_blocks: usize, allo
             blocks += 1;
         }
     }
+    // A whole number of columns needs no wide block, whatever rounding does to the sums.
     if allowed_share >= 1.0 {
         return blocks + last_blocks;
     }

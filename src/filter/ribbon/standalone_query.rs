@@ -1,22 +1,24 @@
 //! Asking a standalone Ribbon filter, about one key or a batch.
 //!
-//! Columns are tested eight at a time, as a *stripe*. A batch is cut into groups, and a whole group
-//! takes each step before the next. That leaves no branch to mispredict, lets cache misses overlap,
+//! Columns are tested eight at a time, as a [stripe]. A batch is cut into groups, and a whole group
+//! takes each step before the next. That leaves few branches to mispredict, lets cache misses overlap,
 //! and lets the compiler vectorize the arithmetic across keys.
 //!
 //! 1. Hash each key, and find its start in the first layer.
 //! 2. Pick out the few keys that are bumped, and follow them to their real starts.
 //! 3. Work out each key's masks, fingerprint and place in the bytes.
 //! 4. Test the first stripe of every key. Test each further stripe of the keys that still match.
-//!
-//! A stripe may reach past its block's columns or past the filter's end. Those bits are ignored.
 
 use super::bucket::{code_index, is_bumped_by};
 use super::equation::{BLOCK_SLOTS, block_masks, fingerprint};
 use super::geometry::{RibbonGeometry, WORD_BYTES};
-use crate::filter::cpu::{Cpu, GROUP_KEYS, Kernel, STRIPE_BYTES, STRIPE_COLUMNS, Stripe};
+use super::stripe;
+use crate::filter::cpu::{Cpu, GROUP_KEYS, Kernel, STRIPE_BYTES, STRIPE_COLUMNS};
 use crate::filter::hash::{key_hash, scale};
 use crate::memory::prefetch;
+
+/// A filter larger than this is unlikely to be in a core's own caches, so prefetching pays.
+const PREFETCH_ABOVE_BYTES: usize = 4 << 20;
 
 #[inline]
 pub(in crate::filter) fn contains(cpu: Cpu, geometry: &RibbonGeometry, bytes: &[u8], hash: u64) -> bool {
@@ -30,8 +32,8 @@ pub(in crate::filter) fn contains(cpu: Cpu, geometry: &RibbonGeometry, bytes: &[
             let masks = masks.each_ref();
             let mut offset = geometry.tail_index(block) * WORD_BYTES;
             for first_column in (0..columns).step_by(STRIPE_COLUMNS) {
-                let parities = stripe_parities(kernel, bytes, [offset, offset + columns * WORD_BYTES], masks);
-                if !stripe_matches(parities, fingerprint(hash), first_column, columns as u8) {
+                let parities = stripe::parities(kernel, bytes, [offset, offset + columns * WORD_BYTES], masks);
+                if !stripe::matches(parities, fingerprint(hash), first_column, columns as u8) {
                     return false;
                 }
                 offset += STRIPE_BYTES;
@@ -90,9 +92,18 @@ struct Equations {
 
 impl Equations {
     #[inline(always)]
+    fn prefetch(&self, key: usize, bytes: &[u8]) {
+        for offsets in &self.offsets {
+            // A stripe can straddle two cache lines.
+            let ends = [offsets[key], offsets[key] + STRIPE_BYTES - 1];
+            ends.into_iter().filter_map(|offset| bytes.get(offset)).for_each(prefetch);
+        }
+    }
+
+    #[inline(always)]
     fn parities(&self, key: usize, kernel: Kernel, bytes: &[u8]) -> u8 {
         let offsets = [self.offsets[0][key], self.offsets[1][key]];
-        stripe_parities(kernel, bytes, offsets, [&self.masks[0][key], &self.masks[1][key]])
+        stripe::parities(kernel, bytes, offsets, [&self.masks[0][key], &self.masks[1][key]])
     }
 }
 
@@ -180,6 +191,9 @@ impl Group {
         let mut first_column = 0;
         while undecided != 0 {
             let stripes = bytes.get(first_column * WORD_BYTES..).unwrap_or_default();
+            if bytes.len() > PREFETCH_ABOVE_BYTES {
+                set_bits(undecided).for_each(|key| self.equations.prefetch(key, stripes));
+            }
             // The usual case has a plain loop of its own, which is faster than stepping through bits.
             if undecided == u64::MAX {
                 for key in 0..GROUP_KEYS {
@@ -205,7 +219,7 @@ impl Group {
         let mut undecided = [false; GROUP_KEYS];
         for (key, undecided) in undecided.iter_mut().enumerate() {
             let columns = self.columns[key];
-            self.answers[key] &= stripe_matches(self.parities[key], self.fingerprints[key], first_column, columns);
+            self.answers[key] &= stripe::matches(self.parities[key], self.fingerprints[key], first_column, columns);
             *undecided = self.answers[key] & (columns > next_column);
         }
         undecided
@@ -226,44 +240,4 @@ fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
         bits &= bits - 1;
         Some(position)
     })
-}
-
-/// Whether a stripe's parities equal the fingerprint in those of its columns that the key has.
-#[inline(always)]
-fn stripe_matches(parities: u8, fingerprint: u64, first_column: usize, columns: u8) -> bool {
-    let mismatches = parities ^ (fingerprint >> first_column) as u8;
-    let columns_in_stripe = columns.saturating_sub(first_column as u8).min(STRIPE_COLUMNS as u8);
-    let column_mask = (1u32 << columns_in_stripe) - 1;
-    u32::from(mismatches) & column_mask == 0
-}
-
-/// For each column of the stripes at two offsets, the XOR of the masked slots.
-///
-/// The masks are borrowed so that vector code can load them straight from memory.
-#[inline(always)]
-fn stripe_parities(kernel: Kernel, bytes: &[u8], offsets: [usize; 2], masks: [&u64; 2]) -> u8 {
-    let stripe_at = |offset: usize| {
-        let last_offset = bytes.len().checked_sub(STRIPE_BYTES)?;
-        if offset <= last_offset { bytes[offset..].first_chunk() } else { None }
-    };
-    match (stripe_at(offsets[0]), stripe_at(offsets[1])) {
-        (Some(first), Some(second)) => kernel.parities([first, second], [*masks[0], *masks[1]]),
-        _ => parities_near_end(bytes, offsets[0], offsets[1], masks[0], masks[1]),
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn parities_near_end(bytes: &[u8], first: usize, second: usize, first_mask: &u64, second_mask: &u64) -> u8 {
-    let stripes = [&padded_stripe(bytes, first), &padded_stripe(bytes, second)];
-    Kernel::PORTABLE.parities(stripes, [*first_mask, *second_mask])
-}
-
-/// A stripe that reaches past the end of the filter, filled up with zeros.
-fn padded_stripe(bytes: &[u8], offset: usize) -> Stripe {
-    let rest = bytes.get(offset..).unwrap_or_default();
-    let len = rest.len().min(STRIPE_BYTES);
-    let mut stripe = [0; STRIPE_BYTES];
-    stripe[..len].copy_from_slice(&rest[..len]);
-    stripe
 }

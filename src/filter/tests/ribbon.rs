@@ -43,6 +43,14 @@ fn every_path_finds_every_key_and_answers_alike() {
     }
 }
 
+/// It is large enough for batches to prefetch.
+#[test]
+fn a_million_keys_are_all_found() {
+    let answers = filter_of(1_000_000, 1e-12).contains_many(keys(0..1_100_000));
+    let (present, absent) = answers.split_at(1_000_000);
+    assert!(!present.contains(&false) && !absent.contains(&true));
+}
+
 #[test]
 fn batches_of_any_length_answer_like_single_queries() {
     let filter = RibbonFilter::from_keys(keys((0..2_000).step_by(2)), 1e-4).unwrap();

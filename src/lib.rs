@@ -94,7 +94,7 @@ pub use engine::{Loss, Lost, Verified};
 pub use error::{Error, ErrorKind, Result};
 pub use filter::Filter;
 pub use keys::Prefix;
-pub use options::{Durability, Options};
+pub use options::{Durability, FilterKind, Options};
 pub use resources::Resources;
 pub use tree::Verdict;
 

@@ -23,6 +23,35 @@ pub enum Durability {
     Logged,
 }
 
+/// A [`Filter`] without its size; see [`Options::filter_kind`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FilterKind {
+    /// [`Filter::Bloom`].
+    Bloom,
+    /// [`Filter::Ribbon`].
+    Ribbon,
+    /// [`Filter::None`].
+    None,
+}
+
+impl FilterKind {
+    fn of(filter: Filter) -> Self {
+        match filter {
+            Filter::Bloom { .. } => Self::Bloom,
+            Filter::Ribbon { .. } => Self::Ribbon,
+            Filter::None => Self::None,
+        }
+    }
+
+    fn with_bits(self, bits_per_key: f64) -> Filter {
+        match self {
+            Self::Bloom => Filter::Bloom { bits_per_key },
+            Self::Ribbon => Filter::Ribbon { bits_per_key },
+            Self::None => Filter::None,
+        }
+    }
+}
+
 /// How to open a database; made by [`Db::options`](crate::Db::options).
 ///
 /// The database stores [`filter`](Self::filter) and [`prefix_filter`](Self::prefix_filter), which hold
@@ -33,7 +62,8 @@ pub struct Options {
     pub(crate) durability: Durability,
     pub(crate) cache_size: usize,
     pub(crate) write_buffer_size: usize,
-    filter: Option<Filter>,
+    filter_kind: Option<FilterKind>,
+    bits_per_key: Option<f64>,
     pub(crate) filter_memory: Option<usize>,
     /// The outer `None` keeps the stored rule, and the inner one removes it.
     prefix_filter: Option<Option<Prefix>>,
@@ -50,7 +80,8 @@ impl Default for Options {
             durability: Durability::default(),
             cache_size: 64 << 20,
             write_buffer_size: 64 << 20,
-            filter: None,
+            filter_kind: None,
+            bits_per_key: None,
             filter_memory: None,
             prefix_filter: None,
             read_only: false,
@@ -81,7 +112,18 @@ impl Options {
     /// The filter of new tables; [`compact`](crate::Db::compact) gives it to all. Its bits a key
     /// are a mean over the database. Default: as stored, and at first Bloom at 10 bits a key.
     pub fn filter(self, filter: Filter) -> Self {
-        Self { filter: Some(filter), ..self }
+        let bits_per_key = (filter != Filter::None).then(|| filter.bits_per_key());
+        Self { filter_kind: Some(FilterKind::of(filter)), bits_per_key, ..self }
+    }
+
+    /// Changes only the kind of the [`filter`](Self::filter). A database that had none gets 10 bits a key.
+    pub fn filter_kind(self, kind: FilterKind) -> Self {
+        Self { filter_kind: Some(kind), ..self }
+    }
+
+    /// Changes only the size of the [`filter`](Self::filter). A database that had none gets a Bloom filter.
+    pub fn bits_per_key(self, bits: f64) -> Self {
+        Self { bits_per_key: Some(bits), ..self }
     }
 
     /// A cap on the memory of all filters. Past it they stay in memory and lose accuracy, and
@@ -131,9 +173,19 @@ impl Options {
     /// The settings that were given, and for the others those `stored`.
     pub(crate) fn settings_over(&self, stored: Settings) -> Settings {
         Settings {
-            filter: self.filter.unwrap_or(stored.filter),
+            filter: self.filter_over(stored.filter),
             prefix_filter: self.prefix_filter.unwrap_or(stored.prefix_filter),
         }
+    }
+
+    /// The parts of the filter that were given, and for the others those `stored`.
+    fn filter_over(&self, stored: Filter) -> Filter {
+        if self.filter_kind.is_none() && self.bits_per_key.is_none() {
+            return stored;
+        }
+        let base = if stored == Filter::None { Filter::default() } else { stored };
+        let kind = self.filter_kind.unwrap_or(FilterKind::of(base));
+        kind.with_bits(self.bits_per_key.unwrap_or(base.bits_per_key()))
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
@@ -145,7 +197,7 @@ impl Options {
             return Err(Error::invalid("a fixed prefix must be from 1 to 65,535 bytes long"));
         }
         self.resources.as_ref().map_or(Ok(()), Resources::validate)?;
-        self.filter.map_or(Ok(()), Filter::validate)
+        self.filter_over(Filter::default()).validate()
     }
 }
 
@@ -155,7 +207,8 @@ impl fmt::Debug for Options {
             .field("durability", &self.durability)
             .field("cache_size", &self.cache_size)
             .field("write_buffer_size", &self.write_buffer_size)
-            .field("filter", &self.filter)
+            .field("filter_kind", &self.filter_kind)
+            .field("bits_per_key", &self.bits_per_key)
             .field("filter_memory", &self.filter_memory)
             .field("prefix_filter", &self.prefix_filter)
             .field("resources", &self.resources)

@@ -4,6 +4,7 @@ use std::mem;
 
 use anyhow::{Result, ensure};
 
+use super::header::Header;
 use super::records::{Dialect, Record, Records};
 use crate::output::excerpt;
 
@@ -13,6 +14,7 @@ const MOST_COMMENT_LINES: usize = 1000;
 
 pub struct Head<'a> {
     text: &'a [u8],
+    lines: Vec<&'a [u8]>,
     /// Whether the file goes on after `text`.
     is_cut: bool,
     /// The mark that `--comment` names.
@@ -26,7 +28,9 @@ impl<'a> Head<'a> {
         let is_cut = text.len() == Self::BYTES;
         let whole_lines = memchr::memrchr2(b'\r', b'\n', text).map_or(0, |at| at + 1);
         let text = if is_cut { &text[..whole_lines] } else { text };
-        Self { text, is_cut, comment }
+        let split_at_cr = |line: &'a [u8]| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r');
+        let lines = text.split(|&byte| byte == b'\n').flat_map(split_at_cr).collect();
+        Self { text, lines, is_cut, comment }
     }
 
     /// The mark that a header may be behind.
@@ -42,14 +46,8 @@ impl<'a> Head<'a> {
         }
     }
 
-    /// Each line with its number.
-    fn lines(&self) -> impl Iterator<Item = (u64, &'a [u8])> {
-        let split_at_cr = |line: &'a [u8]| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r');
-        (1..).zip(self.text.split(|&byte| byte == b'\n').flat_map(split_at_cr))
-    }
-
     fn line(&self, number: u64) -> &[u8] {
-        self.lines().nth(number as usize - 1).map_or(b"", |(_, line)| line)
+        self.lines.get(number as usize - 1).copied().unwrap_or_default()
     }
 
     pub fn excerpt(&self, line: u64) -> String {
@@ -58,10 +56,6 @@ impl<'a> Head<'a> {
 
     pub fn is_comment(&self, line: u64) -> bool {
         self.line(line).starts_with(&[self.comment_mark()])
-    }
-
-    pub fn has_comment_above(&self, line: u64) -> bool {
-        self.lines().take_while(|&(number, _)| number < line).any(|(_, text)| text.starts_with(&[self.comment_mark()]))
     }
 
     pub fn require_a_row(&self, has_row: bool) -> Result<()> {
@@ -86,11 +80,10 @@ impl<'a> Head<'a> {
     }
 
     /// Every way to read the first rows and comments as a header.
-    pub fn readings(&self, dialect: Dialect) -> Result<Vec<Reading>> {
+    pub fn readings(&self, dialect: Dialect) -> Result<Vec<Header>> {
         let with_comments = Dialect { comment: Some(self.comment_mark()), ..dialect };
-        let rows = self.rows(with_comments)?;
-        let mut readings: Vec<_> = rows.into_iter().map(|row| Reading { dialect, row, is_marked: false }).collect();
-        for (number, line) in self.lines().take(MOST_COMMENT_LINES) {
+        let mut readings: Vec<_> = self.rows(with_comments)?.into_iter().map(|row| Header::new(dialect, row)).collect();
+        for (number, &line) in (1..).zip(&self.lines).take(MOST_COMMENT_LINES) {
             let Some(behind_mark) = line.strip_prefix(&[self.comment_mark()]) else { continue };
             // The mark may also be part of the first name, and then the table has no comments.
             for (dialect, text) in [(with_comments, behind_mark.trim_ascii_start()), (dialect, line)] {
@@ -98,18 +91,10 @@ impl<'a> Head<'a> {
                 Records::new(text, Dialect { comment: None, ..dialect }).read(&mut row)?;
                 if row.width() > 0 && !row.field(0).is_empty() {
                     row.line = number;
-                    readings.push(Reading { dialect, row, is_marked: true });
+                    readings.push(Header::new(dialect, row));
                 }
             }
         }
         Ok(readings)
     }
-}
-
-/// A row, and the dialect of the table if that row is its header.
-pub struct Reading {
-    pub dialect: Dialect,
-    pub row: Record,
-    /// Whether the line starts with the comment mark.
-    pub is_marked: bool,
 }

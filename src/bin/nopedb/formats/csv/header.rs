@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::head::{Head, Reading};
+use super::head::Head;
 use super::records::{Delimiter, Dialect, Record};
 use crate::formats::same_name;
 use crate::output::listed;
@@ -22,6 +22,10 @@ pub struct Header {
 }
 
 impl Header {
+    pub fn new(dialect: Dialect, row: Record) -> Self {
+        Self { dialect, row, below: Vec::new() }
+    }
+
     fn has_one_column(&self) -> bool {
         self.row.len() == 1
     }
@@ -45,27 +49,26 @@ pub fn named(head: &Head, dialects: &[Dialect], names: &[&str]) -> Result<Header
     head.require_a_row(!readings.is_empty())?;
     // Of a line's readings, the one with the most columns comes first.
     readings.sort_by_key(|reading| (reading.row.line, Reverse(reading.row.len())));
-    let first_line = readings.iter().find(|reading| !reading.is_marked).unwrap_or(&readings[0]).row.line;
+    let first_line =
+        readings.iter().find(|reading| !head.is_comment(reading.row.line)).unwrap_or(&readings[0]).row.line;
     ensure!(
         !names.iter().all(|name| is_number(name.as_bytes())),
         "line {first_line}: a number may be a column's place, or its name in {}; {DATA_CURE}; {HEADER_CURE}",
         head.excerpt(first_line)
     );
 
-    let holds_all = |reading: &Reading| names.iter().all(|name| holds(&reading.row, name));
-    let is_wide = |reading: &Reading| reading.row.len() > 1;
-    let first_where = |test: &dyn Fn(&Reading) -> bool| readings.iter().position(|one| holds_all(one) && test(one));
+    let holds_all = |reading: &Header| names.iter().all(|name| holds(&reading.row, name));
+    let is_wide = |reading: &Header| !reading.has_one_column();
     // A comment or a title may mention a column, so they yield to a row of the table that names it too.
-    let found = first_where(&|reading| is_wide(reading) && reading.row.line == first_line)
-        .or_else(|| first_where(&is_wide))
-        .or_else(|| first_where(&|_| true));
-    let Some(index) = found else {
-        let holds_any = |reading: &&Reading| names.iter().any(|name| holds(&reading.row, name));
+    let candidates = readings.iter().enumerate().filter(|(_, reading)| holds_all(reading));
+    let found = candidates.min_by_key(|(_, one)| (!is_wide(one), is_wide(one) && one.row.line != first_line));
+    let Some((index, _)) = found else {
+        let holds_any = |reading: &&Header| names.iter().any(|name| holds(&reading.row, name));
         let likeliest = readings.iter().find(holds_any).or_else(|| readings.iter().find(|one| is_wide(one)));
         return Err(no_such_column(head, &likeliest.unwrap_or(&readings[0]).row, names, DATA_CURE));
     };
 
-    let Reading { mut dialect, row, .. } = readings.swap_remove(index);
+    let Header { mut dialect, row, .. } = readings.swap_remove(index);
     if names.len() == 1 && row.len() > 1 {
         refuse_name_in_data(head, dialects, &row, names)?;
     }
@@ -164,11 +167,8 @@ fn check_fit(head: &Head, header: &Header) -> Result<()> {
     let fits =
         |row: &Record| if header.has_one_column() { row.len() == 1 } else { header.fits(row, header.row.width()) };
     let Some(misfit) = header.below.iter().find(|row| !fits(row)) else { return Ok(()) };
-    let comment_cure = if head.is_comment(header.row.line) || head.is_comment(misfit.line) {
-        "--comment '#' skips comments, "
-    } else {
-        ""
-    };
+    let involves_comment = head.is_comment(header.row.line) || head.is_comment(misfit.line);
+    let comment_cure = if involves_comment { "--comment '#' skips comments, " } else { "" };
     bail!(
         "line {}: the row has {} separated by {}, but line {} has {}: {} against {}; \
          {comment_cure}--key finds the header by a column's name, and --delimiter names the separator or \"none\"",

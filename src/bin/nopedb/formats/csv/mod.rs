@@ -19,7 +19,7 @@ use crate::quantity::counted;
 const TOTALS_LABELS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
 /// Which columns to store, and what a row must look like.
-struct Layout {
+struct Columns {
     header: Header,
     names: Vec<String>,
     key: usize,
@@ -46,9 +46,9 @@ pub fn read(input: Input, options: &CsvOptions, usual: u8, fields: &Fields, hex:
     let (header_line, dialect) = (header.row.line, header.dialect);
     let names = column_names(&header.row, options.no_header);
     let (key, value) = choose_columns(&names, fields).with_context(|| format!("line {header_line}"))?;
-    let has_comments_above = head.has_comment_above(header_line);
+    let has_comments_above = (1..header_line).any(|line| head.is_comment(line));
     let may_have_comments = !input.raw && dialect.comment.is_none() && (names.len() == 1 || has_comments_above);
-    let layout = Layout { header, names, key, value, may_have_comments, raw: input.raw, hex };
+    let columns = Columns { header, names, key, value, may_have_comments, raw: input.raw, hex };
 
     let mut records = Records::new(input.reader, dialect);
     let mut record = Record::default();
@@ -59,7 +59,7 @@ pub fn read(input: Input, options: &CsvOptions, usual: u8, fields: &Fields, hex:
             rows_above += u64::from(record.line < header_line && record.width() > 0);
             continue;
         }
-        if layout.store(&record, sink).with_context(|| format!("line {}", record.line))? {
+        if columns.store(&record, sink).with_context(|| format!("line {}", record.line))? {
             totals_line = is_totals(&record).then_some(record.line);
         }
     }
@@ -71,7 +71,7 @@ pub fn read(input: Input, options: &CsvOptions, usual: u8, fields: &Fields, hex:
         let comments = counted(records.comments, "line");
         say(format_args!("note: the header on line {header_line} is behind '#', so {comments} counted as comments"));
     }
-    layout.mention_columns(fields);
+    columns.mention_defaults(fields);
     if let Some(line) = totals_line {
         say(format_args!("note: the last row, on line {line}, looks like totals, and is stored like any other"));
     }
@@ -106,13 +106,13 @@ fn choose_columns(names: &[String], fields: &Fields) -> Result<(usize, Option<us
     })
 }
 
-impl Layout {
+impl Columns {
     fn name(&self, column: usize) -> String {
         excerpt(self.names[column].trim().as_bytes())
     }
 
     /// Says which columns were chosen without being asked for.
-    fn mention_columns(&self, fields: &Fields) {
+    fn mention_defaults(&self, fields: &Fields) {
         if fields.key.is_none() || (fields.value.is_none() && self.names.len() > 1) {
             let values = self.value.map_or("empty".into(), |column| format!("column {}", self.name(column)));
             let keys = self.name(self.key);

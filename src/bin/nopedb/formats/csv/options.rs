@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::head::Head;
 use super::header::{self, Header};
-use super::records::{Delimiter, Dialect, Record};
+use super::records::{Delimiter, Dialect};
 use crate::formats::Fields;
 
 #[derive(Args)]
@@ -60,7 +60,7 @@ impl CsvOptions {
             header::named(head, &dialects, &names)?
         };
         header.row.check_quotes().with_context(|| format!("line {}", header.row.line))?;
-        let has_spaced_quote = header.row.has_spaced_quote() || header.below.iter().any(Record::has_spaced_quote);
+        let has_spaced_quote = header.row.has_spaced_quote || header.below.iter().any(|row| row.has_spaced_quote);
         header.dialect.spaced = header.row.is_spaced() || has_spaced_quote;
         Ok(header)
     }

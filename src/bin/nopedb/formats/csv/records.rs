@@ -5,6 +5,7 @@
 
 use std::fmt;
 use std::io::BufRead;
+use std::mem::take;
 
 use anyhow::{Context, Result, ensure};
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
@@ -51,9 +52,10 @@ pub struct Record {
     pub line: u64,
     /// The first field whose quotes are wrong.
     misquoted: Option<usize>,
-    /// How many delimiters took a space with them, and whether a quoted field came after one of those.
+    /// How many delimiters took a space with them.
     spaced_delimiters: usize,
-    has_spaced_quote: bool,
+    /// Whether the row has a field like the second of `a, "b"`.
+    pub has_spaced_quote: bool,
     /// The fields, then room for more.
     bytes: Vec<u8>,
     ends: Vec<usize>,
@@ -86,11 +88,6 @@ impl Record {
     /// Whether the row is written as `a, b, c`.
     pub fn is_spaced(&self) -> bool {
         self.width() > 1 && self.spaced_delimiters + 1 >= self.width()
-    }
-
-    /// Whether the row has a field like the second of `a, "b"`.
-    pub fn has_spaced_quote(&self) -> bool {
-        self.has_spaced_quote
     }
 
     pub fn check_quotes(&self) -> Result<()> {
@@ -164,7 +161,8 @@ impl<R: BufRead> Records<R> {
     /// Reads the next record, or returns false at the end.
     pub fn read(&mut self, record: &mut Record) -> Result<bool> {
         record.ends.clear();
-        (record.misquoted, record.spaced_delimiters, record.has_spaced_quote) = (None, 0, false);
+        // Only the buffers are kept.
+        *record = Record { bytes: take(&mut record.bytes), ends: take(&mut record.ends), ..Record::default() };
         self.read_next(record).with_context(|| format!("line {}", record.line))
     }
 

@@ -2,9 +2,11 @@
 
 mod checkpoint;
 mod claims;
+mod counters;
 mod delete_range;
 mod expiry;
 mod ingest;
 mod keyspaces;
+mod logging;
 mod read_only;
 mod transactions;

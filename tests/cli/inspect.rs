@@ -1,12 +1,8 @@
-//! `stats`, `explain`, `size` and the upkeep commands.
+//! `stats`, `explain`, `size` and the maintenance commands.
 
 use std::fs;
 
 use crate::support::{Sandbox, numbered};
-
-fn stats(sandbox: &Sandbox) -> serde_json::Value {
-    serde_json::from_str(&sandbox.run("stats db --json").text()).unwrap()
-}
 
 fn two_runs() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -18,13 +14,29 @@ fn two_runs() -> Sandbox {
 #[test]
 fn stats_draws_each_run() {
     let sandbox = two_runs();
-    let stats = stats(&sandbox);
+    let stats = sandbox.stats();
     assert_eq!((&stats["runs"][0]["keys"], &stats["runs"][1]["keys"]), (&2.into(), &20_000.into()));
     assert!((0.005..0.02).contains(&stats["runs"][1]["predicted_rate"].as_f64().unwrap()), "{stats}");
     let table = sandbox.run("stats db").text();
     let bars: Vec<_> = table.lines().take(3).map(|line| line.matches('█').count()).collect();
     assert_eq!(bars, [0, 1, 20], "{table}");
     assert!(table.contains("20,000   bloom"), "{table}");
+}
+
+#[test]
+fn stats_tells_of_garbage_and_memory() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("load db --memory 64KiB", numbered(0..20_000)).ok();
+    let db = nopedb::Db::options().write_buffer_size(64 << 10).open(sandbox.path("db")).unwrap();
+    db.ingest(numbered(0..3_000).lines().map(|key| (key, "new"))).unwrap();
+    db.close().unwrap();
+
+    let stats = sandbox.stats();
+    let figure = |name: &str| stats[name].as_u64().unwrap();
+    assert!((1..figure("disk_bytes") / 2).contains(&figure("garbage_bytes")), "{stats}");
+    assert!((1..=figure("memory_bytes")).contains(&figure("metadata_bytes")), "{stats}");
+    let text = sandbox.run("stats db").text();
+    assert!(text.contains("\ngarbage    about ") && text.contains("\nmemory     "), "{text}");
 }
 
 #[test]
@@ -39,7 +51,7 @@ fn compact_leaves_one_run_with_the_chosen_filter() {
     let sandbox = two_runs();
     for filter in ["ribbon", "none", "bloom"] {
         sandbox.run(&format!("compact db --filter {filter}")).ok().says("in 1 run");
-        let stats = stats(&sandbox);
+        let stats = sandbox.stats();
         assert_eq!((&stats["keys"], &stats["runs"][0]["filter"]), (&20_000.into(), &filter.into()));
     }
 }

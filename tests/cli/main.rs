@@ -1,5 +1,6 @@
 //! The `nopedb` command, tested through the built binary.
 
+mod compact;
 mod compressed;
 mod csv;
 mod delete;
@@ -14,8 +15,12 @@ mod ldb;
 mod limits;
 mod load;
 mod long_lines;
+mod metrics;
 mod rows;
+mod settings;
+mod space;
 mod streams;
 mod support;
 #[cfg(target_os = "linux")]
 mod terminal;
+mod verbose;

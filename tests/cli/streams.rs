@@ -220,3 +220,19 @@ fn dedup_mentions_a_first_line_that_may_be_the_whole_file() {
     sandbox.feed("dedup db", "a\rb\ra").prints("a\rb\ra\n").says("carriage return");
     assert_eq!(sandbox.feed("dedup db", "a\n  indented\n").ok().stderr, "");
 }
+
+#[cfg(unix)]
+#[test]
+fn dedup_remembers_nothing_that_a_closed_output_would_swallow() {
+    let sandbox = Sandbox::new();
+    sandbox.write("lines", "a\nb\n");
+    // The second is how Python's `subprocess.DEVNULL` opens it.
+    for redirection in [">&-", "1<>/dev/null"] {
+        sandbox.shell(&format!("nopedb dedup seen lines {redirection}")).fails("closed").says("--quiet");
+        assert!(!sandbox.path("seen").exists());
+    }
+    sandbox.shell("nopedb dedup seen lines >/dev/null").ok();
+    sandbox.shell("echo c | nopedb dedup seen --quiet >&-").ok();
+    sandbox.feed("dedup seen --quiet", "d\n").prints("");
+    sandbox.feed("dedup seen", "a\nb\nc\nd\ne\n").prints("e\n");
+}

@@ -65,6 +65,11 @@ impl Sandbox {
         db.iter().map(|row| row.map(|(key, value)| (key.to_vec(), value.to_vec())).unwrap()).collect()
     }
 
+    /// What `stats --json` says of the database `db`.
+    pub fn stats(&self) -> serde_json::Value {
+        serde_json::from_str(&self.run("stats db --json").text()).unwrap()
+    }
+
     /// Starts a command that is given one line at a time.
     pub fn converse(&self, arguments: &str) -> Conversation {
         let mut child = self.command(arguments).spawn().unwrap();

@@ -54,3 +54,15 @@ fn progress_is_drawn_on_a_terminal_only() {
     assert!(shown.contains("reading") && shown.contains("/s") && shown.contains(" left"), "{shown:?}");
     assert_eq!(sandbox.run("load db keys").stderr, "read 10,000 rows: 10,000 keys stored, 0 repeated a key\n");
 }
+
+#[test]
+fn compact_shows_the_time_left() {
+    if !installed("script", "bsdutils") {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.feed("load db", numbered(0..10_000)).ok();
+    let shown = on_terminal(&sandbox, "compact db");
+    assert!(shown.contains("compacting") && shown.contains(" left"), "{shown:?}");
+    assert_eq!(sandbox.run("compact db").stderr.lines().count(), 1);
+}

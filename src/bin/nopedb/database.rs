@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum, ValueHint};
-use nopedb::{Db, Durability, ErrorKind, Filter, Keyspace, Prefix};
+use nopedb::{Db, Durability, ErrorKind, Keyspace, Prefix};
 
 use crate::hex;
 use crate::output::listed;
@@ -92,15 +92,15 @@ impl Database {
 pub struct WritableDatabase {
     #[command(flatten)]
     pub database: Database,
-    /// Kind of filter for the tables written [default: bloom]
+    /// Kind of filter for the tables written from now on [default: as stored, at first bloom]
     #[arg(long, value_name = "KIND", help_heading = TUNING)]
     filter: Option<FilterKind>,
-    /// Filter bits for each key [default: 10]
+    /// Filter bits for each key from now on [default: as stored, at first 10]
     #[arg(long, value_name = "BITS", help_heading = TUNING)]
     bits_per_key: Option<f64>,
-    /// Filter key prefixes too: a length such as 8, or the character that ends them, such as :
+    /// Filter key prefixes too: a length such as 8, the character that ends them, such as :, or none [default: as stored]
     #[arg(long, value_name = "RULE", value_parser = parse_prefix, help_heading = TUNING)]
-    prefix_filter: Option<Prefix>,
+    prefix_filter: Option<PrefixRule>,
     /// Memory for rows not yet in a table [default: 64MiB]
     #[arg(long, visible_alias = "memory", value_name = "SIZE", value_parser = parse_size, help_heading = TUNING)]
     write_buffer_size: Option<usize>,
@@ -112,6 +112,10 @@ enum FilterKind {
     Ribbon,
     None,
 }
+
+/// `None` ends the filtering of prefixes.
+#[derive(Clone, Copy)]
+struct PrefixRule(Option<Prefix>);
 
 impl WritableDatabase {
     /// Opens a database that exists.
@@ -125,16 +129,17 @@ impl WritableDatabase {
 
     fn options(&self) -> nopedb::Options {
         let mut options = self.database.options();
-        // Without either flag, the choice is the library's.
-        if self.filter.is_some() || self.bits_per_key.is_some() {
-            let bits_per_key = self.bits_per_key.unwrap_or(10.0);
-            options = options.filter(match self.filter.unwrap_or(FilterKind::Bloom) {
-                FilterKind::Bloom => Filter::Bloom { bits_per_key },
-                FilterKind::Ribbon => Filter::Ribbon { bits_per_key },
-                FilterKind::None => Filter::None,
+        if let Some(kind) = self.filter {
+            options = options.filter_kind(match kind {
+                FilterKind::Bloom => nopedb::FilterKind::Bloom,
+                FilterKind::Ribbon => nopedb::FilterKind::Ribbon,
+                FilterKind::None => nopedb::FilterKind::None,
             });
         }
-        if let Some(rule) = self.prefix_filter {
+        if let Some(bits) = self.bits_per_key {
+            options = options.bits_per_key(bits);
+        }
+        if let Some(PrefixRule(rule)) = self.prefix_filter {
             options = options.prefix_filter(rule);
         }
         if let Some(bytes) = self.write_buffer_size {
@@ -144,12 +149,13 @@ impl WritableDatabase {
     }
 }
 
-fn parse_prefix(text: &str) -> Result<Prefix> {
-    match (text.parse(), text.as_bytes()) {
-        (Ok(length), _) => Ok(Prefix::Fixed(length)),
-        (_, &[delimiter]) => Ok(Prefix::Through(delimiter)),
-        _ => bail!("expected a length or one ASCII character"),
-    }
+fn parse_prefix(text: &str) -> Result<PrefixRule> {
+    Ok(PrefixRule(match (text.parse(), text.as_bytes()) {
+        (Ok(length), _) => Some(Prefix::Fixed(length)),
+        (_, &[delimiter]) => Some(Prefix::Through(delimiter)),
+        (_, b"none") => None,
+        _ => bail!("expected a length, one ASCII character or \"none\""),
+    }))
 }
 
 /// Where keys live and how they are spelled.

@@ -3,6 +3,7 @@
 //! `commands` reads through `input` and `formats`, opens through `database` and prints through `output`.
 
 mod commands;
+mod compaction;
 mod database;
 mod formats;
 mod hex;

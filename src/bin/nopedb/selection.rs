@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::ops::Bound;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use nopedb::{Keyspace, Scan};
 
@@ -30,12 +30,21 @@ pub struct KeyRange {
 }
 
 impl KeyRange {
+    pub fn check_order(&self) -> Result<()> {
+        ensure!(self.end.as_ref().is_none_or(|end| self.start <= *end), "the range ends before it starts");
+        Ok(())
+    }
+
     pub fn bounds(self) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
         (Bound::Included(self.start), self.end.map_or(Bound::Unbounded, Bound::Excluded))
     }
 }
 
 impl Selection {
+    pub fn has_bound(&self) -> bool {
+        self.prefix.is_some() || self.from.is_some() || self.to.is_some()
+    }
+
     pub fn has_empty_bound(&self) -> bool {
         [&self.prefix, &self.from, &self.to].into_iter().flatten().any(|bound| bound.is_empty())
     }

@@ -1,5 +1,6 @@
 //! Lookups of user ids, half of them absent, beside SQLite with and without a Bloom filter in front.
 
+#[allow(dead_code, reason = "the benchmark reads no metrics")]
 #[path = "../../../../examples/warden/http.rs"]
 mod http;
 
@@ -81,7 +82,7 @@ fn call_directly(users: u64, seed: u64, length: Duration, mut is_user: impl FnMu
 }
 
 fn serve(users: u64, length: Duration, is_user: impl Fn(u64) -> Result<bool> + Send + Sync + 'static) -> Result<f64> {
-    Ok(1e9 / http::serve_and_load(users, length, is_user).map_err(|error| anyhow!(error))?.per_second())
+    Ok(1e9 / http::serve_and_load(users, length, is_user, String::new).map_err(|error| anyhow!(error))?.per_second())
 }
 
 /// Records the medians of `round`, which times each column once. Round 0 only warms up.

@@ -5,15 +5,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use nopedb::{Batch, Db, Durability, Keyspace};
 
 use crate::database::{KeyOptions, LONGEST_KEY, WritableDatabase};
 use crate::input::{InputOptions, Keys, Purpose, key_batches};
-use crate::long_keys;
 use crate::output::{Output, Progress};
 use crate::quantity::{expiry_after, parse_lifetime};
+use crate::{long_keys, stdio};
 
 /// From this many new keys on, writing a table directly beats going through the log and the memtable.
 const KEYS_WORTH_A_TABLE: usize = 100_000;
@@ -34,27 +34,40 @@ pub struct Dedup {
     /// Do not wait for the device after each batch; a power cut may then repeat or lose the newest lines
     #[arg(long)]
     no_sync: bool,
+    /// Print nothing: only remember the lines
+    #[arg(long, short)]
+    quiet: bool,
     #[command(flatten)]
     keys: KeyOptions,
 }
 
 impl Dedup {
     pub fn run(self) -> Result<()> {
+        // A line that is remembered without being printed is lost for good, so a doubt is enough to refuse.
+        ensure!(
+            self.quiet || !stdio::stdout_may_be_closed()?,
+            "standard output is closed, or is /dev/null opened for reading too, which looks the same; \
+             give --quiet to remember lines without printing them"
+        );
         let source = self.input.open()?;
         let db = self.database.open_or_create(if self.no_sync { Durability::Logged } else { Durability::Synced })?;
         let keyspace = db.keyspace(self.keys.keyspace_name())?;
         let mut output = Output::new()?;
-        let progress = if output.is_terminal() { Progress::hidden() } else { source.progress("reading") };
+        let progress =
+            if output.is_terminal() && !self.quiet { Progress::hidden() } else { source.progress("reading") };
         let input = source.start(&progress).with_context(|| self.input.name())?;
         for keys in key_batches(input, self.keys.hex, Purpose::Dedup)? {
             let keys = keys.with_context(|| self.input.name())?;
             let seen = keys.look_up(&keyspace)?;
             let new: Vec<usize> = (0..keys.len()).filter(|&index| !seen[index]).collect();
-            if !new.is_empty() {
+            if new.is_empty() {
+                continue;
+            }
+            if !self.quiet {
                 keys.print(new.iter().copied(), &mut output)?;
                 output.deliver(!self.no_sync)?;
-                self.remember(&db, &keyspace, &keys, &new)?;
             }
+            self.remember(&db, &keyspace, &keys, &new)?;
         }
         Ok(db.close()?)
     }

@@ -8,6 +8,7 @@ use clap::{ArgGroup, Args, ValueHint};
 use indicatif::HumanCount;
 use nopedb::{Batch, Keyspace};
 
+use crate::compaction::reclaim_and_close;
 use crate::database::{DEFAULT_KEYSPACE, KeyOptions, LONGEST_KEY, WritableDatabase, no_such_keyspace};
 use crate::input::{InputOptions, Keys, Purpose, TextOptions, key_batches};
 use crate::long_keys;
@@ -76,15 +77,15 @@ impl Delete {
         let mut batch = Batch::new();
         fill(&self.keys.existing_keyspace(&db)?, &mut batch)?;
         db.write(batch)?;
-        Ok(db.close()?)
+        // One key is not worth a flush, nor a wait.
+        if self.key.is_some() { Ok(db.close()?) } else { reclaim_and_close(&db) }
     }
 
     fn delete_range(&self) -> Result<()> {
         // An unset shell variable makes an empty bound.
         ensure!(!self.selection.has_empty_bound(), "a bound is empty; leave it out, or give --all to delete every key");
         let range = self.selection.range(&self.keys)?;
-        let is_reversed = range.end.as_ref().is_some_and(|end| *end < range.start);
-        ensure!(!is_reversed, "the range ends before it starts");
+        range.check_order()?;
         self.write(|keyspace, batch| {
             batch.delete_range_in::<Vec<u8>>(keyspace, range.bounds());
             Ok(())
@@ -155,6 +156,6 @@ impl DropKeyspace {
         if !db.drop_keyspace(&self.keyspace)? {
             return Err(no_such_keyspace(&db, &self.keyspace));
         }
-        Ok(db.close()?)
+        reclaim_and_close(&db)
     }
 }

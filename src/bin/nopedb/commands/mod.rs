@@ -1,22 +1,23 @@
 //! The commands, each beside its arguments.
 
 mod check;
+mod compact;
 mod dedup;
 mod delete;
 mod dump;
 mod filter;
 mod load;
+mod maintenance;
 mod one_key;
 mod scan;
 mod size;
 mod stats;
-mod upkeep;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use crate::output::Output;
+use crate::output::{Output, show_log_records};
 
 /// How a command ended, short of an error.
 pub enum Outcome {
@@ -35,7 +36,16 @@ pub enum Outcome {
   tail -f urls.log | nopedb dedup seen
 
 Exit status: 0 success, 1 not found (get) or damage found (verify, repair), 2 any other error.")]
-pub enum Cli {
+pub struct Cli {
+    /// Tell on standard error what the database does: recovery, flushes, compactions, stalls and failures
+    #[arg(long, global = true, display_order = 101)]
+    verbose: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
     Put(one_key::Put),
     Get(one_key::Get),
     Delete(delete::Delete),
@@ -50,10 +60,10 @@ pub enum Cli {
     Filter(filter::Filter),
     Stats(stats::Stats),
     Explain(one_key::Explain),
-    Verify(upkeep::Verify),
-    Repair(upkeep::Repair),
-    Compact(upkeep::Compact),
-    Checkpoint(upkeep::Checkpoint),
+    Verify(maintenance::Verify),
+    Repair(maintenance::Repair),
+    Compact(compact::Compact),
+    Checkpoint(maintenance::Checkpoint),
     Size(size::Size),
     /// Print a shell's completion script
     #[command(after_help = "Examples:\n  source <(nopedb completions bash)")]
@@ -65,6 +75,15 @@ pub enum Cli {
 
 impl Cli {
     pub fn run(self) -> Result<Outcome> {
+        if self.verbose {
+            show_log_records();
+        }
+        self.command.run()
+    }
+}
+
+impl Command {
+    fn run(self) -> Result<Outcome> {
         match self {
             Self::Get(command) => return command.run(),
             Self::Verify(command) => return command.run(),

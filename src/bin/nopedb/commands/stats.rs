@@ -12,23 +12,30 @@ use crate::quantity::{counted, percent, size};
 
 const BAR_WIDTH: u64 = 20;
 
-/// Show the tree's runs and their filters
+/// Show the tree's runs, their filters, and the use of disk and memory
 #[derive(Args)]
 #[command(after_help = "Examples:
   nopedb stats db
-  nopedb stats db --json | jq .disk_bytes")]
+  nopedb stats db --json | jq .disk_bytes
+  nopedb stats db --prometheus > nopedb.prom")]
 pub struct Stats {
     #[command(flatten)]
     database: Database,
     /// Print one line of JSON, for scripts
     #[arg(long)]
     json: bool,
+    /// Print Prometheus's text format
+    #[arg(long, conflicts_with = "json")]
+    prometheus: bool,
 }
 
 impl Stats {
     pub fn run(self) -> Result<()> {
         let db = self.database.read()?;
         let (stats, keyspaces) = (db.stats(), db.keyspace_names()?);
+        if self.prometheus {
+            return Output::report(stats.to_prometheus());
+        }
         if !self.json {
             return Output::report(describe(&stats, &keyspaces));
         }
@@ -64,9 +71,12 @@ fn as_json(stats: &nopedb::Stats, keyspaces: &[String]) -> serde_json::Value {
         "tables": total(&stats.runs, |run| run.tables),
         "keys": total(&stats.runs, |run| run.keys),
         "disk_bytes": stats.disk_bytes,
+        "garbage_bytes": stats.garbage_bytes,
+        "memory_bytes": stats.memory_bytes,
         "filter_bytes": stats.filter_bytes,
         "index_bytes": stats.index_bytes,
         "memtable_bytes": stats.memtable_bytes,
+        "metadata_bytes": stats.metadata_bytes,
         "wasted_reads_per_miss": wasted_reads_per_miss(&stats.runs),
         "filter_checks": stats.filter_checks,
         "reads_skipped": stats.reads_skipped,
@@ -83,7 +93,8 @@ fn describe(stats: &nopedb::Stats, keyspaces: &[String]) -> String {
     let lines = [
         ("keyspaces", listed(keyspaces)),
         ("on disk", format!("{}, with {keys} in {tables}", size(stats.disk_bytes))),
-        ("memtable", size(stats.memtable_bytes)),
+        ("garbage", format!("about {} overwritten, deleted or expired", size(stats.garbage_bytes))),
+        ("memory", format!("{} once open, with {} of memtable", size(stats.memory_bytes), size(stats.memtable_bytes))),
         ("filters", format!("{} once loaded", size(stats.filter_bytes))),
         ("a miss", format!("wastes {:.4} table reads, as predicted", wasted_reads_per_miss(runs))),
     ];

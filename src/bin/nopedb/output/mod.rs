@@ -2,6 +2,7 @@
 
 mod delivery;
 mod escape;
+mod logger;
 mod progress;
 
 use std::fmt::{self, Display};
@@ -10,6 +11,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use anyhow::Result;
 
 pub use self::escape::{excerpt, listed};
+pub use self::logger::show_log_records;
 pub use self::progress::{Progress, say};
 use crate::{hex, stdio};
 

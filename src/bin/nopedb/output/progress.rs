@@ -57,6 +57,14 @@ impl Progress {
         Self(bar)
     }
 
+    pub fn is_hidden(&self) -> bool {
+        self.0.is_hidden()
+    }
+
+    pub fn set_total(&self, total: u64) {
+        self.0.set_length(total);
+    }
+
     pub fn set(&self, done: u64) {
         self.0.set_position(done);
     }

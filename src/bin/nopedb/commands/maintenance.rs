@@ -1,18 +1,15 @@
-//! `verify`, `repair`, `compact` and `checkpoint`.
+//! `verify`, `repair` and `checkpoint`.
 
 use std::path::PathBuf;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, ValueHint};
 use nopedb::{Db, ErrorKind};
 
 use super::Outcome;
-use crate::database::{Database, Patience, WritableDatabase, kind_of};
+use crate::database::{Database, Patience, kind_of};
 use crate::output::{Output, Progress, ReaderGone, say};
-use crate::quantity::{counted, size};
+use crate::quantity::counted;
 
 /// Read every file and check its checksums; exit with 1 on damage
 #[derive(Args)]
@@ -72,45 +69,6 @@ impl Repair {
             Err(error) if !error.is::<ReaderGone>() => Err(error),
             _ => Ok(outcome),
         }
-    }
-}
-
-/// Merge everything into one run, dropping deleted and expired rows
-#[derive(Args)]
-#[command(after_help = "Examples:
-  nopedb compact db
-  nopedb compact db --filter ribbon --bits-per-key 8")]
-pub struct Compact {
-    #[command(flatten)]
-    database: WritableDatabase,
-}
-
-impl Compact {
-    pub fn run(self) -> Result<()> {
-        let db = self.database.open()?;
-        let before = db.stats();
-        thread::scope(|scope| {
-            let (_running, finished) = mpsc::channel::<()>();
-            let (db, before) = (&db, &before);
-            scope.spawn(move || {
-                let progress = Progress::bytes("compacting", Some(before.disk_bytes));
-                while finished.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
-                    progress.set(db.stats().bytes_written - before.bytes_written);
-                }
-            });
-            db.compact()
-        })?;
-        let after = db.stats();
-        db.close()?;
-        let shape = |stats: &nopedb::Stats| {
-            format!(
-                "{} in {}",
-                size(stats.runs.iter().map(|run| run.disk_bytes).sum()),
-                counted(stats.runs.len() as u64, "run")
-            )
-        };
-        say(format_args!("compacted: tables were {} and are {}", shape(&before), shape(&after)));
-        Ok(())
     }
 }
 

@@ -142,7 +142,10 @@ impl Log {
     /// Fails if a record of `len` bytes could not be written now.
     pub(crate) fn check_room(&self, len: usize) -> Result<()> {
         self.clear_failed_tail()?;
-        self.write_zeros((FRAME_BYTES + len) as u64)
+        let Err(failure) = self.write_zeros((FRAME_BYTES + len) as u64) else { return Ok(()) };
+        // The zeros have taken all that was left of the disk, and smaller writes need it back.
+        self.has_failed_tail.store(true, Ordering::Relaxed);
+        self.clear_failed_tail().and(Err(failure))
     }
 
     /// Ends the log: later writes go to the next one.

@@ -46,6 +46,8 @@ pub(crate) struct Attempt<'a> {
     engine: &'a Engine,
     conflicts: u32,
     has_reservation: bool,
+    /// Whether a try has failed for lack of space. The reserve is given up for one more, and no further.
+    has_lacked_room: bool,
 }
 
 impl Engine {
@@ -56,7 +58,7 @@ impl Engine {
         &self,
         mut attempt: impl FnMut(&mut Attempt<'_>, ReadState) -> Result<Option<T>>,
     ) -> Result<T> {
-        let mut current = Attempt { engine: self, conflicts: 0, has_reservation: false };
+        let mut current = Attempt { engine: self, conflicts: 0, has_reservation: false, has_lacked_room: false };
         let mut last_start = None::<Instant>;
         loop {
             self.check_open()?;
@@ -121,7 +123,10 @@ impl Attempt<'_> {
             return self.end_without_writing(state);
         }
         match self.validate_and_write(state, entries, check, conflicts) {
-            Err(error) if self.engine.has_made_room_after(&error) => Ok(false),
+            Err(error) if !self.has_lacked_room && self.engine.has_made_room_after(&error) => {
+                self.has_lacked_room = true;
+                Ok(false)
+            }
             result => result,
         }
     }

@@ -32,16 +32,17 @@ impl Folder {
             return Err(Error::about(ErrorKind::InvalidInput, &path, "the target already exists"));
         }
         let temporary = path.with_file_name(format!(".nopedb-{:016x}", env.random()));
-        let marked = create_and_open(env, &temporary)?;
+        // The first failure is the one to report, here and below.
+        let marked = create_and_open(env, &temporary).inspect_err(|_| drop(env.remove_dir(&temporary)))?;
         let named = marked.copy_permissions(self).and_then(|()| {
             marked.create_file(FileName::Incomplete)?;
             marked.sync()?;
-            env.rename_dir(&temporary, &path).map_err(|cause| Error::io("create the folder", &path, None, cause))
+            env.rename_dir(&temporary, &path).map_err(|cause| Error::io("create the folder", &path, None, cause))?;
+            open_created(env, &path)
         });
-        // The first failure is the one to report, here and below.
-        named.inspect_err(|_| drop(marked.abandon(&path, &temporary)))?;
+        let copy = named.inspect_err(|_| drop(marked.abandon(&path, &temporary)))?.with_file_mode_of(self);
+        drop(marked);
 
-        let copy = create_and_open(env, &path)?.with_file_mode_of(self);
         let filled = sync_ancestors(&**env, &path).and_then(|()| {
             let filled = fill(&copy)?;
             copy.remove(FileName::Incomplete)?;
@@ -69,9 +70,12 @@ impl Folder {
 }
 
 fn create_and_open(env: &Arc<dyn Env>, path: &Path) -> Result<Folder> {
-    let cannot_create = |cause| Error::io("create the folder", path, None, cause);
-    create_with_parents(&**env, path).map_err(cannot_create)?;
-    Folder::open(env, path)?.ok_or_else(|| cannot_create(io::ErrorKind::NotFound.into()))
+    create_with_parents(&**env, path).map_err(|cause| Error::io("create the folder", path, None, cause))?;
+    open_created(env, path)
+}
+
+fn open_created(env: &Arc<dyn Env>, path: &Path) -> Result<Folder> {
+    Folder::open(env, path)?.ok_or_else(|| Error::io("create the folder", path, None, io::ErrorKind::NotFound.into()))
 }
 
 fn create_with_parents(env: &dyn Env, path: &Path) -> io::Result<()> {

@@ -10,7 +10,8 @@
 //! 3. The manifest keeps the offset, so the next open goes on from the same time.
 //! 4. If the machine restarted or its clock stepped in between, only the system clock can tell how
 //!    much time has passed. Reads believe it at once, but that time is *unproven* for ten minutes:
-//!    nothing is reclaimed on its word, and a step back takes it back.
+//!    nothing is reclaimed on its word, and a step back takes it back. A system clock that is behind
+//!    the manifest's time is not believed, and time goes on from there.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -151,6 +152,14 @@ impl Clock {
         // While the database is ahead of the system clock, a restart falls back to the stored time.
         let is_outdated = now.state.offset_us > MAX_DRIFT_US && now.proven_us - stored.proven_us > PROBATION_US;
         has_stepped || is_outdated
+    }
+
+    /// Whether an open under a system clock that is behind would set time back by falling back to
+    /// `stored`. That is likely if it is behind already, and matters if deadlines were given since.
+    pub(crate) fn has_outrun(&self, stored: &ClockRecord, has_new_deadlines: bool) -> bool {
+        let now = self.record();
+        let is_system_clock_behind = now.state.offset_us > MAX_DRIFT_US;
+        (is_system_clock_behind || has_new_deadlines) && now.proven_us - stored.proven_us > MAX_DRIFT_US
     }
 
     /// Turns times by the system clock, as it stands now, into deadlines and back.

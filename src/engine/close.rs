@@ -93,11 +93,14 @@ impl Engine {
         self.check_all_files_exist()
     }
 
+    fn has_written(&self) -> bool {
+        self.context.metrics.total(Total::Commits) > 0
+    }
+
     fn is_worth_flushing_at_close(&self) -> bool {
-        let has_written = self.context.metrics.total(Total::Commits) > 0;
         let is_large = self.view().active.used_bytes() > FLUSH_AT_CLOSE_BYTES;
         let deletes_ranges = self.view().active.visible.load().range_tombstones().next().is_some();
-        is_large || (has_written && (deletes_ranges || self.memtable_hides_much()))
+        is_large || (self.has_written() && (deletes_ranges || self.memtable_hides_much()))
     }
 
     /// Step 4, in this thread.
@@ -135,7 +138,11 @@ impl Engine {
         // An estimate that is not stored would be made again by the next open.
         let plan = self.space_plan();
         let is_unmeasured = |notes: super::Notes| plan.is_worth_estimating(notes.backlog.unmeasured_bytes);
-        if is_unmeasured(self.versions.stored_notes()) && !is_unmeasured(self.notes()) {
+        let stored = self.versions.stored_notes();
+        let has_new_estimate = is_unmeasured(stored) && !is_unmeasured(self.notes());
+        // Deadlines in tables need no care: their flush has stored a later time than their writes'.
+        let has_new_deadlines = self.has_written() && self.view().active.first_deadline_ms() != u64::MAX;
+        if has_new_estimate || self.clock.has_outrun(&stored.clock, has_new_deadlines) {
             self.install(Edit::Notes)?;
         }
         self.save_notes_if_changed()

@@ -1,6 +1,7 @@
 //! Decides which calls of a history fail, and keeps a list of the calls.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -21,7 +22,8 @@ pub(crate) struct Saboteur {
     pub(crate) injection: Option<Injection>,
     /// Syncs asked for from this line do nothing.
     pub(crate) skipped_sync: Option<Site>,
-    pub(crate) calls: Mutex<Vec<Action>>,
+    /// Each with the kind of its file: the extension, or the name of one that has none.
+    pub(crate) calls: Mutex<Vec<(Action, OsString)>>,
     pub(crate) sync_sites: Mutex<BTreeSet<Site>>,
     /// `NoSpace` lasts until this is cleared. Every other fault strikes once.
     pub(crate) disk_is_full: AtomicBool,
@@ -47,7 +49,7 @@ impl Saboteur {
 
     fn inject(&self, call: &Call) -> Option<Fault> {
         let mut calls = self.calls.lock().unwrap();
-        calls.push(call.action);
+        calls.push((call.action, call.path.extension().or(call.path.file_name()).unwrap_or_default().into()));
         if let Some(Injection { fault, .. }) = self.injection.filter(|injection| injection.call + 1 == calls.len()) {
             self.disk_is_full.store(fault == Fault::NoSpace, Relaxed);
             let is_sync_to_rely_on = call.action == Action::SyncFolder || call.is(Action::Sync, ".log");

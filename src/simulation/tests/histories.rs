@@ -26,13 +26,39 @@ fn a_crash_after_every_file_operation_loses_nothing_promised() {
     println!("recovered from {crashes} crashes");
 }
 
-/// Runs each history once for every call and every chosen fault that the call can suffer.
-fn fail_each_call(seeds: Range<u64>, chosen: impl Fn(Fault) -> bool) {
+/// Which calls of a history are failed.
+#[derive(Clone, Copy, PartialEq)]
+enum Calls {
+    All,
+    /// Calls are alike if they and their neighbours do the same to the same kinds of file.
+    OneOfThoseAlike,
+}
+
+impl Calls {
+    /// The numbers of the chosen ones among `calls`.
+    fn among(self, calls: &[impl PartialEq], seed: u64) -> Vec<usize> {
+        let with_neighbours = |call: usize| &calls[call.saturating_sub(1)..calls.len().min(call + 2)];
+        let mut shuffled: Vec<_> = (0..calls.len()).collect();
+        fastrand::Rng::with_seed(seed).shuffle(&mut shuffled);
+        let mut chosen = Vec::new();
+        for call in shuffled {
+            if self == Self::All || chosen.iter().all(|&other| with_neighbours(other) != with_neighbours(call)) {
+                chosen.push(call);
+            }
+        }
+        chosen
+    }
+}
+
+/// Runs each history once for each of the `failed` calls and every chosen fault that the call can suffer.
+fn fail_each_call(seeds: Range<u64>, failed: Calls, chosen: impl Fn(Fault) -> bool) {
     let (mut faults, mut crashes) = (0, 0);
     for seed in seeds {
         let unharmed = history(seed, OPS_WITH_FAULTS, 0, Saboteur::default());
         pass(&unharmed);
-        for (call, action) in unharmed.saboteur.calls.lock().unwrap().iter().enumerate() {
+        let calls = unharmed.saboteur.calls.lock().unwrap();
+        for call in failed.among(&calls, seed) {
+            let (action, _) = calls[call];
             for &fault in action.faults().iter().filter(|fault| chosen(**fault)) {
                 let saboteur = Saboteur { injection: Some(Injection { call, fault }), ..Saboteur::default() };
                 let harmed = history(seed, OPS_WITH_FAULTS, 1, saboteur);
@@ -47,12 +73,14 @@ fn fail_each_call(seeds: Range<u64>, chosen: impl Fn(Fault) -> bool) {
 
 #[test]
 fn a_transient_error_at_each_operation_leaves_a_consistent_database() {
-    fail_each_call(seeds(0..2), |fault| fault != Fault::NoSpace);
+    // Seeds that are asked for by name have every call failed.
+    let failed = if std::env::var_os("NOPEDB_SEED").is_some() { Calls::All } else { Calls::OneOfThoseAlike };
+    fail_each_call(seeds(0..2), failed, |fault| fault != Fault::NoSpace);
 }
 
 #[test]
 fn a_full_disk_at_each_operation_leaves_reads_working_and_reopens_once_there_is_room() {
-    fail_each_call(seeds(2..4), |fault| fault == Fault::NoSpace);
+    fail_each_call(seeds(2..4), Calls::All, |fault| fault == Fault::NoSpace);
 }
 
 #[test]

@@ -43,6 +43,8 @@ mod recovery;
 mod repair;
 mod scheduler;
 mod status;
+#[cfg(test)]
+mod tests;
 mod tick;
 mod verify;
 mod versions;

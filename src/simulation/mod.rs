@@ -4,5 +4,5 @@
 //! survives with a model. `tests` holds the cases; `docs/durability.md` says how to run and replay them.
 
 mod harness;
-mod machine;
+pub(crate) mod machine;
 mod tests;

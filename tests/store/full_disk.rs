@@ -9,50 +9,55 @@ use crate::support::*;
 
 #[track_caller]
 fn assert_says_full(error: &Error) {
-    assert!(matches!(error.kind(), ErrorKind::Io | ErrorKind::WritesStopped), "{error}");
+    assert_eq!(error.kind(), ErrorKind::Io, "{error}");
     assert!(error.to_string().contains("No space left"), "{error}");
 }
 
+/// Writes numbered rows from `first` on until the disk is full. Returns the first that was refused.
+fn fill(db: &Db, first: u64) -> u64 {
+    let refusal = |number| Some((number, db.put(key(number), value(number)).err()?));
+    let (refused, error) = (first..).find_map(refusal).unwrap();
+    assert_says_full(&error);
+    refused
+}
+
 fn fill_and_recover(durability: Durability) {
-    let Some(disk) = SmallDisk::mount(12 * MIB) else { return };
+    let Some(disk) = SmallDisk::mount(6 * MIB) else { return };
     let options = Db::options().durability(durability).write_buffer_size(64 * KIB);
     let dir = disk.path().join("db");
     let ballast = |round: u64| disk.path().join(format!("ballast{round}"));
-    (0..4).for_each(|round| fs::write(ballast(round), vec![1; 5 * MIB / 2]).unwrap());
+    (0..4).for_each(|round| fs::write(ballast(round), vec![1; 5 * MIB / 4]).unwrap());
 
+    let mut db = options.open(&dir).unwrap();
     let mut stored = 0;
     for round in 0..4 {
-        let db = options.open(&dir).unwrap();
-        // The write that failed may have landed whole.
-        stored += u64::from(db.contains(key(stored)).unwrap());
-        let error = loop {
-            match db.put(key(stored), value(stored)) {
-                Ok(()) => stored += 1,
-                Err(error) => break error,
-            }
-        };
-        assert_says_full(&error);
-        let expected = numbered(0..stored);
-        assert_holds(&db, &expected);
+        let before = stored;
+        stored = fill(&db, stored);
+        assert!(stored > before + 1000, "only {} rows went into the new room", stored - before);
         // These may fail too, but they must return, and lose nothing.
-        let _ = (db.flush(), db.compact(), db.close());
-        options.open(&dir).err().inspect(assert_says_full);
-        let reader = options.clone().read_only(true).open(&dir).unwrap();
-        assert!(rows(reader.range(..key(stored))) == expected);
+        for result in [db.flush(), db.compact()] {
+            result.err().inspect(assert_says_full);
+        }
+        if round == 2 {
+            db.close().unwrap();
+            db = options.open(&dir).unwrap();
+        }
+        assert_holds(&db, &numbered(0..stored));
         fs::remove_file(ballast(round)).unwrap();
     }
-    let db = options.open(&dir).unwrap();
     db.put("there is", "room again").unwrap();
-    assert!(db.verify().unwrap().keys > 20_000);
+    db.wait_idle().unwrap();
+    db.health().unwrap();
+    db.verify().unwrap();
 }
 
 #[test]
-fn synced_writes_fail_reads_go_on_and_it_reopens_once_there_is_room() {
+fn synced_writes_fail_reads_go_on_and_the_same_handle_writes_once_there_is_room() {
     fill_and_recover(Durability::Synced);
 }
 
 #[test]
-fn logged_writes_fail_reads_go_on_and_it_reopens_once_there_is_room() {
+fn logged_writes_fail_reads_go_on_and_the_same_handle_writes_once_there_is_room() {
     fill_and_recover(Durability::Logged);
 }
 

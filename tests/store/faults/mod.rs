@@ -1,6 +1,16 @@
 //! Ways in which other stores have failed their users. Each test is named after the fault it excludes.
 
 mod dead_data;
+#[cfg(target_os = "linux")]
+mod descriptors;
 mod filters;
+#[cfg(unix)]
+mod fork;
 mod life_cycle;
+#[cfg(target_os = "linux")]
+mod many_databases;
+#[cfg(unix)]
+mod moved_folders;
+#[cfg(unix)]
+mod permissions;
 mod wrong_reads;

@@ -30,6 +30,15 @@ pub fn peak_memory_bytes() -> usize {
     proc_field("/proc/self/status", "VmHWM:") as usize * 1024
 }
 
+/// The memory that this process has resident now, apart from files such as its code.
+pub fn resident_memory_bytes() -> usize {
+    proc_field("/proc/self/status", "RssAnon:") as usize * 1024
+}
+
+pub fn thread_count() -> u64 {
+    proc_field("/proc/self/status", "Threads:")
+}
+
 /// A tmpfs on a temporary folder, unmounted on drop.
 pub struct SmallDisk(TempDir);
 

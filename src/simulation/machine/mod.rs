@@ -4,6 +4,7 @@
 mod disk;
 mod fault;
 mod file;
+mod gate;
 mod handles;
 
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ use crate::threads::Pool;
 pub(crate) use disk::{Crash, Disk};
 pub(crate) use fault::{Action, Call, Fault};
 pub(crate) use file::SECTOR_BYTES;
+pub(crate) use gate::Gate;
 
 /// Where the clock of a new machine stands.
 pub(crate) const START_MS: u64 = 1_800_000_000_000;

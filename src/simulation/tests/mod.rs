@@ -1,13 +1,22 @@
 //! The cases, and the numbered rows that the scripted ones write.
 
 mod checkpoints;
+mod clock;
+mod cold_damage;
 mod compaction;
+mod cut_off_copies;
 mod damage;
 mod fuzz;
 mod histories;
 mod life_cycle;
 mod logs;
 mod machine;
+mod moved_folders;
+mod pending_writes;
+mod retries;
+mod settings;
+mod sharing;
+mod slices;
 mod threads;
 
 use std::ops::Range;
@@ -17,7 +26,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::harness::{DIR, REPAIRED, repair, stepped};
-use super::machine::{Action, Disk, Fault, Machine};
+use super::machine::{Action, Disk, Fault, Gate, Machine};
 use crate::{Db, Error, Options};
 
 /// `NOPEDB_SEED=7` replays one seed and `NOPEDB_SEED=0..5000` runs many.
@@ -36,6 +45,30 @@ fn must_finish(test: impl FnOnce() + Send + 'static) {
     });
     assert_ne!(finished.recv_timeout(Duration::from_secs(300)), Err(mpsc::RecvTimeoutError::Timeout), "it hangs");
     thread.join().unwrap();
+}
+
+/// Waits for another thread. The limit only turns a hang into a failure.
+#[track_caller]
+fn await_that(mut holds: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never came true");
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Lets `seconds` pass with no call made. Background jobs run, and may fail.
+fn pass_seconds(machine: &Machine, db: &Db, seconds: u32) {
+    for _ in 0..seconds {
+        machine.advance_clock(1000);
+        let _ = db.tick();
+        while db.step().unwrap_or_else(|error| error.kind() == crate::ErrorKind::Io) {}
+    }
+}
+
+#[track_caller]
+fn kind_of<T>(result: Result<T, Error>) -> crate::ErrorKind {
+    result.err().expect("the call should have failed").kind()
 }
 
 fn open(machine: &Machine) -> Db {

@@ -96,11 +96,11 @@ impl Engine {
         let is_awaited = scheduler.has_caller(Caller::Waiting) || reason == Reason::Settling;
         let workers = if is_awaited { self.pool().limit(Priority::Compaction) } else { 1 };
         let (slice_bytes, limits) = plan.slices(totals.data_bytes, totals.keys, workers as u64);
-        let is_for_all_keys = range == KeyRange::everything();
-        let compaction = Compaction::new(reason, inputs, range, self.output_settings(plan, limits), slice_bytes);
+        let compaction =
+            Compaction::new(reason, inputs, range.clone(), self.output_settings(plan, limits), slice_bytes);
         let (path, runs, bytes) = (self.path().display(), inputs.len(), compaction.remaining_bytes());
         log::info!("{path}: compacting {runs} runs of {bytes} bytes ({reason})");
-        scheduler.compactions().start(compaction, inputs, is_for_all_keys);
+        scheduler.compactions().start(compaction, inputs, &range);
     }
 
     /// The job that does the next slice of `compaction`.

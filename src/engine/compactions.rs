@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use crate::compaction::{Compaction, CompactionMode, Reason, SETTLE_CREDIT_PER_BYTE};
 use crate::error::{Error, ErrorKind, Result};
+use crate::keys::KeyRange;
 use crate::manifest::Backlog;
 use crate::table::TableFile;
 use crate::tree::{Run, RunNotes};
@@ -207,10 +208,11 @@ impl Compactions {
         self.damaged.iter().find(is_current).map(|damaged| &damaged.error)
     }
 
-    /// Starts `compaction` of `inputs`. Unless it is for part of the keys, they are marked so that
-    /// it can be resumed.
-    pub(super) fn start(&mut self, compaction: Compaction, inputs: &[Arc<Run>], is_for_all_keys: bool) {
+    /// Starts `compaction` of `inputs` in `range`. Unless that is part of the keys, they are marked
+    /// so that it can be resumed.
+    pub(super) fn start(&mut self, compaction: Compaction, inputs: &[Arc<Run>], range: &KeyRange) {
         assert!(inputs.iter().all(|run| !self.is_busy(run)), "no run is in two compactions");
+        let is_for_all_keys = *range == KeyRange::everything();
         let marked: Vec<_> = inputs.iter().filter(|_| is_for_all_keys).map(|run| run.notes.clone()).collect();
         for notes in &marked {
             notes.compaction_mark.store(inputs[inputs.len() - 1].id, Ordering::Relaxed);
@@ -221,9 +223,10 @@ impl Compactions {
                 let cost = Run::totals_of(inputs).file_bytes;
                 self.backlog.settle_credit = self.backlog.settle_credit.saturating_sub(cost);
             }
-            // The caller may have mended a table, and is to hear of it if not.
+            // The caller may have mended a table in the range, and is to hear of it if not.
             Reason::Requested => {
-                self.damaged.clear();
+                let lies_elsewhere = |file: Arc<TableFile>| !file.meta.range().overlaps(range);
+                self.damaged.retain(|damaged| damaged.file.upgrade().is_some_and(lies_elsewhere));
                 self.requested_outcome = None;
             }
             _ => {}

@@ -8,31 +8,44 @@ use crate::table::{Io, Table};
 
 /// Asking a memtable this large is a cache miss, during which the filters' lines can be fetched.
 const LARGE_MEMTABLE_BYTES: u32 = 1 << 20;
+/// From this many runs on, their filters' cache misses would add up to more than fetching them all costs.
+const MANY_RUNS: usize = 3;
+/// How many runs' filters are fetched ahead.
+const MAX_PREFETCHED_RUNS: usize = 24;
 
-struct OneKey<'k> {
+struct OneKey<'k, Located> {
     key: HashedKey<'k>,
     io: Io,
+    /// For the newest runs, the table whose key range holds the key, where that is known already.
+    located: Located,
 }
 
 impl<Trace: Tracer> Lookup<'_, Trace> {
     #[inline(always)]
     pub(crate) fn get(&self, key: HashedKey<'_>, io: Io) -> Result<Answer> {
-        if self.state.sequence.end > LARGE_MEMTABLE_BYTES {
-            self.prefetch(key);
+        if self.state.sequence.end > LARGE_MEMTABLE_BYTES || self.state.view.runs.len() >= MANY_RUNS {
+            return self.get_with_prefetch(key, io);
         }
-        self.resolve(OneKey { key, io })
+        self.resolve(OneKey { key, io, located: std::iter::empty() })
     }
 
+    /// Starts fetching the memtable's slot and every filter's line, so that those cache misses overlap.
     #[inline(never)]
-    fn prefetch(&self, key: HashedKey<'_>) {
+    fn get_with_prefetch(&self, key: HashedKey<'_>, io: Io) -> Result<Answer> {
         let view = self.state.view;
         view.active.prefetch(key.hash);
-        let filters = view.runs.iter().filter_map(|run| run.tables.table_for(key.split)?.loaded_filter());
-        filters.for_each(|filter| filter.prefetch(key.hash));
+        let mut located = [None; MAX_PREFETCHED_RUNS];
+        for (table, run) in located.iter_mut().zip(&view.runs) {
+            *table = run.tables.table_for(key.split);
+            if let Some(filter) = table.and_then(Table::loaded_filter) {
+                filter.prefetch(key.hash);
+            }
+        }
+        self.resolve(OneKey { key, io, located: located.iter().copied() })
     }
 }
 
-impl<'a> Query<'a> for OneKey<'_> {
+impl<'a, Located: Iterator<Item = Option<&'a Table>>> Query<'a> for OneKey<'_, Located> {
     type Output = Answer;
 
     #[inline(always)]
@@ -41,8 +54,17 @@ impl<'a> Query<'a> for OneKey<'_> {
     }
 
     #[inline(always)]
-    fn ask_tables(&mut self, lookup: &Lookup<'a, impl Tracer>, run: &Run, is_oldest: bool) -> Result<Option<Answer>> {
-        let Some(table) = lookup.locate(run, self.key) else { return Ok(None) };
+    fn ask_tables(
+        &mut self,
+        lookup: &Lookup<'a, impl Tracer>,
+        run: &'a Run,
+        is_oldest: bool,
+    ) -> Result<Option<Answer>> {
+        let table = match self.located.next() {
+            Some(table) => table,
+            None => run.tables.table_for(self.key.split),
+        };
+        let Some(table) = lookup.note_if_out_of_range(run, table) else { return Ok(None) };
         // The oldest run holds most keys, so it is where hits are to be expected.
         let expects_hit = is_oldest && recent_hits::are_many();
         let block = if expects_hit { locate_block_early(table, self.key) } else { None };

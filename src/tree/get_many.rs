@@ -47,7 +47,7 @@ impl<'a> Query<'a> for ManyKeys<'a, '_> {
     fn ask_tables(&mut self, lookup: &Lookup<'a, impl Tracer>, run: &'a Run, _: bool) -> Result<Option<()>> {
         let Self { keys, answers, candidates, reads } = self;
         for (index, &key) in keys.iter().enumerate().filter(|&(index, _)| answers[index].is_none()) {
-            if let Some(table) = lookup.locate(run, key) {
+            if let Some(table) = lookup.note_if_out_of_range(run, run.tables.table_for(key.split)) {
                 table.loaded_filter().inspect(|filter| filter.prefetch(key.hash));
                 candidates.push((index, table));
             }

@@ -133,10 +133,9 @@ impl<'a, Trace: Tracer> Lookup<'a, Trace> {
         Some(answer)
     }
 
-    /// The table of `run` whose key range holds `key`.
+    /// Passes on the table of `run` whose key range holds the key, and reports it if there is none.
     #[inline(always)]
-    pub(super) fn locate<'r>(&self, run: &'r Run, key: HashedKey<'_>) -> Option<&'r Table> {
-        let table = run.tables.table_for(key.split);
+    pub(super) fn note_if_out_of_range<'r>(&self, run: &Run, table: Option<&'r Table>) -> Option<&'r Table> {
         if table.is_none() {
             self.context.count(Count::OutOfRange, 1);
             (self.trace)(Place::Run(run, None), Verdict::OutOfRange);

@@ -30,6 +30,7 @@ fn run_stage(options: &Options, stage: Stage) -> Result<()> {
         Stage::Sustain => suites::growth::sustain_stage(&job),
         Stage::Idle => suites::many::idle_stage(&job),
         Stage::Tables => suites::many::tables_stage(&job, options),
+        Stage::Budget => suites::many::budget_stage(&job),
     }
 }
 

@@ -116,6 +116,7 @@ pub enum Stage {
     Sustain,
     Idle,
     Tables,
+    Budget,
 }
 
 fn parse_rows(text: &str) -> Result<u64, &'static str> {

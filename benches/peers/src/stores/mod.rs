@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
+pub use self::nopedb::open_sharing;
 use crate::{digest, system};
 
 /// The most keys in one call of `get_many` or `claim_many`.

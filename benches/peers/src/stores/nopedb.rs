@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use nopedb::{Batch, Db, Durability, Keyspace};
+use nopedb::{Batch, Db, Durability, Keyspace, Resources};
 
 use super::{Filter, RowSink, Session, Settings, Span, Store, TIME_TO_LIVE, keyspace_of};
 use crate::digest;
@@ -28,6 +28,11 @@ pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
 
 pub fn open_with_defaults(folder: &Path) -> Result<Box<dyn Store>> {
     plain(Db::open(folder)?)
+}
+
+/// Opens one of several databases that draw their memory from `shared`.
+pub fn open_sharing(folder: &Path, shared: &Resources) -> Result<Box<dyn Store>> {
+    plain(Db::options().durability(Durability::Logged).resources(shared).open(folder)?)
 }
 
 /// A store of rows that never expire, in the default keyspace.

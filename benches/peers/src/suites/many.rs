@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use nopedb::Resources;
 
 use crate::child::{self, Job};
 use crate::data::{Data, Keys};
 use crate::options::{Options, Stage, chosen};
 use crate::publish;
 use crate::report::{COUNT, Row, Table, Target};
-use crate::stores::{Class, Engine, Settings, Store};
+use crate::stores::{self, Class, Engine, Settings, Store};
 use crate::system;
 use crate::work::mixes::HIT;
 use crate::work::{load, timing};
@@ -29,11 +30,24 @@ const SLOWDOWN: Row = Row::new("slowdown", "time over many tables against few", 
 /// The least that nopedb accepts.
 const MIN_WRITE_BUFFER_BYTES: u64 = 4 << 10;
 
+const BUDGET_DATABASES: usize = 1000;
+const BUDGET_BYTES: usize = 256 << 20;
+/// The bytes of keys and values written for each of `--rows`, which makes 4 GB by default.
+const BUDGET_BYTES_PER_ROW: u64 = 4000;
+const BUDGET_BATCH_ROWS: u64 = 100;
+const BUDGET_CHECKED_ROWS: u64 = 200;
+const BUDGET_WRITTEN: Row = Row::new("budget-written", "1,000 databases under 256 MiB: keys and values written", "MB");
+const BUDGET_TIME: Row = Row::new("budget-time", "time of those writes", "s");
+const BUDGET_PEAK: Row = Row::new("budget-peak", "peak resident memory", "MB");
+const BUDGET_RESIDENT: Row = Row::new("budget-resident", "filters and indexes in memory", "MB");
+const BUDGET_SHARE: Row = Row::new("budget-share", "peak without filters and indexes, over the budget", "ratio");
+
 fn targets(row: &str) -> Vec<Target> {
     match row {
         "idle-memory" => vec![Target::AtMost(15.0)],
         "idle-threads" => vec![Target::AtMost(16.0)],
         "slowdown" => vec![Target::AtMost(1.3)],
+        "budget-share" => vec![Target::AtMost(1.25)],
         _ => Vec::new(),
     }
 }
@@ -41,10 +55,11 @@ fn targets(row: &str) -> Vec<Target> {
 pub fn run(options: &Options) -> Result<usize> {
     let rows = options.rows.unwrap_or(1_000_000);
     let mut measured = 0;
-    for case in options.cases(&["idle", "tables"], &[])? {
+    for case in options.cases(&["idle", "tables", "budget"], &[])? {
         let (stage, heading, engines): (_, _, &[Engine]) = match case {
             "idle" => (Stage::Idle, "Many small databases, with default options", &Engine::LSMS),
-            _ => (Stage::Tables, "Many tables", &[Engine::Nopedb]),
+            "tables" => (Stage::Tables, "Many tables", &[Engine::Nopedb]),
+            _ => (Stage::Budget, "Many databases under one budget", &[Engine::Nopedb]),
         };
         let mut table = Table::default();
         for engine in chosen(&options.engines, engines) {
@@ -116,4 +131,34 @@ fn load_as_tables(engine: Engine, folder: &Path, data: &Data, tables: u64) -> Re
     let trial_bytes = (data.rows * data.value_len as u64 / MANY_TABLES).max(MIN_WRITE_BUFFER_BYTES);
     let trial_tables = rewrite(trial_bytes)?.table_count()?;
     rewrite(trial_bytes * trial_tables / tables)
+}
+
+/// The databases take batches in turn, so that all their memtables grow at once.
+pub fn budget_stage(job: &Job) -> Result<()> {
+    let one_row = Data::new(Keys::Random, 1);
+    let bytes_per_row_in_all = ((one_row.key(0).len() + one_row.value_len) * BUDGET_DATABASES) as u64;
+    let data = Data { rows: (job.rows * BUDGET_BYTES_PER_ROW).div_ceil(bytes_per_row_in_all), ..one_row };
+    let shared = Resources::with_memory(BUDGET_BYTES);
+    let folders = numbered_folders(job.folder, BUDGET_DATABASES);
+    let stores = folders.map(|folder| stores::open_sharing(&folder, &shared)).collect::<Result<Vec<_>>>()?;
+    let (nanos, ()) = timing::timed(|| {
+        load::each_batch(&data, BUDGET_BATCH_ROWS, 0, |keys, values| {
+            stores.iter().try_for_each(|store| store.session().write_batch(keys, values))
+        })
+    })?;
+    // The gets also bring in the filters and indexes, so that what is subtracted below is really part of the peak.
+    let mut resident = 0;
+    for store in &stores {
+        let steps = (0..data.rows).step_by(data.rows.div_ceil(BUDGET_CHECKED_ROWS) as usize);
+        load::check_rows(&**store, &data, steps.map(|step| data.load_order(step)), 0)?;
+        resident += store.resident_bytes()?;
+    }
+    let peak = system::peak_memory_bytes()?;
+    let (mut table, name) = (Table::default(), job.engine.name());
+    table.add(BUDGET_WRITTEN, name, (data.rows * bytes_per_row_in_all) as f64 / 1e6);
+    table.add(BUDGET_TIME, name, nanos / 1e9);
+    table.add(BUDGET_PEAK, name, peak as f64 / 1e6);
+    table.add(BUDGET_RESIDENT, name, resident as f64 / 1e6);
+    table.add(BUDGET_SHARE, name, peak.saturating_sub(resident) as f64 / BUDGET_BYTES as f64);
+    child::report_and_wait(&table)
 }

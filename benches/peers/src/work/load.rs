@@ -34,15 +34,25 @@ pub fn by_puts(store: &dyn Store, data: &Data) -> Result<()> {
 
 pub fn by_batches(store: &dyn Store, data: &Data, version: u8) -> Result<()> {
     let mut session = store.session();
+    each_batch(data, BATCH_ROWS, version, |keys, values| session.write_batch(keys, values))
+}
+
+/// Hands `write` the keys and values of each batch of a load.
+pub fn each_batch(
+    data: &Data,
+    batch_rows: u64,
+    version: u8,
+    mut write: impl FnMut(&[&[u8]], &[&[u8]]) -> Result<()>,
+) -> Result<()> {
     let (mut keys, mut values) = (Packed::default(), Packed::default());
-    for start in (0..data.rows).step_by(BATCH_ROWS as usize) {
+    for start in (0..data.rows).step_by(batch_rows as usize) {
         keys.clear();
         values.clear();
-        for id in in_load_order(data, start..data.rows.min(start + BATCH_ROWS)).map(stored_id) {
+        for id in in_load_order(data, start..data.rows.min(start + batch_rows)).map(stored_id) {
             keys.push(|out| data.push_key(id, out));
             values.push(|out| data.push_value(id, version, out));
         }
-        session.write_batch(&keys.slices(), &values.slices())?;
+        write(&keys.slices(), &values.slices())?;
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use crate::options::{Options, Stage};
-use crate::report::{Row, Table};
+use crate::report::Table;
 use crate::stores::{Class, Engine};
 
 /// What a child is to measure.
@@ -38,6 +38,8 @@ impl<'a> Job<'a> {
             .args(options.rounds.map(|rounds| format!("--rounds={rounds}")))
             .args(["--round-ms", &options.round_ms.to_string(), "--dir"])
             .arg(self.folder)
+            .arg("--out")
+            .arg(&options.out)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;
@@ -47,7 +49,7 @@ impl<'a> Job<'a> {
         child.wait()?;
         ensure!(!lines.is_empty(), "the {} stage of {} failed", argument(self.stage), self.engine.name());
         table.extend_from_tsv(&lines.join("\n"))?;
-        table.lines.retain(|line| options.wants(Row::nanos(&line.name, "")));
+        options.keep_wanted(table);
         Ok(())
     }
 }

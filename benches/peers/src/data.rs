@@ -101,6 +101,12 @@ impl Data {
         }
     }
 
+    /// The row that is given `version` at `step`. Each version has an order of its own, so that rows do not die in the
+    /// order in which they were written.
+    pub fn overwrite_order(&self, step: u64, version: u8) -> u64 {
+        shuffled((self.load_order(step) + u64::from(version)) % self.rows, self.rows)
+    }
+
     /// A random place in the id's own share of the 64-bit numbers.
     fn position(&self, id: u64) -> u64 {
         let share = u64::MAX / self.ids();

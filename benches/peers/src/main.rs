@@ -8,6 +8,7 @@ mod digest;
 mod options;
 mod publish;
 mod report;
+mod sampling;
 mod stores;
 mod suites;
 mod system;
@@ -31,6 +32,7 @@ fn run_stage(options: &Options, stage: Stage) -> Result<()> {
         Stage::Idle => suites::many::idle_stage(&job),
         Stage::Tables => suites::many::tables_stage(&job, options),
         Stage::Budget => suites::many::budget_stage(&job),
+        Stage::Long => suites::churn::long::stage(&job, options),
     }
 }
 
@@ -47,6 +49,7 @@ fn run(options: &Options) -> Result<()> {
             Suite::Growth => suites::growth::run(options)?,
             Suite::Junk => suites::junk::run(options)?,
             Suite::Many => suites::many::run(options)?,
+            Suite::Churn => suites::churn::run(options)?,
             Suite::Chart => chart::run(options)?,
         };
         ensure!(made > 0, "the options select nothing in this suite");

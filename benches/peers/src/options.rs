@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Parser, ValueEnum};
 
 use crate::data::Keys;
-use crate::report::Row;
+use crate::report::{Row, Table};
 use crate::stores::{Class, Engine};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -23,7 +23,9 @@ pub enum Suite {
     Junk,
     /// Many databases in one process, and many tables in one database
     Many,
-    /// Draws the charts from the results of main and filters
+    /// Disk use and compaction: overwrites, a slow writer, a nearly full disk, a long run
+    Churn,
+    /// Draws the charts from the results of main, filters and churn
     Chart,
 }
 
@@ -72,10 +74,10 @@ pub struct Options {
     /// The key shapes of main. Default: both
     #[arg(long, value_delimiter = ',')]
     pub keys: Vec<Shape>,
-    /// The cases of wide, filters or many; an unknown one lists them
+    /// The cases of wide, filters, many, churn or chart; an unknown one lists them
     #[arg(long, value_delimiter = ',')]
     pub cases: Vec<String>,
-    /// Rows to load, such as 200k or 5m. Default: 1m in wide, junk and many, else 5m
+    /// Rows to load, such as 200k or 5m. Default: 1m in wide, junk and many, 20m in churn, else 5m
     #[arg(long, value_parser = parse_rows)]
     pub rows: Option<u64>,
     /// Measure only these rows, named as in the tables' first column
@@ -105,7 +107,7 @@ pub struct Options {
     /// Real keys, one a line
     #[arg(long, default_value = "/usr/share/dict/polish")]
     pub words: PathBuf,
-    /// Runs one stage of growth or many in this process, in --dir
+    /// Runs one stage of growth, many or churn in this process, in --dir
     #[arg(long, hide = true)]
     pub stage: Option<Stage>,
 }
@@ -117,6 +119,7 @@ pub enum Stage {
     Idle,
     Tables,
     Budget,
+    Long,
 }
 
 fn parse_rows(text: &str) -> Result<u64, &'static str> {
@@ -136,6 +139,11 @@ impl Options {
     pub fn wants(&self, row: Row) -> bool {
         let named_in = |names: &[String]| names.iter().any(|name| name == row.name);
         (self.only.is_empty() || named_in(&self.only)) && !named_in(&self.skip)
+    }
+
+    /// For figures that come from one run together, whether or not each is wanted.
+    pub fn keep_wanted(&self, table: &mut Table) {
+        table.lines.retain(|line| self.wants(Row::nanos(&line.name, "")));
     }
 
     pub fn round(&self) -> Duration {

@@ -23,11 +23,13 @@ pub fn table(options: &Options, name: &str, heading: &str, table: &Table, target
     if !table.lines.is_empty() {
         let markdown = table.markdown(heading, targets);
         println!("{markdown}");
-        let save = |extension, text| fs::write(options.out.join(format!("{name}.{extension}")), text);
-        fs::create_dir_all(&options.out)
-            .and_then(|()| save("md", markdown))
-            .and_then(|()| save("tsv", table.tsv()))
-            .with_context(|| format!("saving results in {}", options.out.display()))?;
+        save(options, &format!("{name}.md"), &markdown)?;
+        save(options, &format!("{name}.tsv"), &table.tsv())?;
     }
     Ok(table.lines.len())
+}
+
+pub fn save(options: &Options, file_name: &str, text: &str) -> Result<()> {
+    let saved = fs::create_dir_all(&options.out).and_then(|()| fs::write(options.out.join(file_name), text));
+    saved.with_context(|| format!("saving results in {}", options.out.display()))
 }

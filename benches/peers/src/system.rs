@@ -1,6 +1,7 @@
 //! What Linux counts about this process and its files.
 
-use std::fs::{self, File};
+use std::ffi::OsStr;
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -18,8 +19,13 @@ pub fn bytes_written() -> Result<u64> {
     counter("/proc/self/io", "write_bytes:")
 }
 
-pub fn read_calls() -> Result<u64> {
-    counter("/proc/self/io", "syscr:")
+/// The read calls that this thread makes during `work`. Those of background threads are left out.
+pub fn read_calls_during(work: impl FnOnce() -> Result<()>) -> Result<u64> {
+    let read_calls = || counter("/proc/thread-self/io", "syscr:");
+    let (first, before) = (read_calls()?, read_calls()?);
+    work()?;
+    let reads_of_the_counter = before - first;
+    Ok((read_calls()? - before).saturating_sub(reads_of_the_counter))
 }
 
 pub fn peak_memory_bytes() -> Result<u64> {
@@ -38,9 +44,43 @@ pub fn threads() -> Result<u64> {
     counter("/proc/self/status", "Threads:")
 }
 
-/// Space taken, so that holes in sparse files do not count.
+/// Holes in sparse files do not count.
+fn space_taken(file: &Metadata) -> u64 {
+    file.blocks() * 512
+}
+
 pub fn disk_bytes(folder: &Path) -> Result<u64> {
-    WalkDir::new(folder).into_iter().map(|entry| Ok(entry?.metadata()?.blocks() * 512)).sum()
+    WalkDir::new(folder).into_iter().map(|entry| Ok(space_taken(&entry?.metadata()?))).sum()
+}
+
+/// The space that an open LSM's folder takes.
+#[derive(Default)]
+pub struct FolderUse {
+    pub all: u64,
+    pub tables: u64,
+    pub logs: u64,
+}
+
+impl FolderUse {
+    /// nopedb and RocksDB name their files alike, and make no folders.
+    pub fn of(folder: &Path) -> Result<Self> {
+        let mut used = Self::default();
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let bytes = match entry.metadata() {
+                // The engine has removed the file since it was listed.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                metadata => space_taken(&metadata?),
+            };
+            used.all += bytes;
+            match Path::new(&entry.file_name()).extension().and_then(OsStr::to_str) {
+                Some("sst") => used.tables += bytes,
+                Some("log") => used.logs += bytes,
+                _ => {}
+            }
+        }
+        Ok(used)
+    }
 }
 
 /// Finishes pending write-back, so that the next timing does not pay for it.

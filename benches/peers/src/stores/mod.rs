@@ -206,6 +206,11 @@ pub trait Store: Sync {
     fn resident_bytes(&self) -> Result<u64> {
         bail!("no count of resident bytes")
     }
+
+    /// nopedb's own counters, for the cases that have no peer.
+    fn stats(&self) -> Result<::nopedb::Stats> {
+        bail!("no counters")
+    }
 }
 
 /// One thread's run of calls, through which an engine may reuse a read transaction or an iterator.

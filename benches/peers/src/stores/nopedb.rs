@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use nopedb::{Batch, Db, Durability, Keyspace, Resources};
+use nopedb::{Batch, Db, Durability, Keyspace, Resources, Stats};
 
 use super::{Filter, RowSink, Session, Settings, Span, Store, TIME_TO_LIVE, keyspace_of};
 use crate::digest;
@@ -80,6 +80,10 @@ impl Store for Nopedb {
     fn resident_bytes(&self) -> Result<u64> {
         let stats = self.db.stats();
         Ok(stats.filter_bytes + stats.index_bytes)
+    }
+
+    fn stats(&self) -> Result<Stats> {
+        Ok(self.db.stats())
     }
 }
 

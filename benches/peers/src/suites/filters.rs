@@ -10,7 +10,8 @@ use crate::publish;
 use crate::report::{Row, Table, Target};
 use crate::stores::{Class, Engine, Filter, Settings, Store};
 use crate::system;
-use crate::work::script::{Mix, Script};
+use crate::work::mixes::NEW_MISS;
+use crate::work::script::Script;
 use crate::work::{load, timing};
 
 type WithBits = fn(f64) -> Filter;
@@ -93,15 +94,10 @@ fn count(store: &dyn Store, data: &Data) -> Result<(f64, f64)> {
     store.settle()?;
     // This also brings in every table's filter and index.
     load::check_sample(store, data, 0)?;
-    // No key is asked for twice, as the cache would hide the read of a repeated false positive.
-    let miss: Mix = |script| script.get(Script::fresh);
     let misses = MAX_MISSES.min(data.rows * 3 / 2);
     let mut script = Script::new(data, 1);
-    timing::play(store, &mut script, miss, misses / 20, Duration::MAX)?;
-    let first = system::read_calls()?;
-    let before = system::read_calls()?;
-    timing::play(store, &mut script, miss, misses, Duration::MAX)?;
-    let reads_of_the_counter = before - first;
-    let reads = (system::read_calls()? - before).saturating_sub(reads_of_the_counter);
+    timing::play(store, &mut script, NEW_MISS, misses / 20, Duration::MAX)?;
+    let reads =
+        system::read_calls_during(|| timing::play(store, &mut script, NEW_MISS, misses, Duration::MAX).map(drop))?;
     Ok((reads as f64 / misses as f64, store.filter_bytes()? as f64 * 8.0 / data.rows as f64))
 }

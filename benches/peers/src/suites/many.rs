@@ -142,7 +142,7 @@ pub fn budget_stage(job: &Job) -> Result<()> {
     let folders = numbered_folders(job.folder, BUDGET_DATABASES);
     let stores = folders.map(|folder| stores::open_sharing(&folder, &shared)).collect::<Result<Vec<_>>>()?;
     let (nanos, ()) = timing::timed(|| {
-        load::each_batch(&data, BUDGET_BATCH_ROWS, 0, |keys, values| {
+        load::each_batch(&data, BUDGET_BATCH_ROWS, load::whole_load(&data, 0), |keys, values| {
             stores.iter().try_for_each(|store| store.session().write_batch(keys, values))
         })
     })?;

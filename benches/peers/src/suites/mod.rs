@@ -1,5 +1,6 @@
 //! Each suite's `run` prints its tables and returns how many rows they have.
 
+pub mod churn;
 pub mod filters;
 pub mod growth;
 pub mod junk;

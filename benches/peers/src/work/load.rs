@@ -8,7 +8,10 @@ use super::model::Model;
 use crate::data::{Data, Packed, stored_id};
 use crate::stores::{RowSink, Span, Store};
 
-const BATCH_ROWS: u64 = 1000;
+pub const BATCH_ROWS: u64 = 1000;
+
+/// A row, and the version of its value.
+pub type RowVersion = (u64, u8);
 
 /// Hands `sink` each of `rows` at `version`.
 pub fn each_row(data: &Data, rows: impl Iterator<Item = u64>, version: u8, sink: &mut RowSink) -> Result<()> {
@@ -33,28 +36,44 @@ pub fn by_puts(store: &dyn Store, data: &Data) -> Result<()> {
 }
 
 pub fn by_batches(store: &dyn Store, data: &Data, version: u8) -> Result<()> {
-    let mut session = store.session();
-    each_batch(data, BATCH_ROWS, version, |keys, values| session.write_batch(keys, values))
+    write_in_batches(store, data, whole_load(data, version))
 }
 
-/// Hands `write` the keys and values of each batch of a load.
+/// Every row at `version`, in the order of a load.
+pub fn whole_load(data: &Data, version: u8) -> impl Iterator<Item = RowVersion> {
+    in_load_order(data, 0..data.rows).map(move |row| (row, version))
+}
+
+/// Every row at `version`, in an order unlike the load's.
+pub fn whole_overwrite(data: &Data, version: u8) -> impl Iterator<Item = RowVersion> {
+    (0..data.rows).map(move |step| (data.overwrite_order(step, version), version))
+}
+
+pub fn write_in_batches(store: &dyn Store, data: &Data, writes: impl Iterator<Item = RowVersion>) -> Result<()> {
+    let mut session = store.session();
+    each_batch(data, BATCH_ROWS, writes, |keys, values| session.write_batch(keys, values))
+}
+
+/// Hands `write` the keys and values of each batch of `writes`.
 pub fn each_batch(
     data: &Data,
     batch_rows: u64,
-    version: u8,
+    mut writes: impl Iterator<Item = RowVersion>,
     mut write: impl FnMut(&[&[u8]], &[&[u8]]) -> Result<()>,
 ) -> Result<()> {
     let (mut keys, mut values) = (Packed::default(), Packed::default());
-    for start in (0..data.rows).step_by(batch_rows as usize) {
+    loop {
         keys.clear();
         values.clear();
-        for id in in_load_order(data, start..data.rows.min(start + batch_rows)).map(stored_id) {
-            keys.push(|out| data.push_key(id, out));
-            values.push(|out| data.push_value(id, version, out));
+        for (row, version) in writes.by_ref().take(batch_rows as usize) {
+            keys.push(|out| data.push_key(stored_id(row), out));
+            values.push(|out| data.push_value(stored_id(row), version, out));
+        }
+        if keys.count() == 0 {
+            return Ok(());
         }
         write(&keys.slices(), &values.slices())?;
     }
-    Ok(())
 }
 
 pub fn ingest_sorted(store: &dyn Store, data: &Data) -> Result<()> {
@@ -96,7 +115,10 @@ pub fn check_sample(store: &dyn Store, data: &Data, version: u8) -> Result<()> {
 
 /// Checks that a full scan gives the loaded rows among `ids`, and nothing else.
 pub fn check_scan(store: &dyn Store, data: &Data, ids: Range<u64>) -> Result<()> {
-    let expected = Model::new(data).scan(ids, usize::MAX);
+    check_scan_digest(store, Model::new(data).scan(ids, usize::MAX))
+}
+
+pub fn check_scan_digest(store: &dyn Store, expected: u64) -> Result<()> {
     ensure!(store.session().scan(Span::All, usize::MAX)? == expected, "a full scan gave wrong rows");
     Ok(())
 }

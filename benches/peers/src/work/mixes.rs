@@ -45,6 +45,9 @@ fn gets_and_puts<'a>(script: &mut Script<'a>, percent_gets: u32, choose: fn(&mut
     if script.percent(percent_gets) { script.get(choose) } else { script.put(choose) }
 }
 
+/// For counting reads. No key is asked for twice, as the cache would hide the read of a repeated false positive.
+pub const NEW_MISS: Mix = |s| s.get(Script::fresh);
+
 pub const MISS: Workload = reads("miss", "get, absent", |s| s.get(Script::absent));
 pub const MISS_MANY: Workload =
     per_key(reads("miss-many", "get_many of 64 absent keys, per key", |s| s.get_many(Script::absent)));

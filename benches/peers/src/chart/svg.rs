@@ -74,3 +74,35 @@ impl LogAxis {
         (self.low..=self.high).map(|power| self.base.powi(power))
     }
 }
+
+/// An axis from zero, in round steps.
+pub struct LinearAxis {
+    step: f64,
+    end: f64,
+}
+
+impl LinearAxis {
+    /// Ends at `end`, with at most `max_steps` steps.
+    pub fn up_to(end: f64, max_steps: u8) -> Self {
+        let end = end.max(f64::EPSILON);
+        let least_step = end / f64::from(max_steps);
+        let power = 10.0_f64.powf(least_step.log10().floor());
+        let step = [1.0, 2.0, 5.0].into_iter().map(|digit| digit * power).find(|&step| step >= least_step);
+        Self { step: step.unwrap_or(10.0 * power), end }
+    }
+
+    /// Ends at the first tick that no value is above.
+    pub fn covering(values: impl Iterator<Item = f64>, max_steps: u8) -> Self {
+        let Self { step, end } = Self::up_to(values.fold(0.0, f64::max), max_steps);
+        Self { step, end: (end / step).ceil() * step }
+    }
+
+    /// From 0 at the low end to 1 at the high end.
+    pub fn share(&self, value: f64) -> f64 {
+        value / self.end
+    }
+
+    pub fn ticks(&self) -> impl Iterator<Item = f64> {
+        (0..).map(|steps| f64::from(steps) * self.step).take_while(|&tick| tick <= self.end)
+    }
+}

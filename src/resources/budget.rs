@@ -5,6 +5,9 @@
 //!    with the largest active memtable is asked to flush it.
 //! 3. While all memory is over the limit, writers wait, provided that some is on its way out.
 //!
+//! Memory that failing flushes hold counts for half of the limit at most. With no room left, the
+//! other databases would flush after every write.
+//!
 //! A writer waits before it takes its database's turn, since a flush needs that turn to begin.
 
 use std::collections::HashMap;
@@ -46,6 +49,8 @@ struct Ledger {
     total: usize,
     /// The part of `total` that is being flushed, or has been asked to be.
     leaving: usize,
+    /// The part of `total` that no flush will free for now.
+    stuck: usize,
 }
 
 struct Member {
@@ -75,9 +80,16 @@ impl Ledger {
         let Some(member) = self.members.get_mut(&id) else { return };
         self.total -= member.total();
         self.leaving -= member.leaving();
+        self.stuck -= member.memory.stuck;
         change(member);
+        self.stuck += member.memory.stuck;
         self.total += member.total();
         self.leaving += member.leaving();
+    }
+
+    /// How far the stuck memory is over its half of `limit`, which is raised by that much.
+    fn overdraft(&self, limit: usize) -> usize {
+        self.stuck.saturating_sub(limit / 2)
     }
 
     /// Step 2.
@@ -124,8 +136,9 @@ impl MemtableBudget {
     fn change(&self, id: u64, change: impl FnOnce(&mut Member)) {
         let mut ledger = self.ledger.lock();
         ledger.change(id, change);
-        ledger.request_flushes(self.limit / 4 * 3);
-        let is_over = ledger.total > self.limit && ledger.leaving > 0;
+        let overdraft = ledger.overdraft(self.limit);
+        ledger.request_flushes(self.limit / 4 * 3 + overdraft);
+        let is_over = ledger.total > self.limit + overdraft && ledger.leaving > 0;
         if self.is_over.swap(is_over, Ordering::Relaxed) && !is_over {
             self.freed.notify_all();
         }
@@ -165,7 +178,8 @@ impl Account {
 
     /// Whether `bytes` more would stay within the limit.
     pub(crate) fn can_afford(&self, bytes: usize) -> bool {
-        self.budget.ledger.lock().total + bytes <= self.budget.limit
+        let (ledger, limit) = (self.budget.ledger.lock(), self.budget.limit);
+        ledger.total + bytes <= limit + ledger.overdraft(limit)
     }
 
     /// Waits a little, or until the budget is no longer over its limit.

@@ -57,6 +57,7 @@ fn databases_whose_flushes_fail_do_not_stop_the_others() {
         }
         put_rows(&all[0], 0..1000);
         assert_eq!(count_rows(&all[0]), 1000);
+        assert!(all[0].stats().flushes < 50, "{}", all[0].stats());
     });
 }
 

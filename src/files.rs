@@ -74,8 +74,9 @@ impl Draft {
         Self { files: files.clone(), name: Some(name) }
     }
 
-    pub(crate) fn keep(mut self) {
-        self.name = None;
+    /// Returns the file's name.
+    pub(crate) fn keep(mut self) -> FileName {
+        self.name.take().expect("only this call takes the name")
     }
 }
 

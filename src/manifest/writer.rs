@@ -112,12 +112,13 @@ impl ManifestWriter {
         head.encode(&mut body);
         body.extend(source);
         let bytes = wrap_in_envelope(MAGIC, FORMAT_VERSION, &body);
-        let replaced = replace_manifest(folder, &bytes);
-        let may_have_landed = replaced.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::WritesStopped);
-        if may_have_landed && let Some(draft) = new_journal {
-            draft.keep();
-        }
-        replaced?;
+        // A new journal goes only if the manifest has certainly not landed. A panic leaves that unknown.
+        let new_journal = new_journal.map(Draft::keep);
+        replace_manifest(folder, &bytes).inspect_err(|error| {
+            if let Some(unused) = new_journal.filter(|_| error.kind() != ErrorKind::WritesStopped) {
+                files.mark_obsolete(unused);
+            }
+        })?;
 
         let old_journal = self.journal();
         self.journal = journal;

@@ -154,6 +154,23 @@ fn a_panic_at_any_call_of_a_background_thread_hangs_nobody() {
 }
 
 #[test]
+fn a_panic_just_after_the_manifest_is_replaced_removes_no_file_that_it_names() {
+    // Some of these manifests are the first to name a journal.
+    for fatal in 0..20 {
+        let machine = Machine::new();
+        let db = open(&machine);
+        let renames = AtomicU32::new(0);
+        machine.intercept(move |call| {
+            let so_far = renames.fetch_add((call.action == Action::Rename).into(), SeqCst);
+            assert!(call.action != Action::SyncFolder || so_far <= fatal, "simulated panic");
+            None
+        });
+        let rows = (0..).take_while(|&number| db.put(key(number), value(number)).is_ok()).count() as u32;
+        assert_stopped_but_whole(&machine, &db, rows, "panic");
+    }
+}
+
+#[test]
 fn a_flush_on_two_threads_fails_whole_if_either_does() {
     for (action, failing) in [Action::Create, Action::Write, Action::Sync].into_iter().flat_map(|at| [(at, 0), (at, 1)])
     {

@@ -19,7 +19,7 @@ use crate::keys::KeyspaceId;
 /// makes the whole batch fail when it is committed.
 #[derive(Clone)]
 pub struct Batch {
-    /// Deadlines in here count from the commit.
+    /// Until the commit, the deadline of an entry holds its time to live.
     entries: Entries,
     has_deadlines: bool,
     default_id: KeyspaceId,
@@ -113,8 +113,8 @@ impl Batch {
             self.targets.add(&keyspace.info);
         }
         if self.first_error.is_none() {
-            self.first_error =
-                encode(keyspace.map_or(&self.default_id, |keyspace| &keyspace.info.id), &mut self.entries).err();
+            let id = keyspace.map_or(&self.default_id, |keyspace| &keyspace.info.id);
+            self.first_error = encode(id, &mut self.entries).err();
         }
     }
 

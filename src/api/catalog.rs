@@ -22,11 +22,22 @@ pub(super) struct KeyspaceInfo {
     is_dropped: AtomicBool,
     /// False while only a bulk load in progress knows of it.
     is_saved: AtomicBool,
-    /// The same for all keyspaces of one open database.
+    /// All keyspaces of one open database share this allocation, and its address identifies them as such.
     owner: Arc<()>,
 }
 
 impl KeyspaceInfo {
+    fn new(name: &str, id: u64, is_saved: bool, owner: Arc<()>) -> Arc<Self> {
+        Arc::new(Self {
+            id: KeyspaceId::new(id),
+            name: name.into(),
+            is_dropped: false.into(),
+            is_saved: is_saved.into(),
+            owner,
+        })
+    }
+
+    /// Fails if the keyspace has been dropped.
     #[inline(always)]
     pub(super) fn check(&self) -> Result<()> {
         if self.is_dropped.load(Ordering::Relaxed) {
@@ -39,20 +50,20 @@ impl KeyspaceInfo {
         self.is_saved.load(Ordering::Acquire)
     }
 
-    /// Call once its [`row`](Self::row) is committed.
+    /// Call once its row of the catalog is committed.
     pub(super) fn note_saved(&self) {
         self.is_saved.store(true, Ordering::Release);
     }
 
     /// Adds the row that records this keyspace.
-    pub(super) fn row(&self, entries: &mut Entries) -> Result<()> {
+    pub(super) fn add_catalog_row(&self, entries: &mut Entries) -> Result<()> {
         entries.put(KeyspaceId::new(KeyspaceId::CATALOG_ID).prefix(), self.name.as_bytes(), self.id.prefix(), None)
     }
 }
 
 pub(super) struct Catalog {
     pub(super) default: Arc<KeyspaceInfo>,
-    /// Read at first use.
+    /// The listing is read from the tree at its first use.
     listing: Mutex<Option<Listing>>,
 }
 
@@ -64,7 +75,10 @@ struct Listing {
 
 impl Catalog {
     pub(super) fn new() -> Self {
-        Self { default: info(DEFAULT_NAME, KeyspaceId::DEFAULT_ID, true, Arc::new(())), listing: Mutex::default() }
+        Self {
+            default: KeyspaceInfo::new(DEFAULT_NAME, KeyspaceId::DEFAULT_ID, true, Arc::new(())),
+            listing: Mutex::default(),
+        }
     }
 
     pub(super) fn owns(&self, keyspace: &KeyspaceInfo) -> bool {
@@ -94,7 +108,7 @@ impl Catalog {
             let keyspace = self.reserve_in(listing, name)?;
             if !keyspace.is_saved() {
                 let mut entries = Entries::default();
-                keyspace.row(&mut entries)?;
+                keyspace.add_catalog_row(&mut entries)?;
                 engine.write(&entries, || Ok(())).map_err(|error| match error.kind() {
                     ErrorKind::ReadOnly => Error::about(
                         ErrorKind::ReadOnly,
@@ -109,10 +123,10 @@ impl Catalog {
         })
     }
 
-    /// Records a keyspace whose rows exist and whose name does not. No handles may be out.
+    /// Records a keyspace whose rows exist and whose name does not. No handle to a keyspace may exist yet.
     pub(super) fn adopt(&self, engine: &Engine, name: &str, id: u64) -> Result<()> {
         let mut entries = Entries::default();
-        info(name, id, true, self.default.owner.clone()).row(&mut entries)?;
+        KeyspaceInfo::new(name, id, true, self.default.owner.clone()).add_catalog_row(&mut entries)?;
         *self.listing.lock() = None;
         engine.write(&entries, || Ok(()))
     }
@@ -126,10 +140,11 @@ impl Catalog {
             let Some(keyspace) = listing.by_name.get(name).filter(|keyspace| keyspace.is_saved()) else {
                 return Ok(false);
             };
-            let (mut entries, rows) = (Entries::default(), keyspace.id.starting_with(&[]));
+            let mut entries = Entries::default();
+            let rows = keyspace.id.starting_with(&[]);
             entries.delete(KeyspaceId::new(KeyspaceId::CATALOG_ID).prefix(), name.as_bytes())?;
             rows.delete(&mut entries)?;
-            // Marked while nobody can write, so that no write to it can follow the delete.
+            // The flag is set while no other thread can write, so no write to the keyspace can follow the delete.
             let written = engine.write(&entries, || {
                 keyspace.is_dropped.store(true, Ordering::Relaxed);
                 Ok(())
@@ -148,7 +163,7 @@ impl Catalog {
         }
         let create = || {
             listing.next_id += 1;
-            info(name, listing.next_id - 1, false, self.default.owner.clone())
+            KeyspaceInfo::new(name, listing.next_id - 1, false, self.default.owner.clone())
         };
         Ok(listing.by_name.entry(name.into()).or_insert_with(create).clone())
     }
@@ -166,7 +181,8 @@ impl Catalog {
             by_name: [(DEFAULT_NAME.into(), self.default.clone())].into(),
             next_id: KeyspaceId::DEFAULT_ID + 1,
         };
-        let (state, rows) = (engine.read_state(), KeyspaceId::new(KeyspaceId::CATALOG_ID).starting_with(&[]));
+        let state = engine.read_state();
+        let rows = KeyspaceId::new(KeyspaceId::CATALOG_ID).starting_with(&[]);
         let mut cursor = LiveCursor::open(engine.context(), &state, rows, None, Direction::Forward, 0)?;
         while let Some(entry) = cursor.entry() {
             let name = KeyspaceId::split(entry.key).and_then(|(_, name)| str::from_utf8(name).ok());
@@ -177,7 +193,7 @@ impl Catalog {
                     "damaged: the list of keyspaces is malformed",
                 ));
             };
-            listing.by_name.insert(name.into(), info(name, id, true, self.default.owner.clone()));
+            listing.by_name.insert(name.into(), KeyspaceInfo::new(name, id, true, self.default.owner.clone()));
             listing.next_id = listing.next_id.max(id + 1);
             cursor.step(&state)?;
         }
@@ -185,22 +201,12 @@ impl Catalog {
     }
 }
 
-fn info(name: &str, id: u64, is_saved: bool, owner: Arc<()>) -> Arc<KeyspaceInfo> {
-    Arc::new(KeyspaceInfo {
-        id: KeyspaceId::new(id),
-        name: name.into(),
-        is_dropped: false.into(),
-        is_saved: is_saved.into(),
-        owner,
-    })
-}
-
 /// The keyspaces that some writes go to, which must all still exist when they commit.
 #[derive(Clone, Default)]
 pub(super) struct Targets(BTreeMap<usize, Arc<KeyspaceInfo>>);
 
 impl Targets {
-    /// True if it is new here.
+    /// Returns whether the keyspace was not among the targets yet.
     pub(super) fn add(&mut self, keyspace: &Arc<KeyspaceInfo>) -> bool {
         let identity = Arc::as_ptr(keyspace).addr();
         !self.0.contains_key(&identity) && self.0.insert(identity, keyspace.clone()).is_none()

@@ -1,4 +1,7 @@
 //! A keyspace's writes that depend on what is stored.
+//!
+//! Each is a small optimistic transaction: it looks its keys up in one read state, encodes the writes
+//! that follow from that, and commits them unless one of the keys has been written since.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -72,7 +75,8 @@ impl Keyspace {
     }
 
     fn swap_if(&self, key: &[u8], expected: Option<&[u8]>, new: Option<&[u8]>, ttl: Option<Duration>) -> Result<bool> {
-        let (engine, id) = (&*self.handle.engine, &self.info.id);
+        let engine = &*self.handle.engine;
+        let id = &self.info.id;
         check_key(key)?;
         new.map_or(Ok(()), check_value)?;
         engine.check_writable()?;
@@ -83,7 +87,7 @@ impl Keyspace {
             if answer.into_value().as_deref() != expected {
                 return Ok(attempt.end_without_writing(&state)?.then_some(false));
             }
-            // Encoded only now, so that the processor does it while it waits for the lookup's memory.
+            // Encoding comes after the lookup, so that the processor can do it during the lookup's cache misses.
             let mut entries = Entries::default();
             let deadline_ms = ttl.map(|ttl| self.handle.deadline_after(ttl)).or(old_deadline_ms);
             match new {

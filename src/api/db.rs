@@ -124,7 +124,8 @@ impl Db {
         self.engine().flush()
     }
 
-    /// Has the runs settled as after some quiet seconds, and waits until no background work is due.
+    /// Starts the compactions that a few seconds without writes would start, and waits until no
+    /// background work is due.
     pub fn wait_idle(&self) -> Result<()> {
         self.engine().wait_idle()
     }
@@ -137,7 +138,8 @@ impl Db {
     }
 
     /// Makes an independent, durable copy of this moment in `new_dir`, which must not exist. Tables
-    /// are hard-linked where possible and copied otherwise. It gets this folder's permissions. Writers are not held up.
+    /// are hard-linked where possible and copied otherwise. It gets this folder's permissions.
+    /// Writers are not held up.
     pub fn checkpoint(&self, new_dir: impl AsRef<Path>) -> Result<()> {
         self.engine().checkpoint(new_dir.as_ref())
     }

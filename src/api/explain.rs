@@ -9,7 +9,7 @@ use crate::tree::{Place, Verdict, View};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Explanation {
-    /// Up to the step that settled the answer.
+    /// Up to the step that decided the answer.
     pub steps: Vec<Step>,
 }
 

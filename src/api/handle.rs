@@ -38,7 +38,7 @@ impl Drop for Handle {
             // In a forked child the engine's locks may be held for good, so it is never taken apart.
             std::mem::forget(self.engine.clone());
         } else if let Err(error) = self.engine.close() {
-            // Nobody else is left to tell. `Db::close` is there to hear of a failure.
+            // A drop cannot return an error. A caller who wants it calls `Db::close`.
             log::error!("{error}");
         }
     }

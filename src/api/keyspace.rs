@@ -97,7 +97,8 @@ impl Keyspace {
         let engine = &self.handle.engine;
         let view = engine.view();
         let sequence = view.active.visible.load();
-        // After the state is taken, so that a drop is an error and never an empty keyspace.
+        // The check comes after the loads, so that a keyspace that was just dropped
+        // gives an error and does not look empty.
         self.check()?;
         read(Reads::new(engine, &self.info.id, ReadStateRef { view: &view, sequence: &sequence, overlay: &[] }))
     }

@@ -25,11 +25,11 @@ pub struct Loader {
     targets: Targets,
     /// The keyspaces whose present rows the commit removes.
     cleared: Vec<KeyRange>,
-    /// Rows of the catalog, which are not the user's to count.
+    /// Each new keyspace adds a row to the catalog, which is left out of the count of keys.
     new_keyspaces: u64,
     /// Once rows have been lost to an error, the load can no longer be whole.
     failure: Option<Error>,
-    /// Where rows go. Last, so that the load's files are let go before this may close the database.
+    /// The keyspace that rows go to. Dropping it may close the database, so it is declared after the load's files.
     current: Keyspace,
 }
 
@@ -55,7 +55,7 @@ impl Loader {
         let handle = &self.current.handle;
         let info = handle.catalog.reserve(&handle.engine, name)?;
         if self.targets.add(&info) && !info.is_saved() {
-            info.row(&mut self.batch)?;
+            info.add_catalog_row(&mut self.batch)?;
             self.new_keyspaces += 1;
         }
         self.current.info = info;
@@ -82,7 +82,7 @@ impl Loader {
 
     /// Makes all rows durable and visible at once. Returns the number of distinct keys.
     pub fn commit(mut self) -> Result<u64> {
-        self.hand_over()?;
+        self.submit_batch()?;
         let key_count = self.ingest.commit(&self.cleared, || self.targets.iter().try_for_each(KeyspaceInfo::check))?;
         self.targets.iter().for_each(KeyspaceInfo::note_saved);
         self.ingest.pay_for_garbage();
@@ -92,10 +92,10 @@ impl Loader {
     #[inline]
     fn add(&mut self, key: &[u8], value: &[u8], deadline_ms: Option<u64>) -> Result<()> {
         self.batch.put(self.current.info.id.prefix(), key, value, deadline_ms)?;
-        if self.batch.bytes().len() >= BATCH_BYTES { self.hand_over() } else { Ok(()) }
+        if self.batch.bytes().len() >= BATCH_BYTES { self.submit_batch() } else { Ok(()) }
     }
 
-    fn hand_over(&mut self) -> Result<()> {
+    fn submit_batch(&mut self) -> Result<()> {
         if self.failure.is_none() {
             self.failure = self.ingest.add(&self.batch).err();
         }

@@ -9,7 +9,6 @@ mod export;
 mod handle;
 mod keyspace;
 mod loader;
-mod prometheus;
 mod reads;
 mod repair;
 mod scan;

@@ -27,20 +27,20 @@ pub enum Probe {
 /// Point reads of one keyspace, in one state and at one time.
 pub(super) struct Reads<'a> {
     context: &'a TableContext,
-    id: &'a KeyspaceId,
+    keyspace: &'a KeyspaceId,
     state: ReadStateRef<'a>,
     time: CallTime<'a>,
 }
 
 impl<'a> Reads<'a> {
     #[inline(always)]
-    pub(super) fn new(engine: &'a Engine, id: &'a KeyspaceId, state: ReadStateRef<'a>) -> Self {
-        Self { context: engine.context(), id, state, time: CallTime::new(engine.clock(), None) }
+    pub(super) fn new(engine: &'a Engine, keyspace: &'a KeyspaceId, state: ReadStateRef<'a>) -> Self {
+        Self { context: engine.context(), keyspace, state, time: CallTime::new(engine.clock(), None) }
     }
 
     /// The same, with rows expiring as of `time_ms`.
-    pub(super) fn at_time(engine: &'a Engine, id: &'a KeyspaceId, state: ReadStateRef<'a>, time_ms: u64) -> Self {
-        Self { time: CallTime::new(engine.clock(), Some(time_ms)), ..Self::new(engine, id, state) }
+    pub(super) fn at_time(engine: &'a Engine, keyspace: &'a KeyspaceId, state: ReadStateRef<'a>, time_ms: u64) -> Self {
+        Self { time: CallTime::new(engine.clock(), Some(time_ms)), ..Self::new(engine, keyspace, state) }
     }
 
     #[inline(always)]
@@ -53,7 +53,7 @@ impl<'a> Reads<'a> {
         check_key(key)?;
         self.context.count(Count::Gets, 1);
         let mut buffer = Vec::new();
-        self.lookup(wants_value, trace).get(self.id.hashed(self.context.seed, key, &mut buffer), io)
+        self.lookup(wants_value, trace).get(self.keyspace.hashed(self.context.seed, key, &mut buffer), io)
     }
 
     /// Without `wants_value`, a found key's value is left empty.
@@ -77,7 +77,7 @@ impl<'a> Reads<'a> {
         Ok(explanation.into_inner())
     }
 
-    /// `convert` of each key's value, in the order asked.
+    /// Looks up all `keys`, and returns what `convert` makes of each value, in the order asked.
     pub(super) fn get_many<T>(
         &self,
         keys: impl Iterator<Item: AsRef<[u8]>>,
@@ -85,7 +85,8 @@ impl<'a> Reads<'a> {
         convert: impl Fn(Option<Value>) -> T,
     ) -> Result<Vec<T>> {
         let mut results = Vec::with_capacity(keys.size_hint().0);
-        let (mut keys, mut group) = (keys.peekable(), Vec::with_capacity(GROUP_KEYS));
+        let mut keys = keys.peekable();
+        let mut group = Vec::with_capacity(GROUP_KEYS);
         let mut buffers = [const { Vec::new() }; GROUP_KEYS];
         while keys.peek().is_some() {
             group.clear();
@@ -94,7 +95,7 @@ impl<'a> Reads<'a> {
             let hashed = group
                 .iter()
                 .zip(&mut buffers)
-                .map(|(key, buffer)| self.id.hashed(self.context.seed, key.as_ref(), buffer));
+                .map(|(key, buffer)| self.keyspace.hashed(self.context.seed, key.as_ref(), buffer));
             self.get_stored(&hashed.collect::<Vec<_>>(), wants_value, &mut |value| results.push(convert(value)))?;
         }
         Ok(results)
@@ -135,7 +136,7 @@ macro_rules! read_methods {
             Ok(self.find(key.as_ref(), false)?.is_some())
         }
 
-        /// Not generic, so that the whole path is compiled as one function.
+        /// This is not generic, so that the whole path is compiled as one function.
         fn find(&self, key: &[u8], wants_value: bool) -> $crate::Result<Option<$crate::Value>> {
             self.read(
                 #[inline(always)]

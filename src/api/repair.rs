@@ -96,8 +96,8 @@ fn by_keyspace(range: &KeyRange, cause: &Error, names: &BTreeMap<u64, String>) -
     let ids: std::collections::BTreeSet<_> =
         names.keys().copied().chain([KeyspaceId::CATALOG_ID]).chain(first_id).collect();
     let part = |id: u64| {
-        let space = KeyspaceId::new(id);
-        let user_key = |stored: &[u8]| stored.strip_prefix(space.prefix()).map(<[u8]>::to_vec);
+        let keyspace = KeyspaceId::new(id);
+        let user_key = |stored: &[u8]| stored.strip_prefix(keyspace.prefix()).map(<[u8]>::to_vec);
         let extent = match id {
             KeyspaceId::CATALOG_ID => Lost::KeyspaceNames,
             _ => Lost::Keys {
@@ -106,7 +106,7 @@ fn by_keyspace(range: &KeyRange, cause: &Error, names: &BTreeMap<u64, String>) -
                 end: user_key(&range.end),
             },
         };
-        range.overlaps(&space.starting_with(&[])).then(|| Loss { extent, cause: cause.clone() })
+        range.overlaps(&keyspace.starting_with(&[])).then(|| Loss { extent, cause: cause.clone() })
     };
     ids.into_iter().filter_map(part).collect()
 }

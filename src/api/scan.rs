@@ -1,4 +1,7 @@
 //! Rows in key order, from either end.
+//!
+//! A scan has a cursor for each direction, over the same read state. It ends when a cursor runs out of rows, or
+//! reaches the row that the other one returned last.
 
 use std::fmt;
 use std::iter::FusedIterator;
@@ -18,19 +21,19 @@ use crate::tree::{LiveCursor, ReadState};
 /// its moment's files alive.
 #[must_use = "a scan reads nothing until it is iterated"]
 pub struct Scan {
-    /// For each direction, at the row that it returned last; opened at first use.
+    /// The cursors are indexed by direction. Each is opened at its first use, and rests at the row it returned last.
     cursors: [Option<LiveCursor>; 2],
     last_direction: Direction,
     is_finished: bool,
-    /// To be yielded first.
+    /// An error that the first call yields in place of a row.
     error: Option<Error>,
     state: ReadState,
     range: KeyRange,
     /// Whether the range is all keys that start with its start.
     is_prefix: bool,
-    id_len: usize,
+    keyspace_prefix_len: usize,
     now_ms: u64,
-    /// Last, so that the tables above are let go before this may close the database.
+    /// Dropping this may close the database, so it is declared last, after the fields that hold tables.
     handle: Arc<Handle>,
 }
 
@@ -51,7 +54,7 @@ impl Scan {
             state,
             range,
             is_prefix,
-            id_len: id.prefix().len(),
+            keyspace_prefix_len: id.prefix().len(),
             now_ms: handle.engine.clock().now_ms(),
             handle: handle.clone(),
         }
@@ -63,7 +66,7 @@ impl Scan {
         self
     }
 
-    /// The scan, or one that yields only the error.
+    /// If `refusal` is an error, the scan yields that error and nothing else.
     pub(super) fn unless(mut self, refusal: Result<()>) -> Self {
         self.error = refusal.err();
         self
@@ -96,19 +99,19 @@ impl Scan {
         if self.is_finished {
             return Ok(None);
         }
-        (self.last_direction, self.is_finished) = (direction, true);
+        self.last_direction = direction;
+        // Every early return below ends the scan, an error included.
+        self.is_finished = true;
         self.advance(direction)?;
-        let (cursor, opposite) = (&self.cursors[direction as usize], &self.cursors[1 - direction as usize]);
+        let cursor = &self.cursors[direction as usize];
+        let opposite = &self.cursors[direction.opposite() as usize];
         let Some(entry) = cursor.as_ref().and_then(LiveCursor::entry) else { return Ok(None) };
-        if opposite
-            .as_ref()
-            .and_then(LiveCursor::entry)
-            .is_some_and(|taken| direction.orient(entry.key.cmp(taken.key)).is_ge())
-        {
+        let last_from_other_end = opposite.as_ref().and_then(LiveCursor::entry);
+        if last_from_other_end.is_some_and(|taken| direction.orient(entry.key.cmp(taken.key)).is_ge()) {
             return Ok(None);
         }
         self.is_finished = false;
-        Ok(Some((entry.key.get(self.id_len..).unwrap_or_default(), entry.value())))
+        Ok(Some((entry.key.get(self.keyspace_prefix_len..).unwrap_or_default(), entry.value())))
     }
 
     #[inline(always)]

@@ -16,7 +16,7 @@ use crate::tree::ReadState;
 #[derive(Clone)]
 pub struct Snapshot {
     state: ReadState,
-    /// Last, so that the tables above are let go before this may close the database.
+    /// Dropping this may close the database, so it is declared last, after the fields that hold tables.
     keyspace: Keyspace,
 }
 

@@ -1,4 +1,13 @@
-//! Serializable transactions: a cut, a record of what was read from it, and writes kept aside.
+//! Serializable transactions, by optimistic concurrency control. Each attempt takes these steps:
+//!
+//! 1. Take a read state and the time. All reads see both, so they are consistent.
+//! 2. Run the closure. Record each key and range that it reads, and buffer its writes. A read that
+//!    follows a write sees it through the *overlay*, which is a stack of private memtables.
+//! 3. Commit the buffered writes, unless a write since step 1 concerns anything that was read. In
+//!    that case, start again.
+//!
+//! A closure that returns an error is validated like any other, with no writes, so that its error
+//! never comes from reads that are out of date.
 
 use std::fmt;
 use std::ops::RangeBounds;
@@ -17,8 +26,8 @@ use crate::keys::{KeyRange, KeyspaceId, RangeTombstones, SplitKey};
 use crate::memtable::{BatchSize, Memtable, MemtableSnapshot};
 use crate::tree::ReadState;
 
-/// Each such try holds the others back about three times as long as the one before. A closure that
-/// still meets a conflict after that many is causing it.
+/// After some conflicts an attempt makes other writers wait, each time about three times as long. A
+/// closure that still conflicts after this many such attempts is causing the conflicts itself.
 const MAX_CONFLICTS_WHILE_RESERVED: u32 = 6;
 const FIRST_OVERLAY_BYTES: usize = 1 << 10;
 const MAX_OVERLAY_BYTES: usize = 64 << 20;
@@ -34,11 +43,11 @@ pub struct Transaction<'a> {
 /// What one attempt has read and written.
 struct Workspace {
     state: ReadState,
-    /// The one time that it sees. The deadlines in `writes` count from it.
+    /// The time at which the attempt judges expiry. The deadlines in `writes` count from it.
     time_ms: u64,
     has_deadlines: bool,
     writes: Entries,
-    /// How much of `writes` is in the cut's overlay, which is built only if a read follows a write.
+    /// How much of `writes` is in the read state's overlay, which is built only if a read follows a write.
     overlaid: BatchSize,
     targets: Targets,
     keys_read: Vec<Value>,
@@ -74,8 +83,16 @@ pub(super) fn run<T, E: From<Error>>(
 
 impl Workspace {
     fn new(state: ReadState, time_ms: u64) -> Self {
-        let (writes, overlaid, targets, keys_read, ranges_read) = Default::default();
-        Self { state, time_ms, has_deadlines: false, writes, overlaid, targets, keys_read, ranges_read }
+        Self {
+            state,
+            time_ms,
+            has_deadlines: false,
+            writes: Entries::default(),
+            overlaid: BatchSize::default(),
+            targets: Targets::default(),
+            keys_read: Vec::new(),
+            ranges_read: Vec::new(),
+        }
     }
 
     fn conflicts_with(&self, changes: &Changes, handle: &Handle) -> bool {
@@ -100,9 +117,8 @@ impl Workspace {
         }
         if !self.state.overlay.first().is_some_and(|newest| newest.memtable.fits(fresh)) {
             let size = (4 * written.bytes).clamp(FIRST_OVERLAY_BYTES, MAX_OVERLAY_BYTES);
-            self.state
-                .overlay
-                .insert(0, MemtableSnapshot::applied(Memtable::new(size, fresh, handle.engine.context().seed, 0)?));
+            let memtable = Memtable::new(size, fresh, handle.engine.context().seed, 0)?;
+            self.state.overlay.insert(0, MemtableSnapshot::applied(memtable));
         }
         let newest = &mut self.state.overlay[0];
         newest.sequence = newest.memtable.apply(&self.writes.bytes()[self.overlaid.bytes..]);

@@ -43,6 +43,7 @@ impl EntryOffsets {
     pub(crate) fn parse(buffer: &[u8], start: usize) -> Option<Self> {
         let rest = buffer.get(start..)?;
         let &[tag, key_len, body_len] = rest.first_chunk()?;
+        // Most entries have two lengths of one byte each.
         let (key, key_len, body_len) = if key_len | body_len < 0x80 {
             (start + 3, key_len.into(), body_len.into())
         } else {
@@ -89,7 +90,7 @@ pub(crate) struct Entry<'a> {
 impl<'a> Entry<'a> {
     #[inline(always)]
     pub(crate) fn parse(buffer: &'a [u8], start: usize) -> Option<Self> {
-        EntryOffsets::parse(buffer, start).map(|entry_offsets| entry_offsets.entry(buffer))
+        EntryOffsets::parse(buffer, start).map(|offsets| offsets.entry(buffer))
     }
 
     #[inline(always)]
@@ -160,7 +161,7 @@ impl Entries {
         self.count = 0;
     }
 
-    /// `id` is the keyspace's prefix, here and below.
+    /// `keyspace` is the prefix of the keyspace's stored keys, here and below.
     #[inline]
     pub(crate) fn put(&mut self, keyspace: &[u8], key: &[u8], value: &[u8], deadline_ms: Option<u64>) -> Result<()> {
         check_key(key)?;
@@ -202,12 +203,12 @@ impl Entries {
     /// Moves every deadline later by `delay_ms`.
     pub(crate) fn postpone_deadlines(&mut self, delay_ms: u64) {
         let mut start = 0;
-        while let Some(entry_offsets) = EntryOffsets::parse(&self.bytes, start) {
-            if let Some(deadline) = entry_offsets.entry(&self.bytes).deadline_ms() {
-                self.bytes[entry_offsets.body..][..DEADLINE_BYTES]
+        while let Some(offsets) = EntryOffsets::parse(&self.bytes, start) {
+            if let Some(deadline) = offsets.entry(&self.bytes).deadline_ms() {
+                self.bytes[offsets.body..][..DEADLINE_BYTES]
                     .copy_from_slice(&deadline.saturating_add(delay_ms).to_le_bytes());
             }
-            start = entry_offsets.end;
+            start = offsets.end;
         }
     }
 }

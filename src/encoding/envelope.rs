@@ -46,7 +46,7 @@ pub(crate) fn unwrap_envelope<'a, T>(
     if checksum(0, covered) != u32::from_le_bytes(*crc) {
         return Err(damaged("the metadata fails its checksum"));
     }
-    match reader.u32() {
+    let decoded = match reader.u32() {
         Some(version @ 1..=FORMAT_VERSION) => decode(&mut reader, version).filter(|_| reader.is_empty()),
         Some(version) if version > FORMAT_VERSION => {
             let message =
@@ -54,6 +54,6 @@ pub(crate) fn unwrap_envelope<'a, T>(
             return Err(Error::about(ErrorKind::NewerFormat, path, message));
         }
         _ => None,
-    }
-    .ok_or_else(|| damaged("the metadata is malformed"))
+    };
+    decoded.ok_or_else(|| damaged("the metadata is malformed"))
 }

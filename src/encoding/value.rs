@@ -16,7 +16,8 @@ const MIN_UNCOPIED_BYTES: usize = 8 << 10;
 #[derive(Clone)]
 pub struct Value(Storage);
 
-/// With a tag of a whole word, a value moves in whole words. Moves of odd bytes stall the processor.
+/// The discriminant takes a whole word, so that a value is copied in whole words. Copying it in odd
+/// pieces would stall the processor when it is next read.
 #[derive(Clone)]
 #[repr(u64)]
 enum Storage {
@@ -26,7 +27,7 @@ enum Storage {
 }
 
 impl Value {
-    /// `bytes`, without a copy if they are the end of `buffer` and most of its memory.
+    /// Shares `buffer` if `bytes` are its end and most of its memory, and otherwise copies them.
     #[inline(always)]
     pub(crate) fn within(bytes: &[u8], buffer: Option<&Arc<Vec<u8>>>) -> Self {
         match buffer {

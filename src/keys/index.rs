@@ -4,6 +4,12 @@
 //! fall into a few large groups by head, as URLs do by site, are first told apart by a *fork* with
 //! one branch for each head. All other keys go in a *tree* of 16-way nodes, whose children are found
 //! by arithmetic, and where whole keys are compared only if heads tie.
+//!
+//! A key's *rank* is its place in the sorted keys. A search takes these steps:
+//!
+//! 1. Check that the key has the group's prefix. If not, it lies before or after the whole group.
+//! 2. If the group is a fork, pick the branch by the key's head, and go on there with step 1.
+//! 3. Otherwise descend the group's tree, one node for each level.
 
 use std::ops::Range;
 
@@ -29,7 +35,7 @@ struct Node {
 struct Group {
     ranks: Range<usize>,
     prefix_len: usize,
-    /// The end of the prefix, which no fork above has vouched for, as a range of `prefixes`.
+    /// The part of the prefix that no group above has checked, as a range of `prefixes`.
     unchecked: Range<usize>,
     /// A fork's branches. If there are none, the keys are in the tree at `root`.
     branches: Range<usize>,
@@ -43,7 +49,7 @@ pub(crate) struct KeyIndex {
     /// The head that leads to each of `branches`.
     branch_heads: Vec<u64>,
     prefixes: Vec<u8>,
-    /// Each tree's, level by level from its root.
+    /// The nodes of all trees. Each tree is stored level by level, from its root.
     nodes: Vec<Node>,
     /// Key `rank` is `bytes[edges[rank]..edges[rank + 1]]`.
     bytes: Vec<u8>,
@@ -88,6 +94,7 @@ impl KeyIndex {
             self.branches[branch] = self.add_group(keys, rank, prefix.len(), forks_left - 1);
             rank += keys.len();
         }
+        debug_assert_eq!(rank, group.ranks.end, "the branches hold all keys of their fork");
         group
     }
 
@@ -112,7 +119,7 @@ impl KeyIndex {
         forks + size_of_val(&self.nodes[..]) + self.bytes.len() + size_of_val(&self.edges[..])
     }
 
-    /// How many of the keys are at or before `key`. Before the last node is read, `narrowed` hears
+    /// How many of the keys are at or before `key`. Before the last node is read, `narrowed` is given
     /// the lowest of the [`FAN_OUT`] ranks still possible, so that the caller can prefetch.
     #[inline(always)]
     pub(crate) fn rank(&self, key: SplitKey<'_>, narrowed: impl Fn(usize)) -> usize {
@@ -125,7 +132,8 @@ impl KeyIndex {
             if group.branches.is_empty() {
                 return group.ranks.start + self.rank_in_tree(group, key, narrowed);
             }
-            let (heads, head) = (&self.branch_heads[group.branches.clone()], key.head(group.prefix_len));
+            let heads = &self.branch_heads[group.branches.clone()];
+            let head = key.head(group.prefix_len);
             let branch = heads.partition_point(|&held| held < head);
             if branch == heads.len() {
                 return group.ranks.end;
@@ -145,9 +153,12 @@ impl KeyIndex {
 
     #[inline(always)]
     fn rank_in_tree(&self, group: &Group, key: SplitKey<'_>, narrowed: impl Fn(usize)) -> usize {
-        let (count, mut level, mut position) = (group.ranks.end - group.ranks.start, group.root, 0);
+        let count = group.ranks.end - group.ranks.start;
+        // `level_start` is the first node of the current level, and `position` counts from there.
+        let mut level_start = group.root;
+        let mut position = 0;
         for bits in strides(count) {
-            let node = &self.nodes[level + position];
+            let node = &self.nodes[level_start + position];
             prefetch(&node.heads[0]);
             position *= FAN_OUT;
             if bits == 0 {
@@ -163,7 +174,7 @@ impl KeyIndex {
             if node.heads.get(child) == Some(&head) {
                 position += self.break_tie(group, key, &node.heads[child..], position, bits);
             }
-            level += (count >> bits >> FAN_OUT_BITS) + 1;
+            level_start += (count >> bits >> FAN_OUT_BITS) + 1;
         }
         position
     }

@@ -18,9 +18,10 @@ pub(crate) struct HashedKey<'a> {
     pub(crate) split: SplitKey<'a>,
 }
 
-/// A stored key as its first byte, as a rule the keyspace's id, and the rest. A lookup's `rest` is
-/// the user's own bytes, so that it copies nothing: the fewer instructions lie between two lookups'
-/// cache misses, the more those overlap.
+/// A stored key in two parts: its first byte, which is usually the keyspace's id, and the rest.
+///
+/// In a lookup, `rest` is the user's own bytes, so nothing is copied. The fewer instructions lie
+/// between the cache misses of two lookups, the more those overlap.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct SplitKey<'a> {
     first: Option<u8>,
@@ -106,7 +107,7 @@ pub(crate) fn common_prefix_len(a: &[u8], b: &[u8]) -> usize {
     (whole_words + differing.leading_zeros() as usize / 8).min(a.len()).min(b.len())
 }
 
-/// Bytewise order. Most keys differ in their first word, which spares the call to `memcmp`.
+/// Bytewise order. Most keys differ in their first word, which avoids the call to `memcmp`.
 #[inline(always)]
 pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
     head(a, 0).cmp(&head(b, 0)).then_with(|| a.cmp(b))

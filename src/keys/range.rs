@@ -21,6 +21,11 @@ pub(crate) enum Direction {
 }
 
 impl Direction {
+    #[inline(always)]
+    pub(crate) fn opposite(self) -> Self {
+        if self == Self::Forward { Self::Backward } else { Self::Forward }
+    }
+
     /// Turns key order into walking order.
     #[inline(always)]
     pub(crate) fn orient(self, order: Ordering) -> Ordering {
@@ -62,7 +67,7 @@ impl KeyRange {
         if self.is_empty() { Ok(()) } else { entries.push(Kind::DeleteRange, [&self.start, &[]], [&self.end, &[]]) }
     }
 
-    /// Every stored key: none starts with this many bytes of an unfinished varint.
+    /// Every stored key. A key starts with a varint, and no varint has as many `0xff` bytes as this end.
     pub(crate) fn everything() -> Self {
         Self { start: Value::default(), end: [0xff; 11][..].into() }
     }
@@ -125,15 +130,15 @@ impl KeyRange {
     }
 }
 
-/// A deleted range. In a memtable it hides the entries before position `position`; in a run the stamp
-/// is 0, as it hides only older runs.
+/// A deleted range. In a memtable it hides the entries before `position`. In a run the position is 0,
+/// as it hides only older runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct RangeTombstone {
     pub(crate) range: KeyRange,
     pub(crate) position: u32,
 }
 
-/// Deleted ranges, in order and apart.
+/// Deleted ranges. They are in key order, none is empty, and no two overlap.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct RangeTombstones(Vec<RangeTombstone>);
 
@@ -144,7 +149,7 @@ impl RangeTombstones {
         set
     }
 
-    /// All keys in any of `ranges`, with stamp 0.
+    /// All keys in any of `ranges`, with position 0.
     pub(crate) fn union<'a>(ranges: impl IntoIterator<Item = &'a KeyRange>) -> Self {
         let mut ranges: Vec<_> = ranges.into_iter().collect();
         ranges.sort_by(|a, b| a.start.cmp(&b.start));
@@ -153,7 +158,7 @@ impl RangeTombstones {
         set
     }
 
-    /// Adds what `range` has past the end of the set.
+    /// Adds the part of `range` that lies past the end of the set.
     fn push(&mut self, mut range: KeyRange, position: u32) {
         if let Some(last) = self.0.last_mut().filter(|last| range.start <= last.range.end) {
             if last.position == position && last.range.end < range.end {
@@ -163,11 +168,12 @@ impl RangeTombstones {
             range.start = last.range.end.clone();
         }
         if !range.is_empty() {
+            debug_assert!(self.0.last().is_none_or(|last| last.range.end <= range.start));
             self.0.push(RangeTombstone { range, position });
         }
     }
 
-    /// Both sets in one; where they overlap, this one's stamp stands.
+    /// Both sets in one; where they overlap, this one's position wins.
     pub(crate) fn over(&self, older: &Self) -> Self {
         let mut set = Self::default();
         let mut newer = self.0.iter().peekable();
@@ -224,7 +230,7 @@ impl RangeTombstones {
         self.ending_after(key).first().filter(|tombstone| key.is_at_or_after(&tombstone.range.start))
     }
 
-    /// Whether one deletion covers all of `range`.
+    /// Whether one tombstone covers all of `range`.
     pub(crate) fn covers(&self, range: &KeyRange) -> bool {
         self.covering(SplitKey::new(&range.start)).is_some_and(|tombstone| range.end <= tombstone.range.end)
     }
@@ -246,7 +252,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn layered_deletions_keep_the_newest_stamp_of_each_key() {
+    fn overlapping_tombstones_keep_the_newest_position_of_each_key() {
         let mut rng = fastrand::Rng::with_seed(2);
         for _ in 0..2_000 {
             let mut expected = [None; 24];

@@ -12,8 +12,9 @@ use super::{HUGE_PAGE_BYTES, Pages};
 pub(crate) struct Arena {
     pages: Pages,
     len: AtomicUsize,
-    /// Where the memory ends that is to be prefaulted, and that has been.
+    /// The memory before this offset is due to be prefaulted.
     planned: AtomicUsize,
+    /// The memory before this offset has been prefaulted.
     prefaulted: AtomicUsize,
     /// How much memory was in use when it was last cleared.
     touched_before: usize,
@@ -51,12 +52,12 @@ impl Arena {
         unsafe { std::slice::from_raw_parts(self.pages.raw_parts().0, self.len.load(Ordering::Acquire)) }
     }
 
-    pub(crate) fn room(&self) -> usize {
+    pub(crate) fn remaining(&self) -> usize {
         self.capacity() - self.bytes().len()
     }
 
-    /// Notes the fresh memory that appends will reach soon after `more` bytes. True if there is any
-    /// new, which an arena that stays small never has. For the thread that appends.
+    /// Plans to prefault the memory that appends will reach soon after `more` bytes. Returns whether the
+    /// plan has grown, which it never does for a small arena. Only the thread that appends calls this.
     #[inline]
     pub(crate) fn plan_prefault(&self, more: usize) -> bool {
         let end = self.bytes().len() + more;

@@ -1,4 +1,4 @@
-//! Walks one sorted chunk of a memtable as it was at a mark.
+//! Walks one sorted chunk of a memtable as it was at a sequence.
 
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ pub(crate) struct ChunkCursor {
     chunk: Arc<Chunk>,
     sequence_end: u32,
     direction: Direction,
+    /// The current place in the chunk.
     index: usize,
     position: u32,
 }
@@ -26,7 +27,7 @@ impl ChunkCursor {
         Self { memtable, chunk, sequence_end, direction, index: 0, position: 0 }
     }
 
-    /// The buffer that this cursor's layouts refer to.
+    /// The buffer that the offsets from `seek` and `step` refer to.
     #[inline(always)]
     pub(crate) fn buffer(&self) -> &[u8] {
         self.memtable.arena.bytes()
@@ -45,7 +46,7 @@ impl ChunkCursor {
     pub(crate) fn seek(&mut self, target: &[u8]) -> Option<EntryOffsets> {
         let is_before = |&position: &u32| compare(self.memtable.entry(position).key, target).is_lt();
         self.index = self.direction.landing(self.chunk.positions.partition_point(is_before));
-        self.settle()
+        self.skip_invisible()
     }
 
     #[inline]
@@ -59,12 +60,12 @@ impl ChunkCursor {
             let rest = &self.buffer()[position as usize..];
             prefetch_all(&rest[..rest.len().min(PREFETCH_BYTES)]);
         }
-        self.settle()
+        self.skip_invisible()
     }
 
-    /// Moves on past keys that were first written after the mark.
+    /// Moves on past keys that were first written after the sequence.
     #[inline]
-    fn settle(&mut self) -> Option<EntryOffsets> {
+    fn skip_invisible(&mut self) -> Option<EntryOffsets> {
         loop {
             self.position = self.memtable.version_before(*self.chunk.positions.get(self.index)?, self.sequence_end);
             if self.position != 0 {

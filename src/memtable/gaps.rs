@@ -1,8 +1,14 @@
 //! Key ranges that a scan found to hold only dead entries, remembered so that the next one jumps.
 //!
 //! Without this, each pop from a queue would step over the tombstones of all pops before it. A gap
-//! speaks of the whole database. It is kept by the active memtable, which sees every put that
-//! could fill it.
+//! is a statement about the whole database. The active memtable keeps it, since that sees every put
+//! that could fill it.
+//!
+//! 1. A scan that has passed many dead entries records their range. Gaps that touch become one.
+//! 2. Before the gaps are used, each is split at the keys that have been put since they were last checked.
+//! 3. A scan that meets dead entries asks for the gap around its key, and seeks past it.
+//!
+//! Gaps never overlap. Forgetting one is always safe, and only costs time.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -18,15 +24,16 @@ const MAX_LAG_BYTES: u32 = 64 << 10;
 #[derive(Clone)]
 struct Gap {
     end: Value,
-    /// It is empty at every mark from this one to `checked_to`.
+    /// The gap is empty at every sequence from this one to `checked_to`.
     since: u32,
-    /// And from this time on: some of its entries may be dead only by expiry.
+    /// It is empty only from this time on, as some of its entries may have expired.
     since_ms: u64,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Gaps {
     by_start: BTreeMap<Value, Gap>,
+    /// The gaps have been split at all puts before this position.
     checked_to: u32,
 }
 
@@ -46,13 +53,16 @@ impl Memtable {
         let mut gaps = self.gaps.lock();
         gaps.check_to(self, sequence_end);
         let checked_to = gaps.checked_to;
+        debug_assert!(sequence_end <= checked_to);
         if checked_to - sequence_end > MAX_LAG_BYTES {
             return;
         }
-        let (mut since, mut since_ms) = (sequence_end, now_ms);
+        let mut since = sequence_end;
+        let mut since_ms = now_ms;
         while let Some((start, gap)) = gaps.last_starting_by(&range.end).filter(|(_, gap)| gap.end >= range.start) {
             let start = start.clone();
-            (since, since_ms) = (since.max(gap.since), since_ms.max(gap.since_ms));
+            since = since.max(gap.since);
+            since_ms = since_ms.max(gap.since_ms);
             range = KeyRange { start: range.start.min(start.clone()), end: range.end.max(gap.end.clone()) };
             gaps.by_start.remove(&start);
         }
@@ -84,7 +94,8 @@ impl Gaps {
             if matches!(entry.kind, Kind::Put | Kind::Expiring)
                 && let Some((start, gap)) = self.last_starting_by(entry.key).filter(|(_, gap)| *entry.key < *gap.end)
             {
-                let (start, Gap { end, since, since_ms }) = (start.clone(), gap.clone());
+                let start = start.clone();
+                let Gap { end, since, since_ms } = gap.clone();
                 self.by_start.remove(&start);
                 // At the limit only the lower half stays, which for a queue has all that was popped.
                 for (start, end) in [(start, entry.key.into()), (successor(entry.key), end)] {

@@ -2,6 +2,9 @@
 //!
 //! It is a few sorted chunks, each for one stretch of writes. New writes become a new chunk, and
 //! chunks of like size are merged, so scans between writes never sort the same entries again.
+//!
+//! The chunks cover the arena from position 0 on, with no hole and no overlap. A chunk holds each of
+//! its keys once, and never changes.
 
 use std::sync::Arc;
 
@@ -12,12 +15,12 @@ use crate::keys::{Direction, compare};
 
 /// Each chunk is kept this many times the size of the next newer one.
 const CHUNK_RATIO: usize = 8;
-/// A scan steps over the writes in a chunk that came after its mark. With more of them than this, it
+/// A scan steps over the writes in a chunk that came after its sequence. With more of them than this, it
 /// gets a chunk of its own.
 const MAX_INVISIBLE_BYTES: u32 = 128 << 10;
 const KEPT_SNAPSHOT_CHUNKS: usize = 8;
 
-/// The keys written between two marks.
+/// The keys written between two positions.
 pub(super) struct Chunk {
     start: u32,
     pub(super) end: u32,
@@ -29,7 +32,7 @@ pub(super) struct Chunk {
 pub(super) struct Order {
     /// Oldest first.
     chunks: Vec<Arc<Chunk>>,
-    /// Chunks that end at an old snapshot's mark, most recently made last.
+    /// Chunks that end at an old snapshot's sequence, most recently made last.
     for_snapshots: Vec<Arc<Chunk>>,
 }
 
@@ -72,6 +75,7 @@ impl Memtable {
         while let Some(older) =
             chunks.pop_if(|older| older.positions.len() <= CHUNK_RATIO * newest.positions.len().max(2))
         {
+            debug_assert_eq!(older.end, newest.start);
             let positions = merge(&newest.positions, &older.positions, |position| self.entry(position).key);
             newest = Chunk { start: older.start, end, positions };
         }
@@ -82,7 +86,8 @@ impl Memtable {
         if let Some(chunk) = kept.iter().find(|chunk| (chunk.start, chunk.end) == (start, end)) {
             return chunk.clone();
         }
-        kept.drain(..(kept.len() + 1).saturating_sub(KEPT_SNAPSHOT_CHUNKS));
+        let excess = (kept.len() + 1).saturating_sub(KEPT_SNAPSHOT_CHUNKS);
+        kept.drain(..excess);
         kept.push_mut(Arc::new(self.sorted_chunk(start, end))).clone()
     }
 
@@ -93,6 +98,7 @@ impl Memtable {
     }
 }
 
+/// Merges two lists of positions in key order. Where both have a key, `newer` wins.
 fn merge<'a>(newer: &[u32], mut older: &[u32], key_at: impl Fn(u32) -> &'a [u8]) -> Vec<u32> {
     let mut merged = Vec::with_capacity(newer.len() + older.len());
     let stride = (older.len() / newer.len().max(1)).max(1);
@@ -105,8 +111,9 @@ fn merge<'a>(newer: &[u32], mut older: &[u32], key_at: impl Fn(u32) -> &'a [u8])
         let before = passed + older[passed..older.len().min(passed + stride - 1)].partition_point(is_before);
         merged.extend_from_slice(&older[..before]);
         merged.push(position);
-        let replaced = older.get(before).is_some_and(|&other| key_at(other) == key);
-        older = &older[before + usize::from(replaced)..];
+        let is_replaced = older.get(before).is_some_and(|&other| key_at(other) == key);
+        let consumed = if is_replaced { before + 1 } else { before };
+        older = &older[consumed..];
     }
     merged.extend_from_slice(older);
     merged

@@ -1,4 +1,9 @@
 //! Sorting keys that lie scattered in memory, eight bytes at a time.
+//!
+//! 1. Skip the prefix that all keys of a group share, and copy the next eight bytes of each, its *head*.
+//! 2. Sort the group by head and length, as integers, so that no comparison reads a key.
+//! 3. Keys that tie and end within their heads are equal, and the newest is kept. Other ties form a
+//!    new group, which is sorted by its later bytes.
 
 use crate::keys::{common_prefix_len, head};
 
@@ -47,7 +52,8 @@ fn sort_by_head<'a>(items: &mut [Item], depth: usize, key_at: &impl Fn(u32) -> &
     let skip = depth + rests.fold(first, |shared, rest| &shared[..common_prefix_len(shared, rest)]).len();
     for item in items.iter_mut() {
         let key = key_at(item.position);
-        (item.head, item.len) = (head(key, skip), key.len().min(skip + 9) as u32);
+        item.head = head(key, skip);
+        item.len = key.len().min(skip + 9) as u32;
     }
     items.sort_unstable_by_key(|item| u128::from(item.head) << 64 | u128::from(item.len));
     skip + 8

@@ -26,7 +26,7 @@ pub(super) fn tag(hash: u64) -> u8 {
 }
 
 /// The length of a block that holds only `entry`.
-pub(super) fn lone_len(entry: &[u8]) -> usize {
+pub(super) fn single_entry_block_len(entry: &[u8]) -> usize {
     COUNT_BYTES + HEADER_BYTES_PER_ENTRY + entry.len()
 }
 
@@ -43,13 +43,13 @@ impl BlockBuilder {
         self.tags.is_empty()
     }
 
-    pub(super) fn has_room_for(&self, entry: &[u8]) -> bool {
-        self.is_empty()
-            || COUNT_BYTES + (self.tags.len() + 1) * HEADER_BYTES_PER_ENTRY + self.entries.len() + entry.len()
-                <= BLOCK_BYTES
+    pub(super) fn fits(&self, entry: &[u8]) -> bool {
+        let header_len = COUNT_BYTES + (self.tags.len() + 1) * HEADER_BYTES_PER_ENTRY;
+        self.is_empty() || header_len + self.entries.len() + entry.len() <= BLOCK_BYTES
     }
 
     pub(super) fn add(&mut self, entry: &[u8], hash: u64) {
+        debug_assert!(self.fits(entry), "offsets must fit in 16 bits");
         self.tags.push(tag(hash));
         self.offsets.push((self.entries.len() as u16).to_le_bytes());
         self.entries.extend_from_slice(entry);
@@ -64,9 +64,8 @@ impl BlockBuilder {
     /// Returns the block, and starts an empty one.
     pub(super) fn finish(&mut self) -> &[u8] {
         self.block.clear();
-        for part in
-            [&(self.tags.len() as u16).to_le_bytes()[..], &self.tags, self.offsets.as_flattened(), &self.entries]
-        {
+        let count = (self.tags.len() as u16).to_le_bytes();
+        for part in [&count[..], &self.tags, self.offsets.as_flattened(), &self.entries] {
             self.block.extend_from_slice(part);
         }
         self.tags.clear();
@@ -109,7 +108,7 @@ impl<'a> Block<'a> {
     #[inline(always)]
     pub(super) fn entry_offsets(&self, index: usize) -> Result<EntryOffsets, Damage> {
         EntryOffsets::parse(self.bytes, self.entry_start(index))
-            .filter(|entry_offsets| entry_offsets.kind != Kind::DeleteRange)
+            .filter(|offsets| offsets.kind != Kind::DeleteRange)
             .ok_or(MALFORMED)
     }
 
@@ -117,12 +116,12 @@ impl<'a> Block<'a> {
     pub(super) fn find(&self, key: HashedKey<'_>) -> Result<Option<Entry<'a>>, Damage> {
         const LOW_BITS: u64 = u64::from_le_bytes([1; 8]);
         let wanted = LOW_BITS * u64::from(tag(key.hash));
-        // Eight tags at a time. A word may run on into the offsets, which are told apart by index.
-        for (first, word) in
-            (0..self.count).step_by(8).map(|first| (first, self.bytes[COUNT_BYTES + first..].first_chunk()))
-        {
+        // Tags are compared eight at a time. The last word may run on into the offsets, which the index check ignores.
+        for first in (0..self.count).step_by(8) {
+            let word = self.bytes[COUNT_BYTES + first..].first_chunk();
             let differences = word.map_or(0, |word| u64::from_le_bytes(*word) ^ wanted);
-            let mut candidates = differences.wrapping_sub(LOW_BITS) & !differences & LOW_BITS << 7;
+            // This sets the top bit of each byte that is zero, and rarely of another.
+            let mut candidates = differences.wrapping_sub(LOW_BITS) & !differences & (LOW_BITS << 7);
             while candidates != 0 {
                 let index = first + candidates.trailing_zeros() as usize / 8;
                 if index >= self.count {

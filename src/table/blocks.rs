@@ -1,4 +1,8 @@
 //! Getting at a table's blocks: through its index to the cache, and failing that to the file.
+//!
+//! 1. The index, which loads at its first use, gives the number of the block that would hold a key.
+//! 2. The block's slot in the index tells whether the cache has it.
+//! 3. If not, the block is read into the thread's buffers, checked, decompressed and offered to the cache.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,7 +30,7 @@ thread_local! {
     static BUFFERS: Cell<Option<[ReadBuffer; 2]>> = const { Cell::new(None) };
 }
 
-/// `buffer` to write to, or a new one if a value still shares it.
+/// Returns `buffer` for writing, after replacing it if a value still shares it.
 fn reuse(buffer: &mut ReadBuffer) -> &mut Vec<u8> {
     if Arc::strong_count(buffer) > 1 {
         *buffer = ReadBuffer::default();
@@ -56,7 +60,7 @@ pub(crate) struct BlockReader {
     index: OnceLock<Index>,
     /// Whether the index has been searched since this was last cleared.
     pub(super) was_used: AtomicBool,
-    /// These two are the file's own, kept here to spare each lookup two pointers.
+    /// The cache and the metrics are those of the file's context. Having them here saves a lookup two loads.
     cache: Arc<Cache>,
     metrics: Arc<Metrics>,
     pub(super) file: Arc<TableFile>,
@@ -64,7 +68,8 @@ pub(crate) struct BlockReader {
 
 impl BlockReader {
     pub(super) fn new(file: Arc<TableFile>) -> Arc<Self> {
-        let (cache, metrics) = (file.context.cache.clone(), file.context.metrics.clone());
+        let cache = file.context.cache.clone();
+        let metrics = file.context.metrics.clone();
         Arc::new(Self { index: OnceLock::new(), was_used: false.into(), cache, metrics, file })
     }
 
@@ -189,7 +194,7 @@ impl BlockReader {
         result
     }
 
-    /// False if `io` forbids the wait that it would take.
+    /// Returns false if `io` forbids the wait that it would take.
     fn read_block(&self, index: &Index, number: usize, io: Io, stored: &mut Vec<u8>) -> Result<bool> {
         let extent = index.extent(number..number + 1);
         if io == Io::Wait {

@@ -6,6 +6,10 @@
 //!
 //! Once the ring is full, a block gets in only on its second request, so that scans and one-off
 //! reads push nothing out; and a hit in the oldest part of the ring copies the block to the front.
+//! That is called a *renewal*. The *doorkeeper* is a Bloom filter that remembers first requests.
+//!
+//! Invariants: only the thread that holds the `front` lock appends. A block is whole before a slot
+//! names it. Serial numbers are never used twice, so a slot that names an evicted segment is a miss.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -27,7 +31,7 @@ const OFFSET_BITS: u32 = HUGE_PAGE_BYTES.ilog2();
 const LENGTH_BYTES: usize = 4;
 /// Covers the tags and offsets of a typical block.
 const HEADER_PREFETCH_BYTES: usize = 128;
-/// Bytes that hits may copy to the front for each byte admitted. With no misses the ring rests.
+/// Bytes that hits may copy to the front for each byte admitted. So without misses nothing is copied.
 const RENEWALS_PER_ADMISSION: usize = 3;
 /// The share of a scan's blocks that get in by mistake, at most.
 const DOORKEEPER_RATE: f64 = 0.001;
@@ -56,17 +60,17 @@ pub(super) struct Cached {
 
 impl Cached {
     #[inline(always)]
-    fn onwards(&self) -> &[u8] {
+    fn rest_of_segment(&self) -> &[u8] {
         self.segment.as_ref().map_or(&[], |segment| &segment.bytes()[self.offset..])
     }
 
     #[inline(always)]
     pub(super) fn bytes(&self) -> &[u8] {
-        let mut reader = Reader(self.onwards());
+        let mut reader = Reader(self.rest_of_segment());
         reader.u32().and_then(|len| reader.take(len as usize)).unwrap_or_default()
     }
 
-    /// For a holder that keeps the block for long.
+    /// Returns the segment and the block's place in it, for a caller that keeps the block for long.
     pub(super) fn into_owned(self) -> (Option<Arc<Segment>>, Range<usize>) {
         let start = self.offset + LENGTH_BYTES;
         let range = start..start + self.bytes().len();
@@ -145,8 +149,8 @@ impl Cache {
             return None;
         }
         let cached = Cached { segment, offset: (location % (1 << OFFSET_BITS)) as usize };
-        let onwards = cached.onwards();
-        prefetch_all(&onwards[..onwards.len().min(HEADER_PREFETCH_BYTES)]);
+        let rest_of_segment = cached.rest_of_segment();
+        prefetch_all(&rest_of_segment[..rest_of_segment.len().min(HEADER_PREFETCH_BYTES)]);
         Some(cached)
     }
 
@@ -174,7 +178,9 @@ impl Cache {
             return;
         }
         let Some(mut front) = self.front.try_lock() else { return };
-        if self.has_room(&front, block) || self.is_second_request(&mut front, block, block_id).unwrap_or(false) {
+        if self.fits_before_last_segment(&front, block)
+            || self.is_second_request(&mut front, block, block_id).unwrap_or(false)
+        {
             let most_credit = RENEWALS_PER_ADMISSION * self.segment_bytes;
             front.renewal_credit = most_credit.min(front.renewal_credit + RENEWALS_PER_ADMISSION * block.len());
             self.append(&mut front, slot, block);
@@ -183,16 +189,17 @@ impl Cache {
 
     /// Whether `block` fits before the last segment. That one is left to second requests, or the
     /// first of them after a scan would evict the blocks that were there before the scan.
-    fn has_room(&self, front: &Front, block: &[u8]) -> bool {
+    fn fits_before_last_segment(&self, front: &Front, block: &[u8]) -> bool {
         #[cfg(test)]
         if front.admits_everything {
             return true;
         }
-        front.serial() + u64::from(!fits(front, block)) < self.segment_count.max(2)
+        let target_serial = if fits(front, block) { front.serial() } else { front.serial() + 1 };
+        target_serial < self.segment_count.max(2)
     }
 
     fn is_second_request(&self, front: &mut Front, block: &[u8], block_id: u64) -> Result<bool> {
-        // It remembers about as much as the cache holds.
+        // The doorkeeper remembers about as much as the cache holds.
         let capacity = (self.segment_count * self.segment_bytes as u64 / BLOCK_BYTES as u64).max(1);
         let doorkeeper = match &mut front.doorkeeper {
             Some(doorkeeper) => doorkeeper,
@@ -220,6 +227,7 @@ impl Cache {
         }
         if let Some(segment) = &front.segment {
             let offset = segment.arena.appender().push((block.len() as u32).to_le_bytes(), block);
+            debug_assert!(offset < 1 << OFFSET_BITS);
             slot.0.store(segment.serial << OFFSET_BITS | offset as u64, Ordering::Release);
         }
         let evicts = front.serial() > self.segment_count;
@@ -247,7 +255,7 @@ impl Cache {
 }
 
 fn fits(front: &Front, block: &[u8]) -> bool {
-    front.segment.as_ref().is_some_and(|segment| LENGTH_BYTES + block.len() <= segment.arena.room())
+    front.segment.as_ref().is_some_and(|segment| LENGTH_BYTES + block.len() <= segment.arena.remaining())
 }
 
 #[cfg(test)]

@@ -26,16 +26,15 @@ pub(crate) struct TableContext {
 
 impl TableContext {
     pub(crate) fn new(files: Files, seed: Seed, cache: Arc<Cache>) -> Arc<Self> {
-        let (metrics, table_bytes, pinned_bytes, index_bytes, filter_bytes) = Default::default();
         Arc::new(Self {
             files: Arc::new(files),
             seed,
             cache,
-            metrics,
-            table_bytes,
-            pinned_bytes,
-            index_bytes,
-            filter_bytes,
+            metrics: Arc::default(),
+            table_bytes: 0.into(),
+            pinned_bytes: 0.into(),
+            index_bytes: 0.into(),
+            filter_bytes: 0.into(),
         })
     }
 

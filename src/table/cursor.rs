@@ -1,4 +1,9 @@
 //! Walks one table in either direction, reading ahead once it is plainly scanning.
+//!
+//! The current block comes from the cache if it is there. Otherwise it comes from the *window*, which
+//! holds neighbouring blocks as the file stores them. The first read after a seek takes one block, and
+//! later ones grow with what has been read since, so a short scan reads little and a long one reads in
+//! large pieces.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -37,14 +42,16 @@ pub(crate) struct TableCursor {
     direction: Direction,
     purpose: Purpose,
     holder: Holder,
+    /// Where the current block lies in its holder.
     held_at: Range<usize>,
+    /// A block from the window, decompressed.
     scratch: Vec<u8>,
     block: Option<usize>,
     entry: usize,
     /// Stored blocks as last read, and their numbers.
     window: Vec<u8>,
     window_blocks: Range<usize>,
-    /// What has been read since the last seek. The next read takes about as much again.
+    /// What has been read since the last seek. The next read takes up to half as much.
     bytes_read: u64,
 }
 
@@ -65,7 +72,7 @@ impl TableCursor {
         }
     }
 
-    /// The buffer that this cursor's layouts refer to.
+    /// The buffer that the offsets from `seek` and `step` refer to.
     #[inline(always)]
     pub(crate) fn buffer(&self) -> &[u8] {
         let holder = match &self.holder {
@@ -86,18 +93,20 @@ impl TableCursor {
         self.bytes_read = 0;
         self.load(self.blocks.block_for(self.blocks.index()?, SplitKey::new(target)))?;
         self.entry = self.direction.landing(self.in_block(|block| block.count_before(target))?);
-        self.settle()
+        self.current_or_next_block()
     }
 
     #[inline(always)]
     pub(crate) fn step(&mut self) -> Result<Option<EntryOffsets>> {
         self.entry = self.direction.step(self.entry);
-        self.settle()
+        self.current_or_next_block()
     }
 
     #[inline(always)]
-    fn settle(&mut self) -> Result<Option<EntryOffsets>> {
-        match self.in_block(|block| (self.entry < block.count).then(|| block.entry_offsets(self.entry)).transpose())? {
+    fn current_or_next_block(&mut self) -> Result<Option<EntryOffsets>> {
+        let current =
+            self.in_block(|block| (self.entry < block.count).then(|| block.entry_offsets(self.entry)).transpose())?;
+        match current {
             None => self.enter_next_block(),
             found => Ok(found),
         }
@@ -133,7 +142,10 @@ impl TableCursor {
         if self.block == Some(number) {
             return Ok(());
         }
-        (self.block, self.holder, self.held_at) = (None, Holder::Scratch, 0..0);
+        // If loading fails, the cursor is left at no block.
+        self.block = None;
+        self.holder = Holder::Scratch;
+        self.held_at = 0..0;
         let index = self.blocks.index()?;
         if self.purpose == Purpose::Read
             && let Some(cached) = self.blocks.cached(index, number)
@@ -159,6 +171,7 @@ impl TableCursor {
             self.window_blocks = blocks;
             self.bytes_read += self.window.len() as u64;
         }
+        debug_assert!(self.window_blocks.contains(&number));
         let stored_at = within(index, &self.window_blocks, number);
         let stored = &self.window[stored_at.clone()];
         let packed = self.blocks.decode(index, number, stored, &mut self.scratch, self.purpose)?;
@@ -180,13 +193,14 @@ impl TableCursor {
         self.load(number)?;
         let share = (offset - extent.start) as f64 / (extent.end - extent.start) as f64;
         self.entry = self.in_block(|block| Ok(block.entry_at_share(share)))?;
-        self.settle()
+        self.current_or_next_block()
     }
 }
 
 /// Where block `number` lies in the bytes of `blocks`.
 fn within(index: &Index, blocks: &Range<usize>, number: usize) -> Range<usize> {
-    let (extent, base) = (index.extent(number..number + 1), index.extent(blocks.clone()).start);
+    let extent = index.extent(number..number + 1);
+    let base = index.extent(blocks.clone()).start;
     (extent.start - base) as usize..(extent.end - base) as usize
 }
 

@@ -19,7 +19,7 @@ pub(super) fn encode_block(out: &mut Vec<u8>, stored_len: u64, separator: &[u8])
 }
 
 pub(super) struct Index {
-    /// Those of all blocks but the first.
+    /// The separators of all blocks but the first.
     separators: KeyIndex,
     /// Where each block starts, and the last one ends.
     offsets: Vec<u64>,
@@ -28,14 +28,21 @@ pub(super) struct Index {
 
 impl Index {
     pub(super) fn decode(bytes: &[u8], data_bytes: u64) -> Option<Self> {
-        let (mut reader, mut offsets, mut separators) = (Reader(bytes), vec![0], Vec::new());
+        let mut reader = Reader(bytes);
+        let mut offsets = vec![0];
+        let mut separators = Vec::new();
         while !reader.is_empty() {
             let end = offsets[separators.len()] + reader.count()?;
-            offsets.push(Some(end).filter(|&end| end <= data_bytes)?);
+            if end > data_bytes {
+                return None;
+            }
+            offsets.push(end);
             separators.push(reader.bytes()?);
         }
         offsets.shrink_to_fit();
-        (offsets.last() == Some(&data_bytes) && separators.is_sorted()).then_some(())?;
+        if offsets.last() != Some(&data_bytes) || !separators.is_sorted() {
+            return None;
+        }
         let slots = separators.iter().map(|_| Slot::default()).collect();
         Some(Self { separators: KeyIndex::new(separators.get(1..)?), offsets, slots })
     }

@@ -20,7 +20,7 @@ pub(crate) struct TableMeta {
     /// The format version that the table was written in.
     pub(crate) version: u32,
     pub(crate) number: u64,
-    /// Random; it enters the filters' hashing and every checksum.
+    /// The salt is random, and enters the filters' hashing and every checksum.
     pub(super) salt: u64,
     /// Of two tables that hold a key, the one with the higher number here has the newer version.
     pub(crate) recency: u64,
@@ -32,7 +32,7 @@ pub(crate) struct TableMeta {
     pub(crate) last_key: Value,
     pub(crate) data_bytes: u64,
     pub(super) index_bytes: u64,
-    /// Of the index, the key filter and the prefix filter.
+    /// The checksums of the index, the key filter and the prefix filter.
     pub(super) checksums: [u32; 3],
     /// The key filter and the prefix filter, as stored.
     pub(crate) shapes: [Shape; 2],

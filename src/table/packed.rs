@@ -61,7 +61,9 @@ impl<'a> Packed<'a> {
     /// For bytes that have been [`check`](Self::check)ed.
     pub(super) fn parse(stored: &'a [u8]) -> Option<Self> {
         let mut reader = Reader(stored.get(CRC_BYTES..)?);
-        let (codec, payload_len, block_len) = (reader.u8()?, reader.length()?, reader.length()?);
+        let codec = reader.u8()?;
+        let payload_len = reader.length()?;
+        let block_len = reader.length()?;
         let codec = match codec {
             0 if block_len == payload_len => Codec::Raw,
             1 if block_len <= MAX_ENTRY_BYTES.min(payload_len.saturating_mul(LZ4_MAX_RATIO)) => Codec::Lz4,
@@ -101,9 +103,10 @@ fn crc_at(table_salt: u64, offset: u64, bytes: &[u8]) -> u32 {
     checksum((table_salt ^ offset) as u32, bytes)
 }
 
-/// The length of the stored block that starts with `frame`, which no checksum has vouched for yet.
+/// The length of the stored block that starts with `frame`, before its checksum has been verified.
 pub(super) fn stored_len(frame: &[u8]) -> Option<u64> {
     let mut reader = Reader(frame.get(CRC_BYTES + 1..)?);
-    let (payload_len, _) = (reader.count()?, reader.count()?);
+    let payload_len = reader.count()?;
+    let _block_len = reader.count()?;
     Some((frame.len() - reader.0.len()) as u64 + payload_len)
 }

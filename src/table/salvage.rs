@@ -15,7 +15,7 @@ impl Table {
     /// of blocks.
     pub(crate) fn verify(&self) -> Result<u64> {
         let (file, meta) = (&**self.file(), self.meta());
-        // By name: a descriptor that is already open would not notice a removed file.
+        // The file is opened by name, as a descriptor that is already open would not notice a removed file.
         let named = file.context.files.folder().open_file(file.name(), Access::Read)?;
         if TableMeta::from_footer(&named)? != *meta || named.size()? != file.size {
             return Err(file.damaged(meta.footer_offset(), "this is not the table that the manifest describes"));
@@ -24,7 +24,8 @@ impl Table {
         let read_filter = |which| file.read_filter(which, meta.shapes[which]);
         let (keys, prefixes) = (read_filter(KEY_FILTER)?, read_filter(PREFIX_FILTER)?);
         let hash = |bytes: &[u8]| file.context.seed.hash(bytes).hash;
-        let (mut stored, mut scratch, mut previous) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut stored, mut scratch) = (Vec::new(), Vec::new());
+        let mut previous = Vec::new();
         let (mut key_count, mut tombstone_count) = (0, 0);
         for number in 0..index.block_count() {
             let extent = index.extent(number..number + 1);
@@ -59,8 +60,10 @@ impl Table {
     /// Gives `save` the entries of every intact block. Returns the key ranges that could not be
     /// read, with the cause.
     pub(crate) fn salvage(&self, mut save: impl FnMut(Entry<'_>) -> Result<()>) -> Result<Vec<(KeyRange, Error)>> {
-        let (meta, index) = (self.meta(), self.file().read_index().ok());
-        let (mut losses, mut stored, mut scratch) = (Vec::<(KeyRange, Error)>::new(), Vec::new(), Vec::new());
+        let meta = self.meta();
+        let index = self.file().read_index().ok();
+        let mut losses: Vec<(KeyRange, Error)> = Vec::new();
+        let (mut stored, mut scratch) = (Vec::new(), Vec::new());
         let KeyRange { start: mut unread_from, end: table_end } = self.file().range.clone();
         let (mut offset, mut number) = (0, 0);
         while offset < meta.data_bytes {

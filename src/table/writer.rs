@@ -1,8 +1,16 @@
 //! Writes one table from entries in ascending order.
+//!
+//! 1. Add each entry to the current block, and keep its key's hash for the filters.
+//! 2. When a block is full, compress it, append it to the pending bytes, and add it to the index.
+//! 3. Write the pending bytes in large, aligned pieces.
+//! 4. At the end, build the filters, append the index, the filters and the footer, and sync.
+//!
+//! The file is removed again unless step 4 succeeds. The order of the entries is not asserted, since
+//! they may come from a damaged table.
 
 use std::sync::Arc;
 
-use super::block::{BLOCK_BYTES, BlockBuilder, lone_len};
+use super::block::{BLOCK_BYTES, BlockBuilder, single_entry_block_len};
 use super::index::{self, Index};
 use super::{Packed, Table, TableContext, TableMeta};
 use crate::encoding::{Entry, FORMAT_VERSION, Kind, Value, checksum};
@@ -24,14 +32,14 @@ pub(crate) struct TableSettings {
     pub(crate) filter: Filter,
     pub(crate) prefix_rule: Option<Prefix>,
     pub(crate) recency: u64,
-    /// Whether the new table keeps its filters and index in memory, sparing their first load.
+    /// Whether the new table keeps its filters and index in memory, so that they need not be read back.
     pub(crate) stays_loaded: bool,
 }
 
 pub(crate) struct TableWriter {
     settings: TableSettings,
     file: NamedFile,
-    /// After `file`, so that the file is closed before it is discarded.
+    /// This is declared after `file`, so that the file is closed before it is discarded.
     draft: Draft,
     context: Arc<TableContext>,
     number: u64,
@@ -44,7 +52,7 @@ pub(crate) struct TableWriter {
     index: Vec<u8>,
     separator: Vec<u8>,
     first_key: Value,
-    /// Of the last finished block.
+    /// The last key of the last finished block.
     last_key: Vec<u8>,
     key_hashes: Vec<u64>,
     prefix_hashes: Vec<u64>,
@@ -57,7 +65,8 @@ pub(crate) struct TableWriter {
 
 impl TableWriter {
     pub(crate) fn create(context: &Arc<TableContext>, settings: TableSettings) -> Result<Self> {
-        let (folder, number) = (context.files.folder(), context.files.take_number());
+        let folder = context.files.folder();
+        let number = context.files.take_number();
         let draft = Draft::new(&context.files, FileName::Table(number));
         Ok(Self {
             settings,
@@ -93,13 +102,14 @@ impl TableWriter {
     }
 
     /// `source` gives the block that the entry was read from, if any. An entry that has a block to
-    /// itself keeps that block, so a large value is compressed once and not by every merge.
+    /// itself keeps that block, so a large value is compressed once and not by every compaction.
     #[inline]
     pub(crate) fn add<'a>(&mut self, entry: Entry<'_>, source: impl FnOnce() -> Option<Packed<'a>>) -> Result<()> {
-        if !self.block.has_room_for(entry.encoded) {
+        if !self.block.fits(entry.encoded) {
             self.finish_block()?;
         }
         if self.block.is_empty() && !self.key_hashes.is_empty() {
+            // The separator is the shortest prefix of this key that sorts after the last one.
             self.separator.clear();
             self.separator.extend(entry.key.iter().take(common_prefix_len(&self.last_key, entry.key) + 1));
         }
@@ -108,17 +118,18 @@ impl TableWriter {
         }
         let seed = self.context.seed;
         let hash = seed.hash(entry.key).hash;
-        let lone_len = lone_len(entry.encoded);
-        match (lone_len > BLOCK_BYTES).then(source).flatten().filter(|packed| packed.block_len == lone_len) {
+        let lone_len = single_entry_block_len(entry.encoded);
+        let source_block = if lone_len > BLOCK_BYTES { source() } else { None };
+        match source_block.filter(|packed| packed.block_len == lone_len) {
             Some(packed) => self.keep_block(entry.key, packed)?,
             None => self.block.add(entry.encoded, hash),
         }
         self.key_hashes.push(hash);
-        if let Some(prefix) =
-            self.settings.prefix_rule.and_then(|rule| rule.of(entry.key)).map(|prefix| seed.hash(prefix).hash)
-            && self.prefix_hashes.last() != Some(&prefix)
+        let prefix = self.settings.prefix_rule.and_then(|rule| rule.of(entry.key));
+        if let Some(prefix_hash) = prefix.map(|prefix| seed.hash(prefix).hash)
+            && self.prefix_hashes.last() != Some(&prefix_hash)
         {
-            self.prefix_hashes.push(prefix);
+            self.prefix_hashes.push(prefix_hash);
         }
         let len = entry.encoded.len() as u64;
         self.entry_bytes += len;
@@ -139,6 +150,7 @@ impl TableWriter {
 
     #[inline(never)]
     fn keep_block(&mut self, key: &[u8], packed: Packed<'_>) -> Result<()> {
+        debug_assert!(self.block.is_empty(), "earlier entries must be in the file first");
         key.clone_into(&mut self.last_key);
         let offset = self.data_bytes();
         packed.store(&mut self.pending, self.salt, offset);

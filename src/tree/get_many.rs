@@ -1,7 +1,13 @@
 //! The lookup of many keys at once.
 //!
 //! Each small step is taken for all keys before the next, so that their cache misses and device
-//! reads overlap.
+//! reads overlap. For each run, the steps are these, for the keys that have no answer yet:
+//!
+//! 1. Find each key's table, and prefetch the key's part of its filter.
+//! 2. Ask the filters, and the indexes where a filter says "maybe".
+//! 3. Prefetch the blocks that are cached.
+//! 4. Search the blocks that are in memory, and have the device start on the others.
+//! 5. Wait for those, and search them.
 
 use super::lookup::{Query, Screening};
 use super::{Answer, Lookup, Run, Tracer};
@@ -22,6 +28,7 @@ struct ManyKeys<'a, 'k> {
 impl<Trace: Tracer> Lookup<'_, Trace> {
     /// `answers` starts as all `None`. One that is left so is absent.
     pub(crate) fn get_many(&self, keys: &[HashedKey<'_>], answers: &mut [Option<Answer>]) -> Result<()> {
+        debug_assert!(answers.len() >= keys.len() && answers.iter().all(Option::is_none));
         self.resolve(ManyKeys { keys, answers, candidates: Vec::with_capacity(keys.len()), reads: Vec::new() })
     }
 }
@@ -35,7 +42,8 @@ impl<'a> Query<'a> for ManyKeys<'a, '_> {
             self.keys.iter().for_each(|key| memtable.prefetch(key.hash));
         }
         for (answer, &key) in self.answers.iter_mut().zip(self.keys) {
-            // Assigning a `None` as well would copy it whole, and stall on the store that just made it.
+            // Only a `Some` is assigned. Copying a `None` would read bytes that were just stored,
+            // which stalls the processor.
             if let Some(known) = lookup.ask_memtables(key) {
                 *answer = Some(known);
             }
@@ -46,6 +54,7 @@ impl<'a> Query<'a> for ManyKeys<'a, '_> {
     #[inline(always)]
     fn ask_tables(&mut self, lookup: &Lookup<'a, impl Tracer>, run: &'a Run, _: bool) -> Result<Option<()>> {
         let Self { keys, answers, candidates, reads } = self;
+        debug_assert!(candidates.is_empty() && reads.is_empty(), "nothing is left from the run before");
         for (index, &key) in keys.iter().enumerate().filter(|&(index, _)| answers[index].is_none()) {
             if let Some(table) = lookup.note_if_out_of_range(run, run.tables.table_for(key.split)) {
                 table.loaded_filter().inspect(|filter| filter.prefetch(key.hash));

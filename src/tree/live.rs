@@ -1,4 +1,12 @@
-//! The live rows of a cut within a key range, in one direction.
+//! The live rows of a read state within a key range, in one direction.
+//!
+//! A merging iterator gives the newest entry of each key. This cursor skips those that are *dead*:
+//! deleted, expired, or hidden by a range tombstone. Through a long stretch of them it does this:
+//!
+//! 1. After every few dead entries, ask the active memtable for a known gap, and seek past it.
+//! 2. At the next live entry, record the stretch as a gap, for later scans.
+//!
+//! Unless a step has failed, the cursor rests at a live entry or at the end.
 
 use std::sync::Arc;
 
@@ -13,7 +21,7 @@ use crate::table::{Purpose, TableContext};
 const DEAD_BEFORE_GAP: usize = 8;
 
 pub(crate) struct LiveCursor {
-    merge: MergingIterator,
+    entries: MergingIterator,
     now_ms: u64,
 }
 
@@ -27,81 +35,86 @@ impl LiveCursor {
         direction: Direction,
         now_ms: u64,
     ) -> Result<Self> {
-        let mut merge = MergingIterator::new(range, direction);
-        merge.patience = DEAD_BEFORE_GAP;
-        if !merge.range.is_empty() {
-            state.borrowed().memtables().for_each(|(memtable, sequence)| merge.add_memtable(memtable, sequence));
-            let mut promised = Vec::new();
-            for (layer, run) in (state.borrowed().memtables().count()..).zip(&state.view.runs) {
-                if add_run(&mut merge, context, run, prefix)? {
-                    promised.push(layer);
+        let mut entries = MergingIterator::new(range, direction);
+        entries.max_hidden_in_a_row = DEAD_BEFORE_GAP;
+        if !entries.range.is_empty() {
+            state.borrowed().memtables().for_each(|(memtable, sequence)| entries.add_memtable(memtable, sequence));
+            // A run whose prefix filter said "maybe", and that has nothing in range, is a false positive.
+            let mut maybe_ages = Vec::new();
+            for (age, run) in (state.borrowed().memtables().count()..).zip(&state.view.runs) {
+                if add_run(&mut entries, context, run, prefix)? {
+                    maybe_ages.push(age);
                 }
             }
-            merge.start(|empty_layer| context.count(Count::FalsePositives, promised.contains(&empty_layer).into()))?;
+            entries.start(|empty_age| {
+                let is_false_positive = maybe_ages.contains(&empty_age);
+                context.count(Count::FalsePositives, u64::from(is_false_positive));
+            })?;
         }
-        let mut cursor = Self { merge, now_ms };
-        cursor.pass_dead(state)?;
+        let mut cursor = Self { entries, now_ms };
+        cursor.skip_dead(state)?;
         Ok(cursor)
     }
 
     #[inline(always)]
     pub(crate) fn entry(&self) -> Option<Entry<'_>> {
-        self.merge.entry()
+        self.entries.entry()
     }
 
     #[inline(always)]
     pub(crate) fn step(&mut self, state: &ReadState) -> Result<()> {
-        self.merge.step()?;
-        if self.is_at_dead() { self.pass_dead(state) } else { Ok(()) }
+        self.entries.step()?;
+        if self.is_at_dead() { self.skip_dead(state) } else { Ok(()) }
     }
 
     #[inline(always)]
     fn is_at_dead(&self) -> bool {
-        self.merge.is_at_hidden
-            || (self.merge.kind() != Some(Kind::Put)
-                && self.merge.entry().is_some_and(|entry| !entry.is_live(|| self.now_ms)))
+        self.entries.is_at_hidden
+            || (self.entries.kind() != Some(Kind::Put)
+                && self.entries.entry().is_some_and(|entry| !entry.is_live(|| self.now_ms)))
     }
 
     #[inline(never)]
-    fn pass_dead(&mut self, state: &ReadState) -> Result<()> {
-        // Gaps speak of the database below a transaction's own writes, which may hide live keys.
-        let has_own_range_deletes =
-            state.overlay.iter().any(|layer| layer.sequence.range_tombstones().next().is_some());
+    fn skip_dead(&mut self, state: &ReadState) -> Result<()> {
+        // Gaps are shared with other readers, so keys that only this transaction has deleted must not form one.
+        let has_own_range_deletes = state.overlay.iter().any(|own| own.sequence.range_tombstones().next().is_some());
         while self.is_at_dead() {
             if has_own_range_deletes || self.is_at_own_write(state) {
-                self.merge.step()
+                self.entries.step()?;
             } else {
-                self.pass_gap(state)
-            }?;
+                self.skip_gap(state)?;
+            }
         }
         Ok(())
     }
 
     fn is_at_own_write(&self, state: &ReadState) -> bool {
-        self.merge.layer().is_some_and(|layer| layer < state.overlay.len())
+        self.entries.age().is_some_and(|age| age < state.overlay.len())
     }
 
-    /// Passes the dead entries up to the next live one or the transaction's next write.
-    fn pass_gap(&mut self, state: &ReadState) -> Result<()> {
-        let (memtable, sequence_end) = (&state.view.active, state.sequence.end);
+    /// Skips the dead entries up to the next live one or the transaction's next write.
+    fn skip_gap(&mut self, state: &ReadState) -> Result<()> {
+        let memtable = &state.view.active;
+        let sequence_end = state.sequence.end;
         let mut first_dead: Option<Value> = None;
-        let mut passed = 0;
+        let mut skipped = 0;
         while self.is_at_dead() && !self.is_at_own_write(state) {
-            passed += 1;
-            if (passed % DEAD_BEFORE_GAP == 0 || self.merge.is_at_hidden)
-                && let Some(entry) = self.merge.entry()
+            skipped += 1;
+            if (skipped % DEAD_BEFORE_GAP == 0 || self.entries.is_at_hidden)
+                && let Some(entry) = self.entries.entry()
             {
                 first_dead.get_or_insert_with(|| entry.key.into());
                 if let Some(gap) = memtable.gap_around(entry.key, sequence_end, self.now_ms) {
-                    self.merge.jump(&gap, state.overlay.len())?;
+                    self.entries.jump(&gap, state.overlay.len())?;
                     continue;
                 }
             }
-            self.merge.step()?;
+            self.entries.step()?;
         }
         if let Some(first_dead) = first_dead {
-            let (range, live) = (&self.merge.range, self.merge.entry().map(|entry| entry.key));
-            let gap = match self.merge.direction {
+            let range = &self.entries.range;
+            let live = self.entries.entry().map(|entry| entry.key);
+            let gap = match self.entries.direction {
                 Direction::Forward => {
                     KeyRange { start: first_dead, end: live.map_or_else(|| range.end.clone(), Value::from) }
                 }
@@ -116,8 +129,13 @@ impl LiveCursor {
 }
 
 /// Adds the run's tables that may hold keys in range. Returns whether a prefix filter said "maybe".
-fn add_run(merge: &mut MergingIterator, context: &TableContext, run: &Arc<Run>, prefix: Option<&[u8]>) -> Result<bool> {
-    let mut tables = run.tables.places_in(&merge.range);
+fn add_run(
+    entries: &mut MergingIterator,
+    context: &TableContext,
+    run: &Arc<Run>,
+    prefix: Option<&[u8]>,
+) -> Result<bool> {
+    let mut tables = run.tables.places_in(&entries.range);
     // Where the range overlaps several tables, each has a first or last key with the prefix.
     let verdict = match prefix {
         Some(prefix) if tables.len() == 1 => run.tables.get(tables.start).may_hold_prefix(prefix)?,
@@ -125,8 +143,10 @@ fn add_run(merge: &mut MergingIterator, context: &TableContext, run: &Arc<Run>, 
     };
     if let Some(may_hold) = verdict {
         context.count(if may_hold { Count::FilterMaybes } else { Count::ReadsSkipped }, 1);
-        tables.end -= usize::from(!may_hold);
+        if !may_hold {
+            tables.end = tables.start;
+        }
     }
-    merge.add_run(run, tables, Purpose::Read);
+    entries.add_run(run, tables, Purpose::Read);
     Ok(verdict == Some(true))
 }

@@ -20,12 +20,12 @@ use crate::table::{Io, ReadBuffer, Search, Table, TableContext};
 
 /// Where a verdict was reached.
 pub(crate) enum Place<'a> {
-    /// Counted from the newest.
+    /// The number is its age, from 0 for the newest.
     Memtable(usize),
     Run(&'a Run, Option<&'a Table>),
 }
 
-/// Hears each verdict of a lookup.
+/// Is called with each verdict of a lookup.
 pub(crate) trait Tracer: Fn(Place<'_>, Verdict) {}
 
 impl<F: Fn(Place<'_>, Verdict)> Tracer for F {}
@@ -37,7 +37,7 @@ pub(crate) enum Answer {
 }
 
 impl Answer {
-    /// For a lookup that was allowed to read.
+    /// Call this only for a lookup that was allowed to wait for a read.
     #[inline(always)]
     pub(crate) fn into_value(self) -> Option<Value> {
         match self {
@@ -53,7 +53,7 @@ pub(crate) struct Lookup<'a, Trace> {
     pub(crate) context: &'a TableContext,
     pub(crate) state: ReadStateRef<'a>,
     pub(crate) time: &'a CallTime<'a>,
-    /// If not, a found key's value is left empty.
+    /// If this is false, a found key's value is left empty.
     pub(crate) wants_value: bool,
     pub(crate) trace: Trace,
 }
@@ -102,7 +102,7 @@ impl<'a, Trace: Tracer> Lookup<'a, Trace> {
         Ok(query.give_up())
     }
 
-    /// `None` if no memtable knows the key.
+    /// Returns `None` if no memtable knows the key.
     #[inline(always)]
     pub(super) fn ask_memtables(&self, key: HashedKey<'_>) -> Option<Answer> {
         let ReadStateRef { view, sequence, overlay } = self.state;
@@ -170,7 +170,7 @@ impl<'a, Trace: Tracer> Lookup<'a, Trace> {
         Ok(block.map_or(Screening::NeedsIo, |block| Screening::Read { block }))
     }
 
-    /// `None` if the table lacks the key.
+    /// Returns `None` if the table lacks the key.
     #[inline(always)]
     pub(super) fn read(
         &self,
@@ -195,7 +195,7 @@ impl<'a, Trace: Tracer> Lookup<'a, Trace> {
         Ok(answer)
     }
 
-    /// `None` unless a range tombstone of `run` covers `key`.
+    /// Returns `None` unless a range tombstone of `run` covers `key`.
     #[inline(always)]
     pub(super) fn ask_range_tombstones(&self, run: &Run, key: HashedKey<'_>) -> Option<Answer> {
         run.range_tombstones.covering(key.split)?;

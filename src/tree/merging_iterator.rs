@@ -1,19 +1,30 @@
 //! Walks memtables and runs together, giving the newest entry of each key that no range delete
 //! hides. Tombstones and expired entries are given too. Scans, flushes and compactions all use it.
+//!
+//! Each memtable and run has an *age*, from 0 for the newest, and gives one or more sources. The
+//! sources wait in a queue that is sorted by their current keys. A step does this:
+//!
+//! 1. Advance the source in front, and put it back in the queue unless it has left the range.
+//! 2. If it meets another source at the same key, advance the older of the two, whose entry is
+//!    overwritten. So no two sources in the queue are at the same key.
+//! 3. While a newer range tombstone covers the entry in front, move that source on.
+//!
+//! Sources are numbered from the newest, so of two sources the lower number wins. The order of keys
+//! comes from files, which may be damaged, and so is not asserted here.
 
 use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::Run;
-use super::source::Source;
+use super::source::{Hidden, Source};
 use crate::encoding::{Entry, Kind};
 use crate::error::Result;
 use crate::keys::{Direction, KeyRange, RangeTombstones, SplitKey, head};
 use crate::memtable::{Memtable, Sequence};
 use crate::table::{Packed, Purpose};
 
-/// Add the layers, newest first; then [`start`](Self::start).
+/// Add the memtables and runs, newest first, and then call [`start`](Self::start).
 pub(crate) struct MergingIterator {
     pub(super) range: KeyRange,
     pub(super) direction: Direction,
@@ -22,12 +33,13 @@ pub(crate) struct MergingIterator {
     sources: Vec<Source>,
     /// The sources that have an entry in range, no two at the same key, with the next one last.
     queue: Vec<usize>,
-    /// Each with its layer, newest first.
+    /// Each set has the age of its memtable or run, and the newest comes first.
     range_tombstones: Vec<(usize, Arc<RangeTombstones>)>,
-    layer_count: usize,
-    /// After passing this many hidden entries in a row it stops at the next, so that a scan can
+    /// The age that the next memtable or run to be added gets.
+    next_age: usize,
+    /// After skipping this many hidden entries in a row it stops at the next, so that a scan can
     /// look for a way around them.
-    pub(super) patience: usize,
+    pub(super) max_hidden_in_a_row: usize,
     /// Whether it has stopped at a hidden entry.
     pub(super) is_at_hidden: bool,
 }
@@ -42,43 +54,45 @@ impl MergingIterator {
             sources: Vec::new(),
             queue: Vec::new(),
             range_tombstones: Vec::new(),
-            layer_count: 0,
-            patience: usize::MAX,
+            next_age: 0,
+            max_hidden_in_a_row: usize::MAX,
             is_at_hidden: false,
         }
     }
 
     pub(crate) fn add_memtable(&mut self, memtable: &Arc<Memtable>, sequence: &Sequence) {
-        memtable
-            .cursors(sequence.end, self.direction, |cursor| self.sources.push(Source::chunk(self.layer_count, cursor)));
-        self.end_layer(sequence.range_tombstones());
+        let add_source = |cursor| self.sources.push(Source::chunk(self.next_age, cursor));
+        memtable.cursors(sequence.end, self.direction, add_source);
+        self.finish_adding(sequence.range_tombstones());
     }
 
     /// Adds the run's range deletes and those of its tables that are named.
     pub(crate) fn add_run(&mut self, run: &Arc<Run>, tables: Range<usize>, purpose: Purpose) {
         if !tables.is_empty() {
-            self.sources.push(Source::run(self.layer_count, run.clone(), tables, self.direction, purpose));
+            self.sources.push(Source::run(self.next_age, run.clone(), tables, self.direction, purpose));
         }
-        self.end_layer([&run.range_tombstones]);
+        self.finish_adding([&run.range_tombstones]);
     }
 
-    fn end_layer<'a>(&mut self, range_tombstones: impl IntoIterator<Item = &'a Arc<RangeTombstones>>) {
+    fn finish_adding<'a>(&mut self, range_tombstones: impl IntoIterator<Item = &'a Arc<RangeTombstones>>) {
         let in_range = range_tombstones.into_iter().filter(|set| set.overlaps(&self.range));
-        self.range_tombstones.extend(in_range.map(|set| (self.layer_count, set.clone())));
-        self.layer_count += 1;
+        self.range_tombstones.extend(in_range.map(|set| (self.next_age, set.clone())));
+        self.next_age += 1;
     }
 
-    /// Moves to the first entry. `is_empty` hears of each layer's source that has nothing in range.
+    /// Moves to the first entry. `is_empty` is given the age of each source that has nothing in range.
     pub(crate) fn start(&mut self, mut is_empty: impl FnMut(usize)) -> Result<()> {
+        debug_assert!(self.queue.is_empty(), "an iterator is started once");
+        debug_assert!(self.sources.is_sorted_by_key(|source| source.age));
         let edge = self.range.near_edge(self.direction).clone();
         for source in 0..self.sources.len() {
             if self.sources[source].seek(&edge)? && self.is_in_range(source) {
                 self.enqueue(source)?;
             } else {
-                is_empty(self.sources[source].layer);
+                is_empty(self.sources[source].age);
             }
         }
-        self.pass_hidden()
+        self.skip_hidden()
     }
 
     #[inline(always)]
@@ -100,24 +114,24 @@ impl MergingIterator {
     #[inline(always)]
     pub(crate) fn step(&mut self) -> Result<()> {
         self.step_source()?;
-        if self.range_tombstones.is_empty() { Ok(()) } else { self.pass_hidden() }
+        if self.range_tombstones.is_empty() { Ok(()) } else { self.skip_hidden() }
     }
 
-    /// The layer of the current entry.
-    pub(super) fn layer(&self) -> Option<usize> {
-        self.queue.last().map(|&source| self.sources[source].layer)
+    /// The age of the memtable or run that holds the current entry.
+    pub(super) fn age(&self) -> Option<usize> {
+        self.queue.last().map(|&source| self.sources[source].age)
     }
 
-    /// Moves the layers from `first_layer` on past `gap`, which holds the current key.
-    pub(super) fn jump(&mut self, gap: &KeyRange, first_layer: usize) -> Result<()> {
-        while let Some(place) = self.queue.iter().rposition(|&source| {
-            let source = &self.sources[source];
-            source.layer >= first_layer && !gap.is_behind(source.key(), self.direction)
-        }) {
+    /// Moves the sources of `min_age` or older past `gap`, which holds the current key.
+    pub(super) fn jump(&mut self, gap: &KeyRange, min_age: usize) -> Result<()> {
+        let is_in_gap = |source: &Source, direction| source.age >= min_age && !gap.is_behind(source.key(), direction);
+        while let Some(place) = self.queue.iter().rposition(|&source| is_in_gap(&self.sources[source], self.direction))
+        {
+            // This brings the source to the front of the queue, where `seek_source` takes it from.
             self.queue[place..].rotate_left(1);
             self.seek_source(gap.far_edge(self.direction))?;
         }
-        self.pass_hidden()
+        self.skip_hidden()
     }
 
     #[inline(always)]
@@ -141,7 +155,7 @@ impl MergingIterator {
         }
     }
 
-    /// Where two sources meet at a key, the older one steps on.
+    /// Puts `source` in its place in the queue. Where two sources meet at a key, the older one steps on.
     fn enqueue(&mut self, mut source: usize) -> Result<()> {
         loop {
             match self.queue.binary_search_by(|&queued| self.order(source, queued)) {
@@ -150,7 +164,10 @@ impl MergingIterator {
                     return Ok(());
                 }
                 Ok(place) => {
-                    (self.queue[place], source) = (source.min(self.queue[place]), source.max(self.queue[place]))
+                    let newer = source.min(self.queue[place]);
+                    let older = source.max(self.queue[place]);
+                    self.queue[place] = newer;
+                    source = older;
                 }
             }
             if !(self.sources[source].step()? && self.is_in_range(source)) {
@@ -172,26 +189,27 @@ impl MergingIterator {
             || !self.range.is_behind(source.key(), self.direction)
     }
 
-    fn pass_hidden(&mut self) -> Result<()> {
-        let mut passed = 0;
+    fn skip_hidden(&mut self) -> Result<()> {
+        let mut skipped = 0;
         self.is_at_hidden = false;
         while let Some(source) = self.queue.last().map(|&source| &self.sources[source]) {
-            let mut newer = self.range_tombstones.iter().take_while(|(layer, _)| *layer <= source.layer);
-            let Some((layer, tombstone)) =
-                newer.find_map(|(layer, set)| Some((*layer, set.covering(SplitKey::new(source.key()))?)))
+            let mut newer = self.range_tombstones.iter().take_while(|(age, _)| *age <= source.age);
+            let Some((age, tombstone)) =
+                newer.find_map(|(age, set)| Some((*age, set.covering(SplitKey::new(source.key()))?)))
             else {
                 break;
             };
-            match if layer < source.layer { (true, true) } else { source.is_older_than(tombstone.position) } {
-                (false, _) => break,
-                _ if passed == self.patience => {
+            let hidden = if age < source.age { Hidden::WholeRange } else { source.hidden_by(tombstone.position) };
+            match hidden {
+                Hidden::Nothing => break,
+                _ if skipped == self.max_hidden_in_a_row => {
                     self.is_at_hidden = true;
                     break;
                 }
-                (true, false) => self.step_source()?,
-                (true, true) => self.seek_source(&tombstone.range.far_edge(self.direction).clone())?,
+                Hidden::CurrentEntry => self.step_source()?,
+                Hidden::WholeRange => self.seek_source(&tombstone.range.far_edge(self.direction).clone())?,
             }
-            passed += 1;
+            skipped += 1;
         }
         Ok(())
     }

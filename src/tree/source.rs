@@ -1,4 +1,4 @@
-//! One sorted input of a merge: a chunk of a memtable, or some tables of a run.
+//! One sorted input of a merging iterator: a chunk of a memtable, or some tables of a run.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,12 +12,21 @@ use crate::memtable::ChunkCursor;
 use crate::table::{Packed, Purpose};
 
 pub(super) struct Source {
-    /// Which memtable or run it belongs to, counted from the newest.
-    pub(super) layer: usize,
-    /// The start of the current key, which settles most comparisons.
+    /// Which memtable or run it belongs to, counted from 0 for the newest.
+    pub(super) age: usize,
+    /// The start of the current key, which decides most comparisons.
     pub(super) head: u64,
     entry_offsets: EntryOffsets,
     cursor: Cursor,
+}
+
+/// What a range tombstone that covers a source's current key hides of that source.
+#[derive(Clone, Copy)]
+pub(super) enum Hidden {
+    Nothing,
+    /// Other entries in the range may be newer than the tombstone.
+    CurrentEntry,
+    WholeRange,
 }
 
 enum Cursor {
@@ -26,20 +35,14 @@ enum Cursor {
 }
 
 impl Source {
-    pub(super) fn chunk(layer: usize, cursor: ChunkCursor) -> Self {
-        Self { layer, head: 0, entry_offsets: EntryOffsets::default(), cursor: Cursor::Chunk(cursor) }
+    pub(super) fn chunk(age: usize, cursor: ChunkCursor) -> Self {
+        Self { age, head: 0, entry_offsets: EntryOffsets::default(), cursor: Cursor::Chunk(cursor) }
     }
 
     /// `tables` is not empty.
-    pub(super) fn run(
-        layer: usize,
-        run: Arc<Run>,
-        tables: Range<usize>,
-        direction: Direction,
-        purpose: Purpose,
-    ) -> Self {
+    pub(super) fn run(age: usize, run: Arc<Run>, tables: Range<usize>, direction: Direction, purpose: Purpose) -> Self {
         let cursor = RunCursor::new(run, tables, direction, purpose);
-        Self { layer, head: 0, entry_offsets: EntryOffsets::default(), cursor: Cursor::Run(cursor) }
+        Self { age, head: 0, entry_offsets: EntryOffsets::default(), cursor: Cursor::Run(cursor) }
     }
 
     #[inline(always)]
@@ -50,7 +53,7 @@ impl Source {
         }
     }
 
-    /// Like [`entry`](Self::entry), valid after a seek or step that returned true.
+    /// Like [`entry`](Self::entry), this is valid only after a seek or step that returned true.
     #[inline(always)]
     pub(super) fn key(&self) -> &[u8] {
         self.entry_offsets.key(self.buffer())
@@ -73,12 +76,14 @@ impl Source {
         }
     }
 
-    /// Whether a range delete of the same layer with this stamp hides the current entry, and
-    /// whether it hides every entry in its range.
-    pub(super) fn is_older_than(&self, position: u32) -> (bool, bool) {
+    /// What a range tombstone at `position` in this source's own memtable or run hides of it.
+    pub(super) fn hidden_by(&self, position: u32) -> Hidden {
         match &self.cursor {
-            Cursor::Chunk(chunk) => (chunk.position() < position, chunk.end() < position),
-            Cursor::Run(_) => (false, false),
+            Cursor::Chunk(chunk) if chunk.position() >= position => Hidden::Nothing,
+            Cursor::Chunk(chunk) if chunk.end() >= position => Hidden::CurrentEntry,
+            Cursor::Chunk(_) => Hidden::WholeRange,
+            // A run's range tombstones hide older runs only.
+            Cursor::Run(_) => Hidden::Nothing,
         }
     }
 
@@ -87,7 +92,7 @@ impl Source {
             Cursor::Chunk(chunk) => chunk.seek(target),
             Cursor::Run(run) => run.seek(target)?,
         };
-        Ok(self.arrive(found))
+        Ok(self.set_current(found))
     }
 
     #[inline(always)]
@@ -96,11 +101,11 @@ impl Source {
             Cursor::Chunk(chunk) => chunk.step(),
             Cursor::Run(run) => run.step()?,
         };
-        Ok(self.arrive(found))
+        Ok(self.set_current(found))
     }
 
     #[inline(always)]
-    fn arrive(&mut self, found: Option<EntryOffsets>) -> bool {
+    fn set_current(&mut self, found: Option<EntryOffsets>) -> bool {
         let Some(entry_offsets) = found else { return false };
         self.entry_offsets = entry_offsets;
         self.head = head(self.key(), 0);

@@ -17,7 +17,7 @@ pub(crate) struct View {
 
 /// The database at one moment. It keeps its memtables and tables alive.
 ///
-/// The view is loaded before the mark. If the view is replaced in between, its active memtable
+/// The view is loaded before the sequence. If the view is replaced in between, its active memtable
 /// gets no more writes, so the pair is still a moment that existed.
 #[derive(Clone)]
 pub(crate) struct ReadState {
@@ -34,7 +34,7 @@ impl ReadState {
         Self { sequence: view.active.visible.load(), view, overlay: Vec::new() }
     }
 
-    /// Also the writes that still wait for their sync.
+    /// Like [`visible`](Self::visible), but with the writes that still wait for their sync.
     pub(crate) fn applied(view: Arc<View>) -> Self {
         Self { sequence: view.active.applied.load(), view, overlay: Vec::new() }
     }

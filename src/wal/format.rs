@@ -22,13 +22,13 @@ pub(super) const FRAME_BYTES: usize = 12;
 /// A record's buffer is kept for the next one up to this size. A thousand idle databases keep one each.
 const KEPT_BUFFER_BYTES: usize = 4 << 10;
 
-/// Rewritten in place as the log grows. It lies in one sector, so it cannot tear.
+/// The header is rewritten in place as the log grows. It lies in one sector, so it cannot tear.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Header {
     pub(super) salt: u64,
     /// Everything before this offset has reached the device.
     pub(super) synced: u64,
-    /// The file has durably been this long, so a shorter one was cut.
+    /// The file has durably been this long, so a shorter one has been truncated.
     pub(super) reserved: u64,
 }
 
@@ -52,12 +52,13 @@ impl Header {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum RecordKind {
     Plain = 1,
-    /// Written when all before it, older logs included, had been synced.
+    /// Everything before this record, older logs included, had been synced when it was written.
     AfterSync = 2,
-    /// Empty and last: the writes go on in the next log.
+    /// An empty last record, which says that the writes go on in the next log.
     Seal = 3,
 }
 
+/// A record's first word: the kind in its low byte, and 24 bits of hash above that.
 fn check(salt: u64, offset: u64, kind: RecordKind, len: u32, crc: u32) -> u32 {
     let fields = [offset << 8 | kind as u64, u64::from(crc) << 32 | u64::from(len)].map(u64::to_le_bytes);
     (xxh3_64_with_seed(fields.as_flattened(), salt) as u32) << 8 | kind as u32
@@ -65,7 +66,8 @@ fn check(salt: u64, offset: u64, kind: RecordKind, len: u32, crc: u32) -> u32 {
 
 /// What precedes `payload` in the record at `offset`.
 pub(super) fn frame(kind: RecordKind, salt: u64, offset: u64, payload: &[u8]) -> [[u8; 4]; 3] {
-    let (len, crc) = (payload.len() as u32, checksum(0, payload));
+    let len = payload.len() as u32;
+    let crc = checksum(0, payload);
     [check(salt, offset, kind, len, crc), len, crc].map(u32::to_le_bytes)
 }
 
@@ -78,13 +80,15 @@ pub(super) fn parse_record(log: &[u8], offset: usize, salt: u64) -> Option<(Reco
         3 => RecordKind::Seal,
         _ => return None,
     };
-    let (checked_kind, len, crc) = (reader.u32()?, reader.u32()?, reader.u32()?);
+    let stored_check = reader.u32()?;
+    let len = reader.u32()?;
+    let crc = reader.u32()?;
     let payload = reader.take(len as usize)?;
-    (checked_kind == check(salt, offset as u64, kind, len, crc) && checksum(0, payload) == crc)
-        .then_some((kind, payload))
+    let is_valid = stored_check == check(salt, offset as u64, kind, len, crc) && checksum(0, payload) == crc;
+    is_valid.then_some((kind, payload))
 }
 
-/// A record being put together, with room for its frame so that it takes one write.
+/// A record being put together, behind space for its frame, so that it takes one write.
 pub(crate) struct Record(Vec<u8>);
 
 impl Default for Record {
@@ -99,8 +103,8 @@ impl Record {
     }
 
     pub(super) fn framed(&mut self, kind: RecordKind, salt: u64, offset: u64) -> &[u8] {
-        let (room, payload) = self.0.split_at_mut(FRAME_BYTES);
-        room.copy_from_slice(frame(kind, salt, offset, payload).as_flattened());
+        let (frame_space, payload) = self.0.split_at_mut(FRAME_BYTES);
+        frame_space.copy_from_slice(frame(kind, salt, offset, payload).as_flattened());
         &self.0
     }
 

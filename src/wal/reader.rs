@@ -1,8 +1,12 @@
 //! Reading a log back, and telling damage from a write that a crash tore.
 //!
-//! Records count up to the first bad one. That one is damage if anything says that it had been
-//! synced: the header, a later record, or a later log. A later valid record alone proves nothing,
-//! as unsynced sectors land in any order.
+//! 1. Read the whole file, and check that its header belongs to this log.
+//! 2. Collect the records up to the first bad one. Only these are replayed.
+//! 3. Search the rest byte by byte, for a record that says that the bad one had been synced.
+//! 4. The bad record is damage if anything says that it had been synced: the header, a later record,
+//!    or a later log. Otherwise it is a torn write, which was never acknowledged as durable.
+//!
+//! A later valid record alone proves nothing, as unsynced sectors reach the device in any order.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -46,14 +50,13 @@ impl LogContents {
             Ok(_) => (expected, Some(Error::corrupt(&file.path, 0, "another log has taken this one's place"))),
             Err(damage) => (expected, Some(damage)),
         };
-        let (path, payloads) = (file.path.clone(), Vec::new());
         let mut log = Self {
-            path,
+            path: file.path.clone(),
             bytes,
             header,
             end: HEADER_BYTES,
             last_after_sync: 0,
-            payloads,
+            payloads: Vec::new(),
             header_damage,
             sealed: false,
             entry_count: 0,
@@ -68,6 +71,7 @@ impl LogContents {
             if record.kind == RecordKind::AfterSync {
                 self.last_after_sync = record.start;
             }
+            debug_assert!(record.payload.end > offset, "each record moves the search on");
             offset = record.payload.end;
             if record.start == self.end && !self.sealed {
                 self.end = offset;
@@ -79,13 +83,17 @@ impl LogContents {
     }
 
     /// The first valid record at or after `from`.
-    fn next_record(&self, from: usize) -> Option<Found> {
+    fn next_record(&self, from: usize) -> Option<ValidRecord> {
         (from..self.bytes.len()).find_map(|start| {
             let (kind, payload) = parse_record(&self.bytes, start, self.header.salt)?;
-            let (entry_count, parsed) =
-                each_entry(payload).fold((0, 0), |(count, len), entry| (count + 1, len + entry.encoded.len()));
-            let range = start + FRAME_BYTES..start + FRAME_BYTES + parsed;
-            (parsed == payload.len()).then_some(Found { kind, start, payload: range, entry_count })
+            let mut entry_count = 0;
+            let mut parsed_len = 0;
+            for entry in each_entry(payload) {
+                entry_count += 1;
+                parsed_len += entry.encoded.len();
+            }
+            let range = start + FRAME_BYTES..start + FRAME_BYTES + parsed_len;
+            (parsed_len == payload.len()).then_some(ValidRecord { kind, start, payload: range, entry_count })
         })
     }
 
@@ -128,7 +136,7 @@ impl LogContents {
     }
 }
 
-struct Found {
+struct ValidRecord {
     kind: RecordKind,
     start: usize,
     payload: Range<usize>,

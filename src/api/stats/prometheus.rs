@@ -26,7 +26,7 @@ impl Stats {
             ("conflicts_total", "Conditional writes and transactions that started again.", self.conflicts),
             ("syncs_total", "Syncs of a log.", self.syncs),
             ("filter_checks_total", "Times that a table's filter was asked.", self.filter_checks),
-            ("reads_skipped_total", "Filter checks that spared a read.", self.reads_skipped),
+            ("reads_skipped_total", "Filter checks that avoided a read.", self.reads_skipped),
             ("false_positives_total", "Filter checks that caused a read in vain.", self.false_positives),
             ("out_of_range_total", "Runs ruled out by their key ranges.", self.out_of_range),
             ("block_reads_total", "Blocks read from files for lookups and scans.", self.block_reads),

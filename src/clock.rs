@@ -145,7 +145,7 @@ impl Clock {
         ClockRecord { state, proven_us: (state.time_us(steady_us) - state.unproven_us).max(0) }
     }
 
-    /// Whether the next open would go wrong by `stored`.
+    /// Whether `stored` is out of date, so that an open which went on from it would have the wrong time.
     pub(crate) fn has_moved_from(&self, stored: &ClockRecord) -> bool {
         let now = self.record();
         let has_stepped = now.state.steady_since_us != stored.state.steady_since_us;
@@ -154,8 +154,8 @@ impl Clock {
         has_stepped || is_outdated
     }
 
-    /// Whether an open under a system clock that is behind would set time back by falling back to
-    /// `stored`. That is likely if it is behind already, and matters if deadlines were given since.
+    /// Whether a close should store the time. If the next open finds the system clock behind, it goes
+    /// on from `stored`. That is likely if the clock is behind already, and prolongs any new deadline.
     pub(crate) fn has_outrun(&self, stored: &ClockRecord, has_new_deadlines: bool) -> bool {
         let now = self.record();
         let is_system_clock_behind = now.state.offset_us > MAX_DRIFT_US;

@@ -52,7 +52,8 @@ impl Folder {
         filled.inspect_err(|_| drop(copy.abandon(&path, &temporary)))
     }
 
-    /// Removes a copy that failed. Its marker goes only once it has lost the name `path` for good.
+    /// Removes a copy that failed. It gets its temporary name back before `INCOMPLETE` is removed, so
+    /// that no crash leaves an empty folder at `path`, which would open as a new database.
     fn abandon(&self, path: &Path, temporary: &Path) -> Result<()> {
         let env = &**self.env();
         let files = self.files()?;

@@ -178,14 +178,15 @@ impl Log {
     #[cold]
     fn take_back(&self, failure: Error, parts: &[&[u8]]) -> Error {
         self.has_failed_tail.store(true, Ordering::Relaxed);
-        // A write that ran out of space lacks at least its last byte. Unless that is a zero, which
-        // the file may hold anyway, the record cannot be valid. A seal holds no write.
+        // If the record cannot be cut off, recovery might replay it, so the write is in doubt. There
+        // are two exceptions. A seal holds no write. And a record that ran out of space lacks its last
+        // byte, so it is invalid unless that byte is a zero, which the file may hold anyway.
         let ends_in_zero = parts.last().and_then(|part| part.last()) == Some(&0);
         let is_seal = parts.iter().map(|part| part.len()).sum::<usize>() == FRAME_BYTES;
-        let cannot_return = is_seal || (failure.is_out_of_space() && !ends_in_zero);
+        let is_harmless = is_seal || (failure.is_out_of_space() && !ends_in_zero);
         match self.clear_failed_tail() {
             Ok(()) => failure,
-            Err(cleanup) if cannot_return && cleanup.kind() != ErrorKind::WritesStopped => failure,
+            Err(cleanup) if is_harmless && cleanup.kind() != ErrorKind::WritesStopped => failure,
             Err(_) => failure.in_doubt(),
         }
     }

@@ -13,13 +13,17 @@ const EMFILE: i32 = 24;
 /// One of the machine's descriptors, taken for as long as this lives.
 type Descriptor = Arc<()>;
 
+/// Each open file and folder holds a clone of the one inside, whose count so tells how many there are.
+#[derive(Default)]
+pub(super) struct Descriptors(Descriptor);
+
 impl Machine {
     fn take_descriptor(&self) -> io::Result<Descriptor> {
-        let in_use = Arc::strong_count(&*self.descriptors) - 1;
+        let in_use = Arc::strong_count(&self.descriptors.0) - 1;
         if in_use >= self.state().descriptor_limit {
             return Err(io::Error::from_raw_os_error(EMFILE));
         }
-        Ok(Arc::clone(&*self.descriptors))
+        Ok(self.descriptors.0.clone())
     }
 }
 

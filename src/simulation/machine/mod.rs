@@ -56,8 +56,7 @@ struct State {
 #[derive(Clone)]
 pub(crate) struct Machine {
     state: Arc<Mutex<State>>,
-    /// Each open file and folder holds a clone.
-    descriptors: Arc<Arc<()>>,
+    descriptors: Arc<handles::Descriptors>,
     open_files: Arc<OpenFiles>,
     pool: Arc<Pool>,
 }

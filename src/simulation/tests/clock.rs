@@ -46,8 +46,10 @@ fn put_rows_for_a_month(db: &Db) {
     (0..100).for_each(|number| db.put_with_ttl(key(number), value(number), ms(30 * DAY)).unwrap());
 }
 
+type Handover = fn(&Machine, Db) -> (Machine, Db);
+
 /// The ways in which a database's time reaches another handle. Each takes no time.
-const HANDOVERS: [fn(&Machine, Db) -> (Machine, Db); 5] = [
+const HANDOVERS: [Handover; 5] = [
     |machine, db| (machine.clone(), db),
     |machine, db| {
         db.close().unwrap();

@@ -15,8 +15,10 @@ fn make_two(root: &Path) {
     }
 }
 
-/// The ways to open `a` and then put `b` at its path. Each returns the handle, and where `a` and `b` are then.
-const SWITCHES: [fn(&Path, nopedb::Options) -> (Db, &'static str, &'static str); 2] = [
+/// Opens `a` and then puts `b` at its path. Returns the handle, and where `a` and `b` are then.
+type Switch = fn(&Path, nopedb::Options) -> (Db, &'static str, &'static str);
+
+const SWITCHES: [Switch; 2] = [
     |root, options| {
         symlink("a", root.join("current")).unwrap();
         let db = options.open(root.join("current")).unwrap();

@@ -259,7 +259,11 @@ impl Compactions {
 
     /// The compaction whose turn it is. It goes to the back of the line.
     pub(super) fn start_slice(&mut self) -> Arc<Compaction> {
-        let place = self.running.iter().position(Running::has_slice_to_give).expect("a slice is due");
+        // A running slice takes its range without the scheduler's lock, and may just have taken the
+        // last one. The new slice then finds nothing to do.
+        let is_running = |running: &Running| running.slices_running > 0 && running.abandoned.is_none();
+        let place = self.running.iter().position(Running::has_slice_to_give);
+        let place = place.or_else(|| self.running.iter().position(is_running)).expect("a slice was due");
         let mut running = self.running.remove(place);
         running.slices_running += 1;
         self.running.push_mut(running).compaction.clone()

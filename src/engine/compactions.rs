@@ -47,6 +47,8 @@ struct Running {
     compaction: Arc<Compaction>,
     /// The runs that bear its mark.
     marked: Vec<Arc<RunNotes>>,
+    /// Those of them that had a hidden table when it began.
+    with_hidden_table: Vec<Arc<RunNotes>>,
     slices_running: usize,
     /// Set if it is to end early: to its failure, or to `Ok` if it makes way for another.
     abandoned: Option<Result<()>>,
@@ -214,9 +216,12 @@ impl Compactions {
         assert!(inputs.iter().all(|run| !self.is_busy(run)), "no run is in two compactions");
         let is_for_all_keys = *range == KeyRange::everything();
         let marked: Vec<_> = inputs.iter().filter(|_| is_for_all_keys).map(|run| run.notes.clone()).collect();
+        let mut with_hidden_table = Vec::new();
         for notes in &marked {
             notes.compaction_mark.store(inputs[inputs.len() - 1].id, Ordering::Relaxed);
-            notes.has_hidden_table.store(false, Ordering::Relaxed);
+            if notes.has_hidden_table.swap(false, Ordering::Relaxed) {
+                with_hidden_table.push(notes.clone());
+            }
         }
         match compaction.reason {
             Reason::Settling => {
@@ -234,6 +239,7 @@ impl Compactions {
         self.running.push(Running {
             compaction: Arc::new(compaction),
             marked,
+            with_hidden_table,
             slices_running: 0,
             abandoned: None,
             first_damage: None,
@@ -246,7 +252,10 @@ impl Compactions {
         for running in &mut self.running {
             running.abandoned.get_or_insert(Ok(()));
         }
-        self.running.retain(|running| running.slices_running > 0);
+        while let Some(place) = self.running.iter().position(|running| running.slices_running == 0) {
+            let ended = self.running.remove(place);
+            self.end(ended, 0);
+        }
     }
 
     pub(super) fn take_requested_outcome(&mut self) -> Option<Result<()>> {
@@ -304,13 +313,14 @@ impl Compactions {
     }
 
     fn end(&mut self, ended: Running, inputs_left: usize) -> Option<Summary> {
-        let Running { compaction, marked, abandoned, first_damage, summary, .. } = ended;
+        let Running { compaction, marked, with_hidden_table, abandoned, first_damage, summary, .. } = ended;
         let is_complete = abandoned.is_none();
         if compaction.reason == Reason::Requested {
             self.requested_outcome = Some(abandoned.unwrap_or(first_damage.map_or(Ok(()), Err)));
         }
         self.freeing_compactions += u64::from(summary.work.freed > 0 || compaction.reason == Reason::Garbage);
         if !is_complete {
+            with_hidden_table.iter().for_each(|notes| notes.has_hidden_table.store(true, Ordering::Relaxed));
             return None;
         }
         marked.iter().for_each(|notes| notes.compaction_mark.store(0, Ordering::Relaxed));

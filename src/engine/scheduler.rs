@@ -27,9 +27,10 @@ pub(super) enum Job {
     /// Freeze a memtable that is not full, because the shared budget needs its memory.
     Freeze,
     DeleteObsolete,
-    Flush,
     FindHiddenTables,
+    /// It comes before a flush, since only garbage that has been measured holds a writer back.
     EstimateGarbage,
+    Flush,
     Compact,
 }
 
@@ -40,9 +41,9 @@ impl Job {
         Self::Prefault,
         Self::Freeze,
         Self::DeleteObsolete,
-        Self::Flush,
         Self::FindHiddenTables,
         Self::EstimateGarbage,
+        Self::Flush,
         Self::Compact,
     ];
 

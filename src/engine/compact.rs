@@ -67,7 +67,7 @@ impl Engine {
 
         for pick in candidates(&summaries, situation) {
             let picked = &view.runs[pick.inputs];
-            if scheduler.compactions().is_set_aside(picked) {
+            if scheduler.compactions().is_set_aside(pick.reason, picked) {
                 continue;
             }
             let inputs = if pick.reason.frees_space() { picked } else { plan.affordable(picked) };
@@ -77,8 +77,8 @@ impl Engine {
                     self.path().display(),
                     pick.reason
                 );
-                scheduler.compactions().set_aside(picked.iter().map(|run| run.id).collect());
-            } else if !scheduler.compactions().is_set_aside(inputs) {
+                scheduler.compactions().set_aside(pick.reason, picked.iter().map(|run| run.id).collect());
+            } else if !scheduler.compactions().is_set_aside(pick.reason, inputs) {
                 return self.start_compaction(scheduler, plan, pick.reason, inputs, KeyRange::everything());
             }
         }

@@ -29,8 +29,7 @@ pub(super) struct Compactions {
     /// How many compactions have freed space, and how many had when garbage was last estimated.
     freeing_compactions: u64,
     estimated_after: u64,
-    /// The ids of runs that are not to be picked together, and until which second.
-    set_aside: Vec<(Vec<u64>, u64)>,
+    set_aside: Vec<SetAside>,
     damaged: Vec<Damaged>,
     /// How the last compaction that a caller asked for has ended.
     requested_outcome: Option<Result<()>>,
@@ -81,6 +80,13 @@ pub(super) enum SliceOutcome {
     Failed(Error),
 }
 
+/// Runs that are not to be picked together for one reason. Another reason may still gain from them.
+struct SetAside {
+    reason: Reason,
+    run_ids: Vec<u64>,
+    until_second: u64,
+}
+
 struct Damaged {
     file: Weak<TableFile>,
     error: Error,
@@ -108,7 +114,7 @@ impl Compactions {
 
     pub(super) fn count_second(&mut self) {
         self.second += 1;
-        self.set_aside.retain(|&(_, until)| until > self.second);
+        self.set_aside.retain(|aside| aside.until_second > self.second);
         self.damaged.retain(|damaged| damaged.retry_second > self.second && damaged.file.strong_count() > 0);
     }
 
@@ -190,13 +196,13 @@ impl Compactions {
         self.bytes_read
     }
 
-    pub(super) fn is_set_aside(&self, inputs: &[Arc<Run>]) -> bool {
-        self.set_aside.iter().any(|(ids, _)| inputs.iter().map(|run| &run.id).eq(ids))
+    pub(super) fn is_set_aside(&self, reason: Reason, inputs: &[Arc<Run>]) -> bool {
+        self.set_aside.iter().any(|aside| aside.reason == reason && inputs.iter().map(|run| &run.id).eq(&aside.run_ids))
     }
 
-    /// Keeps these runs from being picked together for a while.
-    pub(super) fn set_aside(&mut self, ids: Vec<u64>) {
-        self.set_aside.push((ids, self.second + RETRY_SECONDS));
+    /// Keeps these runs from being picked together for `reason` for a while.
+    pub(super) fn set_aside(&mut self, reason: Reason, run_ids: Vec<u64>) {
+        self.set_aside.push(SetAside { reason, run_ids, until_second: self.second + RETRY_SECONDS });
     }
 
     /// The numbers of the tables that compaction has to leave where they are.
@@ -325,7 +331,7 @@ impl Compactions {
         }
         marked.iter().for_each(|notes| notes.compaction_mark.store(0, Ordering::Relaxed));
         if summary.work.freed == 0 && inputs_left == compaction.inputs.len() {
-            self.set_aside(compaction.inputs.clone());
+            self.set_aside(compaction.reason, compaction.inputs.clone());
         }
         Some(summary)
     }

@@ -14,7 +14,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::garbage::is_worth_reclaiming;
+use super::garbage::{is_hidden_by, is_worth_reclaiming};
 use super::retention::{Fate, Retention};
 use super::run_writer::RunWriter;
 use super::space::TableLimits;
@@ -38,6 +38,19 @@ pub(crate) struct OutputSettings {
     pub(crate) stays_loaded: bool,
     /// From this many bytes on, the work is split between two threads; `None` for never.
     pub(crate) split_from_bytes: Option<u64>,
+}
+
+/// Which tables a merge rewrites although no other input overlaps them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rewrite {
+    /// Those that are small, or are known to have much to drop.
+    AsNeeded,
+    /// Also those in which an estimate has met a dead entry. So garbage that is counted can be freed.
+    Sampled,
+    /// The same, and each key is looked up in the newer runs and dropped if they hide it. That is
+    /// slow, but frees the garbage of one run in the room of one table.
+    Purge,
+    All,
 }
 
 /// The surroundings of the tables to be written.
@@ -108,25 +121,25 @@ impl Compactor<'_> {
     ) -> Result<()> {
         let mut entries = MergingIterator::new(range.clone(), Direction::Forward);
         entries.add_memtable(&snapshot.memtable, &snapshot.sequence);
-        self.copy(entries, writer)
+        self.copy(entries, &[], writer)
     }
 
-    /// Merges what `inputs` hold in `range`. With `rewrites_all`, no table joins the output as it is.
-    pub(crate) fn merge(&self, inputs: &[Arc<Run>], range: &KeyRange, rewrites_all: bool) -> Result<Output> {
+    /// Merges what `inputs` hold in `range`.
+    pub(crate) fn merge(&self, inputs: &[Arc<Run>], range: &KeyRange, rewrite: Rewrite) -> Result<Output> {
         let survivors = self.without_covered_tables(inputs, range);
         let tables = || survivors.iter().flat_map(|run| run.tables.iter());
         let recency = tables().map(|table| table.meta().recency).max().unwrap_or(0);
         let mut writer = self.writer(Run::totals_of(inputs).keys, recency);
         let mut bytes_read = 0;
-        for group in self.overlapping_groups(&survivors, range) {
-            if let Some(table) = group.intact.filter(|_| !rewrites_all) {
+        for group in self.overlapping_groups(&survivors, range, rewrite) {
+            if let Some(table) = group.intact {
                 writer.adopt(table.clone())?;
                 continue;
             }
             let (group_bytes, middle) = self.size_and_middle(&survivors, &group.range)?;
             bytes_read += group_bytes;
             self.copy_split(group.range, middle, &mut writer, |range, writer| {
-                self.copy_runs(&survivors, range, writer)
+                self.copy_runs(&survivors, range, rewrite, writer)
             })?;
         }
         self.finish(writer, &range_tombstones_in(inputs, range), bytes_read)
@@ -147,11 +160,11 @@ impl Compactor<'_> {
     }
 
     /// Step 2. The groups come in key order.
-    fn overlapping_groups<'r>(&self, runs: &'r [Arc<Run>], range: &KeyRange) -> Vec<Group<'r>> {
+    fn overlapping_groups<'r>(&self, runs: &'r [Arc<Run>], range: &KeyRange, rewrite: Rewrite) -> Vec<Group<'r>> {
         let mut singles = Vec::new();
         for (age, run) in runs.iter().enumerate() {
             for table in run.tables.iter() {
-                let is_intact = range.encloses(table.range()) && self.has_nothing_to_drop(table, &runs[..age]);
+                let is_intact = range.encloses(table.range()) && self.may_stay(table, &runs[..age], rewrite);
                 singles.push(Group { range: table.range().intersection(range), intact: is_intact.then_some(table) });
             }
         }
@@ -171,14 +184,19 @@ impl Compactor<'_> {
     }
 
     /// Whether `table` may join the output as it is, provided that no other table overlaps it.
-    pub(super) fn has_nothing_to_drop(&self, table: &Table, newer_inputs: &[Arc<Run>]) -> bool {
+    pub(super) fn may_stay(&self, table: &Table, newer_inputs: &[Arc<Run>], rewrite: Rewrite) -> bool {
         // The output's range tombstones will not hide its own tables, so what they hide must go now.
         let is_partly_deleted = newer_inputs.iter().any(|run| run.range_tombstones.overlaps(table.range()));
         let has_needless_tombstones = table.meta().tombstone_count > 0 && !self.overlaps_older(table.range());
         // Small tables are rewritten with their neighbours, so that they do not pile up.
         let is_small = table.file().size < self.settings.limits.small_bytes;
         let is_wasteful = table.clip().is_some() || is_worth_reclaiming(table, self.now_ms);
-        !(is_partly_deleted || has_needless_tombstones || is_small || is_wasteful)
+        let is_chosen = match rewrite {
+            Rewrite::AsNeeded => false,
+            Rewrite::Sampled | Rewrite::Purge => table.file().has_dead_sample.load(Ordering::Relaxed),
+            Rewrite::All => true,
+        };
+        !(is_partly_deleted || has_needless_tombstones || is_small || is_wasteful || is_chosen)
     }
 
     /// The bytes that `runs` hold in `range`, and a key that halves them if that is worth a thread.
@@ -223,7 +241,7 @@ impl Compactor<'_> {
         high_tables?.into_iter().try_for_each(|table| writer.adopt(table))
     }
 
-    fn copy_runs(&self, runs: &[Arc<Run>], range: &KeyRange, writer: &mut RunWriter) -> Result<()> {
+    fn copy_runs(&self, runs: &[Arc<Run>], range: &KeyRange, rewrite: Rewrite, writer: &mut RunWriter) -> Result<()> {
         let mut entries = MergingIterator::new(range.clone(), Direction::Forward);
         for run in self.newer {
             // Only their range tombstones take part.
@@ -232,11 +250,11 @@ impl Compactor<'_> {
         for run in runs {
             entries.add_run(run, run.tables.places_in(range), Purpose::Background);
         }
-        self.copy(entries, writer)
+        self.copy(entries, if rewrite == Rewrite::Purge { self.newer } else { &[] }, writer)
     }
 
-    /// Step 3.
-    fn copy(&self, mut entries: MergingIterator, writer: &mut RunWriter) -> Result<()> {
+    /// Step 3. Entries that one of the runs in `hiding` hides are left out.
+    fn copy(&self, mut entries: MergingIterator, hiding: &[Arc<Run>], writer: &mut RunWriter) -> Result<()> {
         let older = (!self.keeps_tombstones).then_some(self.older);
         let mut retention = Retention::new(older, self.context.seed, self.now_ms);
         let mut tombstone = Entries::default();
@@ -245,7 +263,11 @@ impl Compactor<'_> {
             if self.cancelled.is_some_and(|cancelled| cancelled.load(Ordering::Relaxed)) {
                 return Err(Error::closed());
             }
-            match retention.fate_of(entry) {
+            // Keeping an entry is always safe, so a table that cannot be read hides nothing.
+            let is_hidden = !hiding.is_empty()
+                && is_hidden_by(hiding, entry.key, self.context.seed.hash(entry.key)).unwrap_or(false);
+            let fate = if is_hidden { Fate::Drop } else { retention.fate_of(entry) };
+            match fate {
                 Fate::Keep => writer.add(entry, || entries.packed_block())?,
                 Fate::Drop => {}
                 Fate::Tombstone => {

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering;
 use super::retention::{Fate, Retention};
 use crate::encoding::Entry;
 use crate::error::Result;
-use crate::keys::{Direction, KeyRange};
+use crate::keys::{Direction, HashedKey, KeyRange};
 use crate::table::{Purpose, Table, TableContext, TableCursor};
 use crate::tree::{ReadState, Run};
 
@@ -55,7 +55,10 @@ pub(crate) fn estimate_garbage(context: &TableContext, state: &ReadState, now_ms
                     // A table that cannot be read counts as live: compacting it would free nothing.
                     match sampler.sample(table, &mut cursor, next_offset).unwrap_or(Finding::Live) {
                         Finding::Live => {}
-                        Finding::Dead => dead_samples += 1,
+                        Finding::Dead => {
+                            dead_samples += 1;
+                            table.file().has_dead_sample.store(true, Ordering::Relaxed);
+                        }
                         Finding::HiddenByMemtable => garbage.hidden_by_memtables += stride,
                     }
                     samples += 1;
@@ -92,18 +95,26 @@ impl Sampler<'_> {
             return Ok(Finding::Dead);
         }
         let key = self.context.seed.hash(entry.key);
-        for run in self.newer {
-            let table = run.tables.table_for(key.split);
-            if run.range_tombstones.covering(key.split).is_some()
-                || table.map_or(Ok(false), |table| table.holds(entry.key, key))?
-            {
-                return Ok(Finding::Dead);
-            }
+        if is_hidden_by(self.newer, entry.key, key)? {
+            return Ok(Finding::Dead);
         }
         let mut memtables = self.state.borrowed().memtables();
         let is_hidden = memtables.any(|(memtable, sequence)| sequence.end > 0 && memtable.get(key, sequence).is_some());
         Ok(if is_hidden { Finding::HiddenByMemtable } else { Finding::Live })
     }
+}
+
+/// Whether one of the `newer` runs has an entry or a range tombstone for `key`.
+pub(super) fn is_hidden_by(newer: &[Arc<Run>], key: &[u8], hashed: HashedKey<'_>) -> Result<bool> {
+    for run in newer {
+        let table = run.tables.table_for(hashed.split);
+        if run.range_tombstones.covering(hashed.split).is_some()
+            || table.map_or(Ok(false), |table| table.holds(key, hashed))?
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Notes in each table how much of it the range tombstones of newer runs hide, in whole blocks.

@@ -13,7 +13,7 @@ mod slices;
 mod space;
 mod spills;
 
-pub(crate) use compactor::{Compactor, Output, OutputSettings};
+pub(crate) use compactor::{Compactor, Output, OutputSettings, Rewrite};
 pub(crate) use garbage::{estimate_garbage, note_hidden_tables};
 pub(crate) use pick::{CompactionMode, Reason, RunSummary, SETTLE_CREDIT_PER_BYTE, Situation, candidates};
 pub(crate) use slices::Compaction;

@@ -47,13 +47,6 @@ pub(crate) enum Reason {
     Requested,
 }
 
-impl Reason {
-    /// Whether it is there to free space, and so may go ahead on a tight disk.
-    pub(crate) fn frees_space(self) -> bool {
-        matches!(self, Self::Resumed | Self::DeadTables | Self::Garbage)
-    }
-}
-
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

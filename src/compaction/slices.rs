@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::compactor::{bytes_in, key_after_bytes};
-use super::{Compactor, OutputSettings, Reason};
+use super::{Compactor, OutputSettings, Reason, Rewrite};
 use crate::encoding::Value;
 use crate::error::Result;
 use crate::keys::KeyRange;
@@ -76,9 +76,13 @@ impl Compaction {
         }
     }
 
-    /// Whether every table is written anew, even one with nothing to drop.
-    pub(crate) fn rewrites_all(&self) -> bool {
-        self.reason == Reason::Requested
+    pub(crate) fn rewrite(&self) -> Rewrite {
+        match self.reason {
+            Reason::Requested => Rewrite::All,
+            Reason::Garbage if self.inputs.len() == 1 => Rewrite::Purge,
+            Reason::Garbage => Rewrite::Sampled,
+            _ => Rewrite::AsNeeded,
+        }
     }
 
     pub(crate) fn remaining_bytes(&self) -> u64 {
@@ -192,9 +196,8 @@ impl Planner<'_> {
     /// Whether a slice that holds all of `table` would leave it as it is.
     fn stays_intact(&self, place: usize, table: &Table) -> bool {
         let mut others = self.places.clone().filter(|&other| other != place);
-        !self.compaction.rewrites_all()
-            && others.all(|other| self.tables_to_read(other, table.range()).next().is_none())
-            && self.compactor.has_nothing_to_drop(table, &self.runs[self.places.start..place])
+        others.all(|other| self.tables_to_read(other, table.range()).next().is_none())
+            && self.compactor.may_stay(table, &self.runs[self.places.start..place], self.compaction.rewrite())
     }
 
     /// Where a slice ends that starts to read at the start of `range`.

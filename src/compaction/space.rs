@@ -74,6 +74,8 @@ pub(crate) struct SpacePlan {
     pub(crate) memtable_bytes: u64,
     /// The most that a compaction may add to the disk unless it is there to free space.
     spare_bytes: u64,
+    /// The most that one may add which is.
+    available_bytes: u64,
     write_buffer_bytes: u64,
     max_table_bytes: u64,
 }
@@ -99,6 +101,7 @@ impl SpacePlan {
             disk_limit: share(headroom, LIMIT_SHARE_OF_HEADROOM).max(1),
             memtable_bytes,
             spare_bytes: disk.available.saturating_sub(4 * memtable_bytes) / 2,
+            available_bytes: disk.available,
             write_buffer_bytes,
             max_table_bytes: table_room.clamp(least_bytes, WRITE_BUFFERS_PER_TABLE * write_buffer_bytes),
         }
@@ -126,14 +129,22 @@ impl SpacePlan {
         hidden_bytes > self.garbage_trigger / 4 && hidden_bytes + self.usage.dead_bytes >= self.garbage_trigger
     }
 
-    /// The newest of `runs` that the disk has room to merge for no gain in space. Until a table of
-    /// each has been passed, nothing is freed.
+    /// The newest of `runs` that the disk has room to merge for no gain in space.
     pub(crate) fn affordable<'r>(&self, runs: &'r [Arc<Run>]) -> &'r [Arc<Run>] {
-        let fits = |runs: &&[Arc<Run>]| {
-            let clipped: u64 = runs.iter().map(|run| run.totals().largest_file_bytes).sum();
-            (clipped + 2 * self.max_table_bytes).min(Run::totals_of(runs).file_bytes) <= self.spare_bytes
-        };
+        let fits = |runs: &&[Arc<Run>]| self.temporary_bytes(runs) <= self.spare_bytes;
         (1..=runs.len()).rev().map(|count| &runs[..count]).find(fits).unwrap_or_default()
+    }
+
+    /// Whether the disk has room to merge `runs`, if that may take all that is left.
+    pub(crate) fn has_room_to_merge(&self, runs: &[Arc<Run>]) -> bool {
+        self.temporary_bytes(runs) <= self.available_bytes
+    }
+
+    /// The most that merging `runs` adds to the disk. Until a table of each has been passed, nothing
+    /// is freed.
+    fn temporary_bytes(&self, runs: &[Arc<Run>]) -> u64 {
+        let clipped: u64 = runs.iter().map(|run| run.totals().largest_file_bytes).sum();
+        (clipped + 2 * self.max_table_bytes).min(Run::totals_of(runs).file_bytes)
     }
 
     /// The limits for the tables of a run whose size is not known beforehand.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Compactor;
 use super::run_writer::RunWriter;
+use super::{Compactor, Rewrite};
 use crate::encoding::Value;
 use crate::error::Result;
 use crate::keys::{Direction, KeyRange, RangeTombstones};
@@ -82,7 +82,7 @@ impl Spills {
     fn merge_newest(&mut self, compactor: &Compactor<'_>, count: usize) -> Result<()> {
         if count > 1 {
             let (inputs, merges): (Vec<_>, Vec<_>) = self.runs.drain(..count).unzip();
-            let merged = compactor.merge(&inputs, &KeyRange::everything(), false)?;
+            let merged = compactor.merge(&inputs, &KeyRange::everything(), Rewrite::AsNeeded)?;
             self.runs.insert(0, (merged.into_run(0), merges[0] + 1));
         }
         Ok(())

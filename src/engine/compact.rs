@@ -70,15 +70,21 @@ impl Engine {
             if scheduler.compactions().is_set_aside(pick.reason, picked) {
                 continue;
             }
-            let inputs = if pick.reason.frees_space() { picked } else { plan.affordable(picked) };
-            if inputs.len() < picked.len().min(2) || (inputs.len() < picked.len() && pick.reason == Reason::Settling) {
+            // The stored estimate does not say in which tables the garbage lies.
+            if pick.reason == Reason::Garbage && !scheduler.compactions().has_estimate() {
+                scheduler.compactions().outdate_estimate();
+                return scheduler.want(Job::EstimateGarbage);
+            }
+            let Some(inputs) = within_room(plan, pick.reason, picked) else {
                 log::warn!(
                     "{}: a compaction ({}) is put off, as the disk lacks room",
                     self.path().display(),
                     pick.reason
                 );
                 scheduler.compactions().set_aside(pick.reason, picked.iter().map(|run| run.id).collect());
-            } else if !scheduler.compactions().is_set_aside(pick.reason, inputs) {
+                continue;
+            };
+            if !scheduler.compactions().is_set_aside(pick.reason, inputs) {
                 return self.start_compaction(scheduler, plan, pick.reason, inputs, KeyRange::everything());
             }
         }
@@ -180,7 +186,7 @@ impl Engine {
     ) -> Result<()> {
         let inputs = &runs[stretch.clone()];
         let compactor = self.compactor(compaction.settings, &runs[..stretch.start], &runs[stretch.end..]);
-        let output = compactor.merge(inputs, range, compaction.rewrites_all())?;
+        let output = compactor.merge(inputs, range, compaction.rewrite())?;
         let (read, written) = (output.bytes_read, output.bytes_written());
         let passed_bytes = read + output.bytes_kept();
         let ids = inputs.iter().map(|run| run.id).collect();
@@ -215,6 +221,19 @@ impl Engine {
         }
         log::debug!("{}: estimated {:?}", self.path().display(), self.versions.usage());
         self.scheduler.lock().compactions().end_estimate(began);
+    }
+}
+
+/// Those of the `picked` runs that the disk has room to compact, if that is still of use.
+fn within_room<'r>(plan: &SpacePlan, reason: Reason, picked: &'r [Arc<Run>]) -> Option<&'r [Arc<Run>]> {
+    match reason {
+        Reason::DeadTables | Reason::Requested => Some(picked),
+        Reason::Garbage if plan.has_room_to_merge(picked) => Some(picked),
+        // One run alone is purged, which takes the room of one table.
+        Reason::Garbage => picked.iter().max_by_key(|run| run.dead_bytes()).map(std::slice::from_ref),
+        // If it was to free garbage, it is picked again for that.
+        Reason::Resumed | Reason::Settling => Some(plan.affordable(picked)).filter(|runs| runs.len() == picked.len()),
+        _ => Some(plan.affordable(picked)).filter(|runs| runs.len() >= picked.len().min(2)),
     }
 }
 

@@ -26,9 +26,10 @@ const SETTLE_CREDIT_PER_FILTER_CHECK: u64 = 16;
 pub(super) struct Compactions {
     running: Vec<Running>,
     backlog: Backlog,
-    /// How many compactions have freed space, and how many had when garbage was last estimated.
-    freeing_compactions: u64,
-    estimated_after: u64,
+    /// Counts the events that make an estimate of garbage stale, such as a compaction that frees space.
+    garbage_epoch: u64,
+    /// The epoch in which the last estimate began; `None` if there has been none since the open.
+    estimated_epoch: Option<u64>,
     set_aside: Vec<SetAside>,
     damaged: Vec<Damaged>,
     /// How the last compaction that a caller asked for has ended.
@@ -98,8 +99,8 @@ impl Compactions {
         Self {
             running: Vec::new(),
             backlog,
-            freeing_compactions: 0,
-            estimated_after: 0,
+            garbage_epoch: 0,
+            estimated_epoch: None,
             set_aside: Vec::new(),
             damaged: Vec::new(),
             requested_outcome: None,
@@ -154,20 +155,29 @@ impl Compactions {
         self.backlog = with_credit(self.backlog, new_checks * SETTLE_CREDIT_PER_FILTER_CHECK, total_bytes);
     }
 
-    /// Whether a compaction has freed space since the last estimate began.
+    /// Whether garbage has been estimated since the open.
+    pub(super) fn has_estimate(&self) -> bool {
+        self.estimated_epoch.is_some()
+    }
+
+    pub(super) fn outdate_estimate(&mut self) {
+        self.garbage_epoch += 1;
+    }
+
+    /// Whether the estimate has been outdated since it began.
     pub(super) fn is_estimate_stale(&self) -> bool {
-        self.estimated_after < self.freeing_compactions
+        self.estimated_epoch.unwrap_or(0) < self.garbage_epoch
     }
 
     /// An estimate of garbage is about to look at all that has been installed. Returns what to pass
     /// to [`end_estimate`](Self::end_estimate).
     pub(super) fn begin_estimate(&mut self) -> u64 {
         self.backlog.unmeasured_bytes = 0;
-        self.freeing_compactions
+        self.garbage_epoch
     }
 
-    pub(super) fn end_estimate(&mut self, began_after: u64) {
-        self.estimated_after = began_after;
+    pub(super) fn end_estimate(&mut self, epoch: u64) {
+        self.estimated_epoch = Some(epoch);
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -324,7 +334,9 @@ impl Compactions {
         if compaction.reason == Reason::Requested {
             self.requested_outcome = Some(abandoned.unwrap_or(first_damage.map_or(Ok(()), Err)));
         }
-        self.freeing_compactions += u64::from(summary.work.freed > 0 || compaction.reason == Reason::Garbage);
+        if summary.work.freed > 0 || compaction.reason == Reason::Garbage {
+            self.outdate_estimate();
+        }
         if !is_complete {
             with_hidden_table.iter().for_each(|notes| notes.has_hidden_table.store(true, Ordering::Relaxed));
             return None;

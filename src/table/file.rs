@@ -4,7 +4,7 @@
 //! the file becomes obsolete when its last user lets go.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::index::Index;
@@ -30,6 +30,8 @@ pub(crate) struct TableFile {
     pub(crate) size: u64,
     /// An estimate of how much of it the range tombstones of newer runs hide.
     pub(crate) hidden_bytes: AtomicU64,
+    /// Whether an estimate of garbage has met a dead entry in it.
+    pub(crate) has_dead_sample: AtomicBool,
     descriptor: Arc<Descriptor>,
     life: Mutex<Life>,
     /// What is wrong with each section, once known. Held while one is loaded, so that it is read once.
@@ -52,6 +54,7 @@ impl TableFile {
             context,
             meta,
             hidden_bytes: 0.into(),
+            has_dead_sample: false.into(),
             life: Mutex::default(),
             damaged_sections: Mutex::default(),
         }

@@ -25,6 +25,7 @@ pub(super) struct DiskMonitor {
     reserve_bytes: Mutex<u64>,
     is_closed: AtomicBool,
     is_full: AtomicBool,
+    is_unreserved: AtomicBool,
 }
 
 impl DiskMonitor {
@@ -37,6 +38,7 @@ impl DiskMonitor {
             reserve_bytes: Mutex::new(reserve_bytes),
             is_closed: false.into(),
             is_full: false.into(),
+            is_unreserved: false.into(),
         })
     }
 
@@ -49,6 +51,13 @@ impl DiskMonitor {
     #[inline]
     pub(super) fn is_full(&self) -> bool {
         self.is_full.load(Ordering::Relaxed)
+    }
+
+    /// Whether the space for deleting is not all set aside. A write that stores rows could take it,
+    /// and so has to look at the disk first.
+    #[inline]
+    pub(super) fn is_unreserved(&self) -> bool {
+        self.is_unreserved.load(Ordering::Relaxed)
     }
 
     pub(super) fn reserve_bytes(&self) -> u64 {
@@ -77,6 +86,7 @@ impl DiskMonitor {
             space = self.folder.disk_space().unwrap_or(space);
         }
         *self.space.lock() = Some(space);
+        self.is_unreserved.store(is_full || (room < 2 * needed && *reserve_bytes < needed), Ordering::Relaxed);
         match (self.is_full.swap(is_full, Ordering::Relaxed), is_full) {
             (false, true) => log::warn!("{}", self.full_error()),
             (true, false) => log::info!("{}: the disk has room again", self.folder.path().display()),

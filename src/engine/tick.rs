@@ -46,10 +46,12 @@ impl Engine {
         self.save_notes_if_changed()
     }
 
-    /// Looks at the disk, and keeps enough of it aside to flush the logs and rewrite one table.
+    /// Looks at the disk, and keeps enough of it aside to fill the memtable with deletes, flush the
+    /// logs and rewrite one table.
     pub(super) fn refresh_disk(&self) {
         let largest_table = Run::totals_of(&self.view().runs).largest_file_bytes;
-        self.disk.refresh(self.versions.log_bytes() + largest_table);
+        let memtable_bytes = self.view().active.capacity() as u64;
+        self.disk.refresh(memtable_bytes + self.versions.log_bytes() + largest_table);
     }
 
     fn drop_idle_indexes(&self) {

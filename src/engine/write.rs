@@ -55,7 +55,8 @@ impl Engine {
         let mut demand =
             Demand { entries: Some(entries), needs_memtable: false, pauses: self.controller.pauses_for(batch.bytes) };
         loop {
-            let is_short_of_room = self.disk.is_full() || self.account.as_ref().is_some_and(Account::is_over_limit);
+            let is_short_of_room =
+                self.disk.is_unreserved() || self.account.as_ref().is_some_and(Account::is_over_limit);
             if demand.needs_memtable || demand.pauses > 0 || is_short_of_room {
                 self.hold_back(demand)?;
             }
@@ -81,7 +82,7 @@ impl Engine {
         let since = self.scheduler.lock().next_attempt();
         let mut stall = None;
         loop {
-            let meets_full_disk = self.disk.is_full() && demand.entries.is_some_and(stores_rows);
+            let meets_full_disk = self.disk.is_unreserved() && demand.entries.is_some_and(stores_rows);
             if meets_full_disk {
                 self.refresh_disk();
             }

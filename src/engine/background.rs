@@ -125,11 +125,18 @@ impl Engine {
             Some(compaction) => self.run_slice(compaction),
             None => self.status.catch_panic(|| self.run_job(task.job)),
         };
+        let had_reserve = self.disk.reserve_bytes() > 0;
         let _ = self.status.catch_panic(|| self.look_after_disk(task.job, &result));
+        let has_more_room = had_reserve && self.disk.reserve_bytes() == 0;
 
         let mut scheduler = self.scheduler.lock();
         let (path, job) = (self.path().display(), task.job);
         match &result {
+            Err(error) if error.kind() != ErrorKind::WritesStopped && error.is_out_of_space() && has_more_room => {
+                log::warn!("{path}: {job} has run out of space, and starts again in the reserve: {error}");
+                scheduler.finish(&task);
+                scheduler.want(job);
+            }
             Err(error) if error.kind() != ErrorKind::WritesStopped => {
                 self.context.metrics.add(Total::BackgroundFailures, 1);
                 let seconds = scheduler.fail(&task, error.clone());

@@ -19,5 +19,7 @@ pub(crate) use live::LiveCursor;
 pub(crate) use lookup::{Answer, Lookup, Place, Tracer};
 pub(crate) use merging_iterator::MergingIterator;
 pub(crate) use run::{Run, RunNotes, Splice};
+#[cfg(test)]
+pub(crate) use table_list::TableList;
 pub use verdict::Verdict;
 pub(crate) use view::{ReadState, ReadStateRef, View};

@@ -86,6 +86,7 @@ pub(crate) enum Op {
     Sync,
     Flush,
     Compact,
+    CompactRange(String, (Bound<Key>, Bound<Key>)),
     WaitIdle,
     Step,
     /// The clock moves on by so many milliseconds, and the periodic upkeep runs.
@@ -118,6 +119,7 @@ impl Draw<'_> {
             29..31 => Op::Checkpoint { hard_links: self.rng.bool() },
             31..33 => Op::Snapshot,
             33..36 => Op::Read,
+            36..38 => Op::CompactRange(self.keyspace(), (self.bound(), self.bound())),
             _ => Op::Write(self.write()),
         }
     }

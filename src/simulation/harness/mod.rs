@@ -8,6 +8,7 @@ mod history;
 mod model;
 mod process;
 mod saboteur;
+mod survey;
 mod write;
 
 use std::sync::Arc;
@@ -162,6 +163,9 @@ impl Run {
         let mut meanwhile = self.process.promise.clone();
         let (outcome, moments) = self.process.machine.clone().record(|| self.process.perform(&op, &mut meanwhile));
         self.is_hurt |= saboteur.has_struck() && !struck_before;
+        if let Some(survey) = saboteur.survey.as_ref().filter(|_| self.is_outermost) {
+            survey.lock().unwrap().note(&op, &moments, self.process.db.as_ref());
+        }
         match outcome {
             Ok(()) => {}
             Err(Failure::Reported(error))

@@ -139,6 +139,7 @@ impl Process {
             Op::Sync => db.sync(),
             Op::Flush => db.flush(),
             Op::Compact => db.compact(),
+            Op::CompactRange(keyspace, range) => existing(&db, keyspace)?.compact_range(range.clone()),
             Op::Tick(ms) => {
                 self.machine.advance_clock(*ms);
                 db.tick()

@@ -6,6 +6,7 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use super::survey::Survey;
 use crate::simulation::machine::{Action, Call, Fault, Machine};
 
 pub(crate) type Site = &'static Location<'static>;
@@ -25,6 +26,8 @@ pub(crate) struct Saboteur {
     /// Each with the kind of its file: the extension, or the name of one that has none.
     pub(crate) calls: Mutex<Vec<(Action, OsString)>>,
     pub(crate) sync_sites: Mutex<BTreeSet<Site>>,
+    /// Filled in if there is one.
+    pub(crate) survey: Option<Mutex<Survey>>,
     /// `NoSpace` lasts until this is cleared. Every other fault strikes once.
     pub(crate) disk_is_full: AtomicBool,
     pub(crate) refuse_links: AtomicBool,

@@ -23,7 +23,7 @@ const ENVELOPE_HEAD_BYTES: usize = 12;
 const LOG_HEADER_BYTES: usize = 40;
 
 /// Changes a few places, favouring the values that lengths and counts stumble over.
-fn mutate(bytes: &mut [u8], rng: &mut Rng) {
+pub(super) fn mutate(bytes: &mut [u8], rng: &mut Rng) {
     for _ in 0..rng.usize(1..4) {
         // Half of the changes go near the front, where the counts and offsets are.
         let reach = if rng.bool() { bytes.len().min(128) } else { bytes.len() };
@@ -38,7 +38,7 @@ fn mutate(bytes: &mut [u8], rng: &mut Rng) {
     }
 }
 
-fn reseal_envelope(envelope: &mut [u8]) {
+pub(super) fn reseal_envelope(envelope: &mut [u8]) {
     let (covered, crc) = envelope.split_last_chunk_mut().unwrap();
     *crc = checksum(0, covered).to_le_bytes();
 }
@@ -50,7 +50,7 @@ fn mutate_envelope(envelope: &mut [u8], rng: &mut Rng) {
 }
 
 /// Calls all that decodes anything, and returns the errors.
-fn exercise(machine: &Machine, with_repair: bool) -> Vec<Error> {
+pub(super) fn exercise(machine: &Machine, with_repair: bool) -> Vec<Error> {
     let mut results = Vec::new();
     if with_repair {
         results.push(repair(machine).map(drop));

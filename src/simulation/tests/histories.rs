@@ -3,12 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::gauges::{has_clipped_table, stored_runs};
 use super::logs::a_cancelled_record_comes_back;
 use super::seeds;
-use crate::simulation::harness::{History, Injection, Saboteur, Site};
-use crate::simulation::machine::Fault;
+use crate::simulation::harness::{DIR, History, Injection, Saboteur, Site};
+use crate::simulation::machine::{Disk, Fault};
 
 const OPS: usize = 120;
+const CRASH_SEEDS: Range<u64> = 0..6;
 /// A fault needs a run of its own, so these histories are short.
 const OPS_WITH_FAULTS: usize = 30;
 
@@ -22,8 +24,27 @@ fn pass(history: &History) -> u64 {
 
 #[test]
 fn a_crash_after_every_file_operation_loses_nothing_promised() {
-    let crashes: u64 = seeds(0..6).map(|seed| pass(&history(seed, OPS, 2, Saboteur::default()))).sum();
+    let crashes: u64 = seeds(CRASH_SEEDS).map(|seed| pass(&history(seed, OPS, 2, Saboteur::default()))).sum();
     println!("recovered from {crashes} crashes");
+}
+
+#[test]
+fn the_histories_that_are_crashed_reach_the_rare_states() {
+    let saboteur = Arc::new(Saboteur { survey: Some(Default::default()), ..Saboteur::default() });
+    for seed in CRASH_SEEDS {
+        pass(&History { seed, ops: OPS, crashes_per_moment: 0, saboteur: saboteur.clone() });
+    }
+    let survey = saboteur.survey.as_ref().unwrap().lock().unwrap();
+    let has_journal = |disk: &&Disk| disk.contents(DIR).keys().any(|name| name.ends_with(".journal"));
+    let counts = [
+        ("clipped tables", survey.versions.iter().filter(|disk| has_clipped_table(&stored_runs(disk))).count() as u32),
+        ("journals", survey.versions.iter().filter(has_journal).count() as u32),
+        ("compactions of a range", survey.range_compactions),
+        ("split flushes", survey.split_flushes),
+        ("slowdowns", survey.slowdowns),
+    ];
+    println!("{counts:?}");
+    assert!(counts.iter().all(|&(_, count)| count > 0), "{counts:?}");
 }
 
 /// Which calls of a history are failed.

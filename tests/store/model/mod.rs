@@ -62,6 +62,7 @@ const MENU: &[Step] = &[
     (8, "flush", History::flush),
     (3, "wait_idle", History::wait_idle),
     (1, "compact", History::compact),
+    (4, "compact_range", History::compact_range),
     (1, "checkpoint", History::checkpoint),
     (4, "reopen", History::reopen),
 ];

@@ -21,6 +21,12 @@ impl History {
         self.check_all(&self.db);
     }
 
+    pub fn compact_range(&mut self) {
+        let (_, keyspace) = self.keyspace();
+        keyspace.compact_range(self.choose.range()).unwrap();
+        self.check_all(&self.db);
+    }
+
     pub fn checkpoint(&mut self) {
         let parent = folder();
         let target = parent.path().join("copy");

@@ -105,6 +105,8 @@ impl Engine {
         let mut notes = self.notes();
         notes.backlog = with_new_run(notes.backlog, bytes, most_garbage, total_bytes);
         self.install_with(edit, notes)?;
+        // The next memtable and the reserve must suit the room that is left.
+        self.refresh_disk();
 
         let mut scheduler = self.scheduler.lock();
         scheduler.compactions().note_new_run(bytes, most_garbage, total_bytes);

@@ -140,11 +140,20 @@ impl SpacePlan {
         self.temporary_bytes(runs) <= self.available_bytes
     }
 
-    /// The most that merging `runs` adds to the disk. Until a table of each has been passed, nothing
-    /// is freed.
+    /// How many slices of a merge of `runs` the disk has room for at once; at least one.
+    pub(crate) fn parallel_slices(&self, runs: &[Arc<Run>]) -> usize {
+        let room = self.available_bytes.saturating_sub(most_clipped_bytes(runs));
+        usize::try_from(room / self.bytes_per_running_slice()).unwrap_or(usize::MAX).max(1)
+    }
+
+    /// The most that merging `runs` adds to the disk, one slice at a time.
     fn temporary_bytes(&self, runs: &[Arc<Run>]) -> u64 {
-        let clipped: u64 = runs.iter().map(|run| run.totals().largest_file_bytes).sum();
-        (clipped + 2 * self.max_table_bytes).min(Run::totals_of(runs).file_bytes)
+        (most_clipped_bytes(runs) + self.bytes_per_running_slice()).min(Run::totals_of(runs).file_bytes)
+    }
+
+    /// A slice writes a table, and meanwhile holds on to those that another slice has replaced.
+    fn bytes_per_running_slice(&self) -> u64 {
+        2 * self.max_table_bytes
     }
 
     /// The limits for the tables of a run whose size is not known beforehand.
@@ -182,6 +191,11 @@ impl SpacePlan {
     }
 }
 
+/// A merge frees nothing of a run until it has passed a whole table of it.
+fn most_clipped_bytes(runs: &[Arc<Run>]) -> u64 {
+    runs.iter().map(|run| run.totals().largest_file_bytes).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -194,6 +208,16 @@ mod tests {
         let plan = SpacePlan::new(64 * MIB, Usage { live_bytes: 1000 * MIB, ..Usage::default() }, Some(disk));
         assert_eq!((plan.memtable_bytes, plan.table_limits(0).bytes), (64 * MIB, 192 * MIB));
         assert!(plan.garbage_trigger < plan.roomy_limit && plan.roomy_limit < 400 * MIB);
+    }
+
+    #[test]
+    fn no_more_slices_run_at_once_than_the_disk_has_room_for() {
+        let slices = |available| {
+            let disk = DiskSpace { capacity: 1000 * MIB, available };
+            SpacePlan::new(64 * MIB, Usage { dead_bytes: 160 * MIB - available, ..Usage::default() }, Some(disk))
+                .parallel_slices(&[])
+        };
+        assert_eq!([slices(0), slices(40 * MIB), slices(160 * MIB)], [1, 2, 8]);
     }
 
     #[test]

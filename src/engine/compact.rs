@@ -106,7 +106,7 @@ impl Engine {
             Compaction::new(reason, inputs, range.clone(), self.output_settings(plan, limits), slice_bytes);
         let (path, runs, bytes) = (self.path().display(), inputs.len(), compaction.remaining_bytes());
         log::info!("{path}: compacting {runs} runs of {bytes} bytes ({reason})");
-        scheduler.compactions().start(compaction, inputs, &range);
+        scheduler.compactions().start(compaction, inputs, &range, plan.parallel_slices(inputs));
     }
 
     /// The job that does the next slice of `compaction`.

@@ -50,6 +50,8 @@ struct Running {
     /// Those of them that had a hidden table when it began.
     with_hidden_table: Vec<Arc<RunNotes>>,
     slices_running: usize,
+    /// How many the disk had room for when it began.
+    max_slices_running: usize,
     /// Set if it is to end early: to its failure, or to `Ok` if it makes way for another.
     abandoned: Option<Result<()>>,
     first_damage: Option<Error>,
@@ -228,7 +230,13 @@ impl Compactions {
 
     /// Starts `compaction` of `inputs` in `range`. Unless that is part of the keys, they are marked
     /// so that it can be resumed.
-    pub(super) fn start(&mut self, compaction: Compaction, inputs: &[Arc<Run>], range: &KeyRange) {
+    pub(super) fn start(
+        &mut self,
+        compaction: Compaction,
+        inputs: &[Arc<Run>],
+        range: &KeyRange,
+        max_slices_running: usize,
+    ) {
         assert!(inputs.iter().all(|run| !self.is_busy(run)), "no run is in two compactions");
         let is_for_all_keys = *range == KeyRange::everything();
         let marked: Vec<_> = inputs.iter().filter(|_| is_for_all_keys).map(|run| run.notes.clone()).collect();
@@ -257,6 +265,7 @@ impl Compactions {
             marked,
             with_hidden_table,
             slices_running: 0,
+            max_slices_running,
             abandoned: None,
             first_damage: None,
             summary: Summary { start: Instant::now(), slices: 0, work: SliceWork::default() },
@@ -363,7 +372,7 @@ fn with_credit(backlog: Backlog, credit: u64, total_bytes: u64) -> Backlog {
 
 impl Running {
     fn has_slice_to_give(&self) -> bool {
-        !self.compaction.is_exhausted() && self.abandoned.is_none()
+        !self.compaction.is_exhausted() && self.abandoned.is_none() && self.slices_running < self.max_slices_running
     }
 }
 

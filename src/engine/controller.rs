@@ -39,6 +39,8 @@ pub(super) struct Pressure {
     pub(super) is_over_memory: bool,
     /// Whether the write stores rows, and only the space for deleting is left.
     pub(super) is_out_of_disk: bool,
+    /// Whether the write would take from the space for deleting, which the work under way needs first.
+    pub(super) is_short_of_disk: bool,
     /// Whether the write does not fit in the active memtable.
     pub(super) needs_memtable: bool,
 }
@@ -66,8 +68,11 @@ pub(super) enum Admission {
 }
 
 pub(super) fn admit(pressure: Pressure) -> Admission {
+    if (pressure.is_out_of_disk || pressure.is_short_of_disk) && pressure.is_compacting {
+        return Admission::Wait(Cause::Disk);
+    }
     if pressure.is_out_of_disk {
-        return if pressure.is_compacting { Admission::Wait(Cause::Disk) } else { Admission::Refuse };
+        return Admission::Refuse;
     }
     if pressure.is_over_memory {
         return Admission::Wait(Cause::Memory);
@@ -202,5 +207,9 @@ mod tests {
         let full = Pressure { is_out_of_disk: true, ..Pressure::default() };
         assert_eq!(admit(full), Admission::Refuse);
         assert_eq!(admit(Pressure { is_compacting: true, ..full }), Admission::Wait(Cause::Disk));
+
+        let short = Pressure { is_short_of_disk: true, ..Pressure::default() };
+        assert_eq!(admit(short), Admission::Go);
+        assert_eq!(admit(Pressure { is_compacting: true, ..short }), Admission::Wait(Cause::Disk));
     }
 }

@@ -40,12 +40,13 @@ impl Engine {
     /// If `error` is for lack of space, gives up the reserve. True if a write may now get further.
     #[cold]
     pub(super) fn has_made_room_after(&self, error: &Error) -> bool {
-        let has_released =
-            error.is_out_of_space() && self.status.check_not_stopped().is_ok() && self.disk.release_reserve();
-        if has_released {
-            self.refresh_disk();
+        if !error.is_out_of_space() || self.status.check_not_stopped().is_err() {
+            return false;
         }
-        has_released
+        let has_released = self.disk.release_reserve();
+        self.refresh_disk();
+        // A background job may have given it up first.
+        has_released || self.disk.is_unreserved()
     }
 
     /// Steps 1 and 2.
@@ -90,6 +91,7 @@ impl Engine {
             self.check_writable()?;
             let pressure = Pressure {
                 is_out_of_disk: meets_full_disk && self.disk.is_full(),
+                is_short_of_disk: demand.entries.is_some() && self.disk.is_unreserved(),
                 is_over_memory: demand.entries.is_some() && self.account.as_ref().is_some_and(Account::is_over_limit),
                 needs_memtable: demand.needs_memtable,
                 ..self.pressure(&mut scheduler)

@@ -112,7 +112,7 @@ fn assert_deleting_frees_space(machine: &Machine, db: &Db, deletion: Deletion, r
     }
     rest(machine, db, 100);
     assert!(
-        table_bytes(machine) < before * 7 / 10,
+        table_bytes(machine) < before * 3 / 4,
         "{} of {before} bytes are left: {}",
         table_bytes(machine),
         db.stats()

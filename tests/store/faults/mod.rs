@@ -6,6 +6,8 @@ mod descriptors;
 mod filters;
 #[cfg(unix)]
 mod fork;
+#[cfg(target_os = "linux")]
+mod full_disk;
 mod life_cycle;
 #[cfg(target_os = "linux")]
 mod many_databases;

@@ -325,7 +325,11 @@ impl Scheduler {
         let state = &mut self.jobs[task.job as usize];
         state.running -= 1;
         // A slice that began before another one failed says nothing about that failure.
-        state.failure.take_if(|failure| failure.attempt < task.attempt).is_some()
+        let has_recovered = state.failure.take_if(|failure| failure.attempt < task.attempt).is_some();
+        if has_recovered {
+            state.not_before = 0;
+        }
+        has_recovered
     }
 
     /// Returns in how many seconds the job will be tried again.

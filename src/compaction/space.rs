@@ -107,6 +107,11 @@ impl SpacePlan {
         }
     }
 
+    /// Whether the disk is so tight that tables are made smaller for its sake.
+    pub(crate) fn is_tight(&self) -> bool {
+        self.max_table_bytes < WRITE_BUFFERS_PER_TABLE * self.write_buffer_bytes
+    }
+
     /// Whether there is enough garbage that a compaction to free it is on its way.
     pub(crate) fn is_churning(&self) -> bool {
         self.usage.dead_bytes > self.garbage_trigger / 8

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Engine;
-use super::compactions::{SliceOutcome, SliceWork, Summary};
+use super::compactions::{MAX_COMPACTIONS, SliceOutcome, SliceWork, Summary};
 use super::scheduler::{Caller, Job, Scheduler};
 use super::versions::Edit;
 use crate::compaction::{
@@ -50,6 +50,10 @@ impl Engine {
     pub(super) fn start_due_compaction(&self, scheduler: &mut Scheduler, plan: &SpacePlan) {
         let view = self.view();
         if !scheduler.compactions().has_room_for_another() || view.runs.is_empty() {
+            return;
+        }
+        // Each compaction counts on all the room that there is.
+        if !scheduler.compactions().is_empty() && plan.parallel_slices(&view.runs) < MAX_COMPACTIONS {
             return;
         }
         let is_estimating = scheduler.is_under_way(Job::EstimateGarbage);
@@ -148,6 +152,11 @@ impl Engine {
     }
 
     fn do_next_slice(&self, compaction: &Compaction) -> Result<SliceOutcome> {
+        if self.space_plan().is_tight() {
+            // This slice needs the room of what the last one has replaced. A file that stays is
+            // reported by the job that deletes obsolete files.
+            let _ = self.context.files.delete_obsolete();
+        }
         let damaged = self.scheduler.lock().compactions().damaged_tables();
         // Other slices change only other ranges, so these runs stay right for this one.
         let runs = self.view().runs.clone();

@@ -14,7 +14,7 @@ use crate::table::TableFile;
 use crate::tree::{Run, RunNotes};
 
 /// A long compaction must not keep the newer runs from being merged, nor must one of those.
-const MAX_COMPACTIONS: usize = 4;
+pub(super) const MAX_COMPACTIONS: usize = 4;
 /// With no memtable filled for this many seconds, the runs are settled.
 const QUIET_SECONDS: u64 = 5;
 /// For this long, runs whose compaction gained nothing are not picked again, and a table that the

@@ -110,6 +110,8 @@ impl Engine {
 
         let mut scheduler = self.scheduler.lock();
         scheduler.compactions().note_new_run(bytes, most_garbage, total_bytes);
+        // During a back-off nothing holds writers back, and they would take the rest of the disk.
+        scheduler.forget_lack_of_space();
         if deletes_ranges {
             scheduler.want(Job::FindHiddenTables);
         }

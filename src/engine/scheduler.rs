@@ -371,6 +371,15 @@ impl Scheduler {
         state.not_before = 0;
     }
 
+    /// Ends the back-off of the jobs that have run out of space.
+    pub(super) fn forget_lack_of_space(&mut self) {
+        for job in [Job::Flush, Job::Compact] {
+            if self.failure_of(job).is_some_and(Error::is_out_of_space) {
+                self.forget_failure(job);
+            }
+        }
+    }
+
     /// Why `job` failed when it last ran, if it did.
     pub(super) fn failure_of(&self, job: Job) -> Option<&Error> {
         self.jobs[job as usize].failure.as_ref().map(|failure| &failure.error)

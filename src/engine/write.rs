@@ -46,7 +46,13 @@ impl Engine {
         let has_released = self.disk.release_reserve();
         self.refresh_disk();
         // A background job may have given it up first.
-        has_released || self.disk.is_unreserved()
+        let may_get_further = has_released || self.disk.is_unreserved();
+        if may_get_further {
+            // The write then waits for the work that frees space.
+            self.scheduler.lock().forget_lack_of_space();
+            self.reschedule();
+        }
+        may_get_further
     }
 
     /// Steps 1 and 2.

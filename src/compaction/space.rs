@@ -140,9 +140,9 @@ impl SpacePlan {
         (1..=runs.len()).rev().map(|count| &runs[..count]).find(fits).unwrap_or_default()
     }
 
-    /// Whether the disk has room to merge `runs`, if that may take all that is left.
-    pub(crate) fn has_room_to_merge(&self, runs: &[Arc<Run>]) -> bool {
-        self.temporary_bytes(runs) <= self.available_bytes
+    /// Whether the disk has room to merge `runs`, if that may take all that is left and the reserve.
+    pub(crate) fn has_room_to_merge(&self, runs: &[Arc<Run>], reserve_bytes: u64) -> bool {
+        self.temporary_bytes(runs) <= self.available_bytes.saturating_add(reserve_bytes)
     }
 
     /// How many slices of a merge of `runs` the disk has room for at once; at least one.

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 
 use super::Engine;
 use super::compactions::{MAX_COMPACTIONS, SliceOutcome, SliceWork, Summary};
+use super::disk::DiskMonitor;
 use super::scheduler::{Caller, Job, Scheduler};
 use super::versions::Edit;
 use crate::compaction::{
@@ -79,7 +80,7 @@ impl Engine {
                 scheduler.compactions().outdate_estimate();
                 return scheduler.want(Job::EstimateGarbage);
             }
-            let Some(inputs) = within_room(plan, pick.reason, picked) else {
+            let Some(inputs) = within_room(plan, &self.disk, pick.reason, picked) else {
                 log::warn!(
                     "{}: a compaction ({}) is put off, as the disk lacks room",
                     self.path().display(),
@@ -234,11 +235,17 @@ impl Engine {
 }
 
 /// Those of the `picked` runs that the disk has room to compact, if that is still of use.
-fn within_room<'r>(plan: &SpacePlan, reason: Reason, picked: &'r [Arc<Run>]) -> Option<&'r [Arc<Run>]> {
+fn within_room<'r>(
+    plan: &SpacePlan,
+    disk: &DiskMonitor,
+    reason: Reason,
+    picked: &'r [Arc<Run>],
+) -> Option<&'r [Arc<Run>]> {
     match reason {
         Reason::DeadTables | Reason::Requested => Some(picked),
-        Reason::Garbage if plan.has_room_to_merge(picked) => Some(picked),
-        // One run alone is purged, which takes the room of one table.
+        Reason::Garbage if plan.has_room_to_merge(picked, disk.reserve_bytes()) => Some(picked),
+        // One run alone is purged, which takes the room of one table. It is the last resort, since
+        // runs and small tables pile up where nothing is merged.
         Reason::Garbage => picked.iter().max_by_key(|run| run.dead_bytes()).map(std::slice::from_ref),
         // If it was to free garbage, it is picked again for that.
         Reason::Resumed | Reason::Settling => Some(plan.affordable(picked)).filter(|runs| runs.len() == picked.len()),

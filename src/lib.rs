@@ -60,6 +60,8 @@
 //! | bulk loads | [`Keyspace::ingest`], [`Loader`] |
 //! | async servers | [`Keyspace::try_get`] |
 //! | backups and damage | [`Db::checkpoint`], [`Db::verify`], [`Db::repair`] |
+//! | monitoring | [`Db::health`], [`Db::stats`], and events through the `log` crate |
+//! | many databases in one process | [`Resources`] |
 //! | choosing filters | [`Filter`], [`Prefix`] |
 //! | filters without a store | [`filter`] |
 
@@ -102,5 +104,6 @@ pub use tree::Verdict;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/operating.md")]
 #[doc = include_str!("../docs/filters.md")]
 struct Manual;

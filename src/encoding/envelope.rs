@@ -16,7 +16,7 @@ pub(crate) const FORMAT_VERSION: u32 = 2;
 pub(crate) const ENVELOPE_BYTES: usize = 16;
 
 /// How every magic starts.
-pub(crate) const MARK: &[u8] = b"nopedb:";
+pub(crate) const MAGIC_PREFIX: &[u8] = b"nopedb:";
 
 /// Names the sort of file.
 pub(crate) type Magic = [u8; 8];

@@ -6,7 +6,7 @@ mod fields;
 mod value;
 
 pub(crate) use entry::{Entries, Entry, EntryOffsets, Kind, MAX_ENTRY_BYTES, check_key, check_value, each_entry};
-pub(crate) use envelope::{ENVELOPE_BYTES, FORMAT_VERSION, MARK, Magic, unwrap_envelope, wrap_in_envelope};
+pub(crate) use envelope::{ENVELOPE_BYTES, FORMAT_VERSION, MAGIC_PREFIX, Magic, unwrap_envelope, wrap_in_envelope};
 pub(crate) use fields::{Fields, FieldsBuilder};
 pub use value::Value;
 

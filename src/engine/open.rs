@@ -14,7 +14,7 @@ use super::status::Status;
 use super::versions::Versions;
 use super::{Config, Engine};
 use crate::clock::{Clock, ClockRecord};
-use crate::encoding::MARK;
+use crate::encoding::MAGIC_PREFIX;
 use crate::env::{Access, FileName, Folder, Lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::Files;
@@ -162,7 +162,7 @@ pub(super) fn holds_database(folder: &Folder) -> Result<bool> {
     // do, so that a database with a damaged or missing manifest is reported as that.
     files.sort_unstable();
     for file in files {
-        if bears_our_mark(folder, file)? {
+        if starts_with_magic(folder, file)? {
             return Ok(true);
         }
     }
@@ -175,11 +175,11 @@ pub(super) fn holds_database(folder: &Folder) -> Result<bool> {
     }
 }
 
-fn bears_our_mark(folder: &Folder, name: FileName) -> Result<bool> {
+fn starts_with_magic(folder: &Folder, name: FileName) -> Result<bool> {
     Ok(match name {
         FileName::Manifest | FileName::Log(_) => {
             let file = folder.open_file(name, Access::Read)?;
-            file.read_vec(0, file.size()?.min(MARK.len() as u64))? == MARK
+            file.read_vec(0, file.size()?.min(MAGIC_PREFIX.len() as u64))? == MAGIC_PREFIX
         }
         FileName::Table(_) => TableMeta::from_footer(&folder.open_file(name, Access::Read)?).is_ok(),
         _ => false,

@@ -44,7 +44,7 @@ impl Table {
         Self { filters: Filters::new(file.clone(), shapes), blocks: BlockReader::new(file), clip: None }
     }
 
-    /// Spares a table that was just written the first load of its filters and index.
+    /// For a table that was just written, so that its filters and index need not be read back.
     pub(super) fn preload(&self, filters: [TableFilter; 2], index: Option<Index>) {
         for (which, filter) in filters.into_iter().enumerate() {
             let _ = self.filters.load_with(which, || Ok(filter));

@@ -26,7 +26,7 @@ const GET_TIME: Row = Row::nanos("get-time", "reads: time of a get, present");
 const MEMORY: Row = Row::new("memory", "peak resident memory", "MB");
 
 const FULL_ROWS: u64 = 200_000_000;
-/// A compaction of garbage starts at 26%, and writers wait for it at 38%. So this takes in a whole one.
+/// Well past the share at which writers wait for a compaction of garbage, so that the run has a whole one.
 const OVERWRITTEN_PERCENT: u64 = 45;
 /// Of each batch's rows, this many are written by single puts.
 const PUTS_PER_BATCH: usize = 10;

@@ -34,9 +34,8 @@ const OVERWRITES_PER_ROW: u64 = 2;
 /// One miss for 250 writes takes next to no time, and is far from making nopedb compact for the sake of reads.
 const BATCHES_PER_PROBE: u64 = 25;
 const MISSES_PER_PROBE: u64 = 100;
-/// The trial that sizes RocksDB's filters divides rows and write buffer by this, which keeps the shape of the tree.
-const TRIAL_SCALE: u64 = 10;
-const TRIAL_BITS: f64 = 10.0;
+/// What a peer's filters get in its first run.
+const USUAL_BITS: f64 = 10.0;
 
 fn targets(row: &str) -> Vec<Target> {
     match row {
@@ -53,12 +52,13 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let overwrites = Overwrites::draw(&data);
     let mut table = Table::default();
     for engine in chosen(&options.engines, &BOTH_ENGINES) {
-        let mut settings = Settings::new(Class::Small);
+        let settings = Settings { filter: Filter::Bloom(USUAL_BITS), ..Settings::new(Class::Small) };
+        let mut figures = measure(options, engine, &settings, &overwrites)?;
         // nopedb goes first, so this is there only when it is RocksDB's turn.
         if let Some(ours) = table.line(FILTERS.name).and_then(|line| line.figure(Engine::Nopedb.name())) {
-            settings.filter = Filter::Bloom(bits_that_take(options, engine, data.rows, ours)?);
+            probe_at_equal_memory(options, engine, &overwrites, ours, &mut figures)?;
         }
-        for (row, value) in measure(options, engine, &settings, &overwrites)? {
+        for (row, value) in figures {
             table.add(row, engine.name(), value);
         }
     }
@@ -144,18 +144,25 @@ fn overwrite_and_probe(store: &dyn Store, overwrites: &Overwrites) -> Result<Pro
     Ok(probes)
 }
 
-/// The bits a key at which the engine's filters take `wanted_megabytes`, on average over the overwrites. That depends
-/// on how many dead rows it keeps, which a small trial shows.
-fn bits_that_take(options: &Options, engine: Engine, rows: u64, wanted_megabytes: f64) -> Result<f64> {
-    let (folder, data) = (publish::scratch(options)?, Data::new(Keys::Random, rows / TRIAL_SCALE));
-    let full = Settings::new(Class::Small);
-    let write_buffer_bytes = full.write_buffer_bytes / TRIAL_SCALE as usize;
-    let settings = Settings { write_buffer_bytes, filter: Filter::Bloom(TRIAL_BITS), ..full };
-    let store = loaded(engine, folder.path(), &settings, &data)?;
-    let trial = overwrite_and_probe(&*store, &Overwrites::draw(&data))?;
-    let bits = TRIAL_BITS * wanted_megabytes / (trial.mean_filter_megabytes() * TRIAL_SCALE as f64);
+/// Runs again with filters that take `wanted_megabytes`, and puts what its probes find in `figures`. The bits a key for
+/// that depend on how many dead rows the engine keeps, which only a first run at full size shows.
+fn probe_at_equal_memory(
+    options: &Options,
+    engine: Engine,
+    overwrites: &Overwrites,
+    wanted_megabytes: f64,
+    figures: &mut Vec<(Row<'static>, f64)>,
+) -> Result<()> {
+    let (_, usual_megabytes) = figures.iter().find(|(row, _)| row.name == FILTERS.name).expect("it was measured");
+    let bits = USUAL_BITS * wanted_megabytes / usual_megabytes;
     eprintln!("  {} gets {bits:.2} bits a key", engine.name());
-    Ok(bits)
+    let settings = Settings { filter: Filter::Bloom(bits), ..Settings::new(Class::Small) };
+    let folder = publish::scratch(options)?;
+    let store = loaded(engine, folder.path(), &settings, overwrites.data)?;
+    let probes = overwrite_and_probe(&*store, overwrites)?;
+    figures.retain(|(row, _)| row.name != WASTED.name && row.name != FILTERS.name);
+    figures.extend([(WASTED, 100.0 * probes.reads_per_miss()), (FILTERS, probes.mean_filter_megabytes())]);
+    Ok(())
 }
 
 fn measure(

@@ -16,9 +16,10 @@ const MIN_BYTES: usize = 1 << 20;
 /// One memory budget for the caches and memtables of many databases; see
 /// [`Options::resources`](crate::Options::resources).
 ///
-/// Half of it is one block cache for all. The other half is for memtables: when they near it, the
-/// largest are flushed, and at it writers wait for that. Filters come on top. So do indexes, but
-/// once those take a quarter as much as the budget, the ones that are not being used leave memory.
+/// Half of it is for memtables: when they near that, the largest are flushed, and at it writers wait.
+/// A third is one block cache for all, and the rest is left for the databases' own state and the
+/// allocator. Filters come on top. So do indexes, but once those take a quarter as much as the
+/// budget, the ones that are not being used leave memory.
 ///
 /// ```
 /// # let dir = tempfile::tempdir()?;
@@ -43,7 +44,7 @@ impl Resources {
     /// A budget of `bytes`, at least 1 MiB. It is taken only as it is used. Clones share it.
     pub fn with_memory(bytes: usize) -> Self {
         let budget = MemtableBudget::new(bytes / 2, bytes / 4);
-        Self { bytes, cache: Arc::new(Cache::new(bytes / 2)), budget: Arc::new(budget), fork_count: fork_count() }
+        Self { bytes, cache: Arc::new(Cache::new(bytes / 3)), budget: Arc::new(budget), fork_count: fork_count() }
     }
 
     pub(crate) fn validate(&self) -> Result<()> {

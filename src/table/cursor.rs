@@ -102,6 +102,16 @@ impl TableCursor {
         self.current_or_next_block()
     }
 
+    /// [`step`](Self::step), if that leads to a sound entry of the same block. Otherwise it stays.
+    #[inline(always)]
+    pub(crate) fn step_within_block(&mut self) -> Option<EntryOffsets> {
+        let next = self.direction.step(self.entry);
+        let block = Block::new(self.buffer()).ok().filter(|block| next < block.count)?;
+        let found = block.entry_offsets(next).ok()?;
+        self.entry = next;
+        Some(found)
+    }
+
     #[inline(always)]
     fn current_or_next_block(&mut self) -> Result<Option<EntryOffsets>> {
         let current =

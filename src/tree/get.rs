@@ -14,7 +14,8 @@ const MANY_RUNS: usize = 3;
 const MAX_PREFETCHED_RUNS: usize = 24;
 
 struct OneKey<'k, Located> {
-    key: HashedKey<'k>,
+    /// A copy would be loaded in wider pieces than the key was just stored in, which stalls.
+    key: &'k HashedKey<'k>,
     io: Io,
     /// For the newest runs, the table whose key range holds the key, where that is known already.
     located: Located,
@@ -24,14 +25,14 @@ impl<Trace: Tracer> Lookup<'_, Trace> {
     #[inline(always)]
     pub(crate) fn get(&self, key: HashedKey<'_>, io: Io) -> Result<Answer> {
         if self.state.sequence.end > LARGE_MEMTABLE_BYTES || self.state.view.runs.len() >= MANY_RUNS {
-            return self.get_with_prefetch(key, io);
+            return self.get_with_prefetch(&key, io);
         }
-        self.resolve(OneKey { key, io, located: std::iter::empty() })
+        self.resolve(OneKey { key: &key, io, located: std::iter::empty() })
     }
 
     /// Starts fetching the memtable's slot and every filter's line, so that those cache misses overlap.
     #[inline(never)]
-    fn get_with_prefetch(&self, key: HashedKey<'_>, io: Io) -> Result<Answer> {
+    fn get_with_prefetch(&self, key: &HashedKey<'_>, io: Io) -> Result<Answer> {
         let view = self.state.view;
         view.active.prefetch(key.hash);
         let mut located = [None; MAX_PREFETCHED_RUNS];
@@ -50,7 +51,7 @@ impl<'a, Located: Iterator<Item = Option<&'a Table>>> Query<'a> for OneKey<'_, L
 
     #[inline(always)]
     fn ask_memtables(&mut self, lookup: &Lookup<'a, impl Tracer>) -> Option<Answer> {
-        lookup.ask_memtables(self.key)
+        lookup.ask_memtables(*self.key)
     }
 
     #[inline(always)]
@@ -67,21 +68,21 @@ impl<'a, Located: Iterator<Item = Option<&'a Table>>> Query<'a> for OneKey<'_, L
         let Some(table) = lookup.note_if_out_of_range(run, table) else { return Ok(None) };
         // The oldest run holds most keys, so it is where hits are to be expected.
         let expects_hit = is_oldest && recent_hits::are_many();
-        let block = if expects_hit { locate_block_early(table, self.key) } else { None };
-        let screening = lookup.screen(run, table, self.key, block, self.io)?;
+        let block = if expects_hit { locate_block_early(table, *self.key) } else { None };
+        let screening = lookup.screen(run, table, *self.key, block, self.io)?;
         if is_oldest {
             recent_hits::note(!matches!(screening, Screening::RuledOut));
         }
         match screening {
             Screening::RuledOut => Ok(None),
             Screening::NeedsIo => Ok(Some(Answer::NeedsIo)),
-            Screening::Read { block } => lookup.read(run, table, block, self.key, self.io),
+            Screening::Read { block } => lookup.read(run, table, block, *self.key, self.io),
         }
     }
 
     #[inline(always)]
     fn ask_range_tombstones(&mut self, lookup: &Lookup<'a, impl Tracer>, run: &Run) -> Option<Answer> {
-        lookup.ask_range_tombstones(run, self.key)
+        lookup.ask_range_tombstones(run, *self.key)
     }
 
     #[inline(always)]

@@ -58,12 +58,30 @@ impl RunCursor {
         Ok(found)
     }
 
+    /// Puts the next entry in `current`, or returns false. Returning the entry would copy it through
+    /// the stack several times, which makes a scan a third slower.
     #[inline(always)]
-    pub(super) fn step(&mut self) -> Result<Option<EntryOffsets>> {
-        match self.cursor.step()? {
-            Some(found) if self.is_live(&found) => Ok(Some(found)),
-            _ => self.enter_next_table(),
+    pub(super) fn step(&mut self, current: &mut EntryOffsets) -> Result<bool> {
+        match self.cursor.step_within_block() {
+            Some(found) => *current = found,
+            None => return self.step_to_next_block(current),
         }
+        if self.is_live(current) { Ok(true) } else { self.step_to_next_table(current) }
+    }
+
+    #[inline(never)]
+    fn step_to_next_block(&mut self, current: &mut EntryOffsets) -> Result<bool> {
+        let found = self.cursor.step()?.filter(|found| self.is_live(found));
+        let Some(found) = found else { return self.step_to_next_table(current) };
+        *current = found;
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn step_to_next_table(&mut self, current: &mut EntryOffsets) -> Result<bool> {
+        let Some(found) = self.enter_next_table()? else { return Ok(false) };
+        *current = found;
+        Ok(true)
     }
 
     #[inline(always)]

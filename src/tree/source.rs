@@ -97,11 +97,19 @@ impl Source {
 
     #[inline(always)]
     pub(super) fn step(&mut self) -> Result<bool> {
-        let found = match &mut self.cursor {
-            Cursor::Chunk(chunk) => chunk.step(),
-            Cursor::Run(run) => run.step()?,
-        };
-        Ok(self.set_current(found))
+        match &mut self.cursor {
+            Cursor::Chunk(chunk) => {
+                let found = chunk.step();
+                Ok(self.set_current(found))
+            }
+            Cursor::Run(run) => {
+                let is_found = run.step(&mut self.entry_offsets)?;
+                if is_found {
+                    self.head = head(self.entry_offsets.key(run.table_cursor().buffer()), 0);
+                }
+                Ok(is_found)
+            }
+        }
     }
 
     #[inline(always)]

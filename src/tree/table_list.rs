@@ -213,7 +213,7 @@ impl TableList {
         self.segments.get(number).map_or(0, |segment| 2 * self.first_places[number] + segment.bounds.rank(key, |_| {}))
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn segment_for(&self, key: SplitKey<'_>) -> usize {
         self.later_starts.rank(key, |_| {})
     }

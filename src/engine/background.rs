@@ -146,6 +146,9 @@ impl Engine {
                 if scheduler.finish(&task) && result.is_ok() {
                     log::info!("{path}: {job} has succeeded after failing");
                 }
+                if job == Job::DeleteObsolete {
+                    scheduler.forget_lack_of_space();
+                }
             }
         }
         self.reschedule_locked(&mut scheduler);

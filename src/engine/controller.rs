@@ -35,6 +35,9 @@ pub(super) struct Pressure {
     pub(super) garbage: GarbageLevel,
     /// Whether compaction is running or about to, so that waiting for it can help.
     pub(super) is_compacting: bool,
+    /// Whether a job that can free space is running or about to. That may be so while compaction
+    /// fails, as a job holds on to replaced tables until it ends.
+    pub(super) is_freeing_space: bool,
     /// Whether the shared memory budget is used up, with some of it about to be freed.
     pub(super) is_over_memory: bool,
     /// Whether the write stores rows, and only the space for deleting is left.
@@ -68,7 +71,7 @@ pub(super) enum Admission {
 }
 
 pub(super) fn admit(pressure: Pressure) -> Admission {
-    if (pressure.is_out_of_disk || pressure.is_short_of_disk) && pressure.is_compacting {
+    if (pressure.is_out_of_disk && pressure.is_freeing_space) || (pressure.is_short_of_disk && pressure.is_compacting) {
         return Admission::Wait(Cause::Disk);
     }
     if pressure.is_out_of_disk {
@@ -206,7 +209,7 @@ mod tests {
 
         let full = Pressure { is_out_of_disk: true, ..Pressure::default() };
         assert_eq!(admit(full), Admission::Refuse);
-        assert_eq!(admit(Pressure { is_compacting: true, ..full }), Admission::Wait(Cause::Disk));
+        assert_eq!(admit(Pressure { is_freeing_space: true, ..full }), Admission::Wait(Cause::Disk));
 
         let short = Pressure { is_short_of_disk: true, ..Pressure::default() };
         assert_eq!(admit(short), Admission::Go);

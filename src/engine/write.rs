@@ -135,6 +135,7 @@ impl Engine {
             waiting_runs: scheduler.compactions().waiting_runs(&view.runs),
             garbage: self.space_plan().garbage_level(),
             is_compacting: has_work && scheduler.failure_of(Job::Compact).is_none(),
+            is_freeing_space: has_work,
             ..Pressure::default()
         }
     }

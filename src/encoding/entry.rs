@@ -4,7 +4,7 @@
 //! kind (u8) | key length (varint) | body length (varint) | key | body
 //! ```
 
-use super::{Reader, put_varint};
+use super::{Pointer, Reader, put_varint};
 use crate::error::{Error, Result};
 
 const MAX_KEY_BYTES: usize = 65_535;
@@ -25,6 +25,42 @@ pub(crate) enum Kind {
     Expiring = 3,
     /// The key starts the range, and the body is its excluded end. Never in a table.
     DeleteRange = 4,
+    /// The body is a [`Pointer`] to the value.
+    Separated = 5,
+    /// The body is a deadline, then a [`Pointer`].
+    SeparatedExpiring = 6,
+}
+
+impl Kind {
+    /// `None` unless `tag` is of a kind whose body can be `body_len` bytes long.
+    #[inline(always)]
+    pub(crate) fn parse(tag: u8, body_len: usize) -> Option<Self> {
+        Some(match tag {
+            1 => Self::Put,
+            2 => Self::Delete,
+            3 if body_len >= DEADLINE_BYTES => Self::Expiring,
+            4 => Self::DeleteRange,
+            5 if body_len == Pointer::BYTES => Self::Separated,
+            6 if body_len == DEADLINE_BYTES + Pointer::BYTES => Self::SeparatedExpiring,
+            _ => return None,
+        })
+    }
+
+    /// Whether it stores a row, as opposed to deleting.
+    #[inline(always)]
+    pub(crate) fn is_put(self) -> bool {
+        !matches!(self, Self::Delete | Self::DeleteRange)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_separated(self) -> bool {
+        matches!(self, Self::Separated | Self::SeparatedExpiring)
+    }
+
+    #[inline(always)]
+    fn has_deadline(self) -> bool {
+        matches!(self, Self::Expiring | Self::SeparatedExpiring)
+    }
 }
 
 /// Where the parts of one entry lie in a buffer, so that a cursor can own both.
@@ -51,13 +87,7 @@ impl EntryOffsets {
             let (key_len, body_len) = (reader.length()?, reader.length()?);
             (buffer.len() - reader.0.len(), key_len, body_len)
         };
-        let kind = match tag {
-            1 => Kind::Put,
-            2 => Kind::Delete,
-            3 if body_len >= DEADLINE_BYTES => Kind::Expiring,
-            4 => Kind::DeleteRange,
-            _ => return None,
-        };
+        let kind = Kind::parse(tag, body_len)?;
         let body = key.checked_add(key_len)?;
         let end = body.checked_add(body_len)?;
         (end <= buffer.len()).then_some(Self { kind, start, key, body, end })
@@ -95,18 +125,32 @@ impl<'a> Entry<'a> {
 
     #[inline(always)]
     pub(crate) fn deadline_ms(&self) -> Option<u64> {
-        if self.kind == Kind::Expiring { Reader(self.body).u64() } else { None }
+        if self.kind.has_deadline() { Reader(self.body).u64() } else { None }
     }
 
+    /// The body after any deadline: the value, or the [`pointer`](Self::pointer) to it.
     #[inline(always)]
     pub(crate) fn value(&self) -> &'a [u8] {
-        if self.kind == Kind::Expiring { &self.body[DEADLINE_BYTES..] } else { self.body }
+        if self.kind.has_deadline() { &self.body[DEADLINE_BYTES..] } else { self.body }
+    }
+
+    /// Where the value is, if it lies in a value file.
+    #[inline(always)]
+    pub(crate) fn pointer(&self) -> Option<Pointer> {
+        if self.kind.is_separated() { Pointer::decode(self.value()) } else { None }
+    }
+
+    /// The disk space that its value takes in a value file, or 0.
+    #[inline]
+    #[allow(dead_code)]
+    pub(crate) fn separated_bytes(&self) -> u64 {
+        self.pointer().map_or(0, |pointer| pointer.len.into())
     }
 
     /// Whether the entry holds a value. The clock is read only for one that can expire.
     #[inline(always)]
     pub(crate) fn is_live(&self, now_ms: impl FnOnce() -> u64) -> bool {
-        self.kind == Kind::Put || self.deadline_ms().is_some_and(|deadline| now_ms() < deadline)
+        self.kind == Kind::Put || (self.kind.is_put() && self.deadline_ms().is_none_or(|deadline| now_ms() < deadline))
     }
 }
 

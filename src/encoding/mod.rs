@@ -3,11 +3,13 @@
 mod entry;
 mod envelope;
 mod fields;
+mod pointer;
 mod value;
 
 pub(crate) use entry::{Entries, Entry, EntryOffsets, Kind, MAX_ENTRY_BYTES, check_key, check_value, each_entry};
 pub(crate) use envelope::{ENVELOPE_BYTES, FORMAT_VERSION, MAGIC_PREFIX, Magic, unwrap_envelope, wrap_in_envelope};
 pub(crate) use fields::{Fields, FieldsBuilder};
+pub(crate) use pointer::Pointer;
 pub use value::Value;
 
 /// Appends `number` as LEB128.

@@ -8,7 +8,7 @@ use super::Engine;
 use super::controller::{Admission, Cause, Pressure, admit};
 use super::pipeline::Turn;
 use super::scheduler::{Caller, FlushReason, Job, Scheduler};
-use crate::encoding::{Entries, Kind, each_entry};
+use crate::encoding::{Entries, each_entry};
 use crate::error::{Error, Result};
 use crate::memtable::BatchSize;
 use crate::resources::Account;
@@ -240,5 +240,5 @@ impl Engine {
 }
 
 fn stores_rows(entries: &Entries) -> bool {
-    each_entry(entries.bytes()).any(|entry| matches!(entry.kind, Kind::Put | Kind::Expiring))
+    each_entry(entries.bytes()).any(|entry| entry.kind.is_put())
 }

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use super::Memtable;
-use crate::encoding::{Kind, Value};
+use crate::encoding::Value;
 use crate::keys::{KeyRange, successor};
 
 const MAX_GAPS: usize = 4096;
@@ -91,7 +91,7 @@ impl Gaps {
             if self.by_start.is_empty() {
                 break;
             }
-            if matches!(entry.kind, Kind::Put | Kind::Expiring)
+            if entry.kind.is_put()
                 && let Some((start, gap)) = self.last_starting_by(entry.key).filter(|(_, gap)| *entry.key < *gap.end)
             {
                 let start = start.clone();

@@ -20,7 +20,7 @@ pub enum ErrorKind {
     InvalidInput,
     /// The folder holds no nopedb database.
     NotADatabase,
-    /// The data was written in a format newer than this release reads.
+    /// The data was written in a format newer than this release reads, or with a codec that this build lacks.
     NewerFormat,
     /// The database is open elsewhere.
     Locked,

@@ -68,6 +68,7 @@
 mod api;
 mod clock;
 mod compaction;
+mod compression;
 mod encoding;
 mod engine;
 mod env;
@@ -91,6 +92,7 @@ mod wal;
 pub use api::{
     Batch, Db, Explanation, Keyspace, Loader, Probe, Repaired, RunStats, Scan, Snapshot, Stats, Step, Transaction,
 };
+pub use compression::Compression;
 pub use encoding::Value;
 pub use engine::{Loss, Lost, Verified};
 pub use error::{Error, ErrorKind, Result};

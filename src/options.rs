@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::compression::Compression;
 use crate::env::{Env, RealEnv};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
@@ -54,8 +55,8 @@ impl FilterKind {
 
 /// How to open a database; made by [`Db::options`](crate::Db::options).
 ///
-/// The database stores [`filter`](Self::filter) and [`prefix_filter`](Self::prefix_filter), which hold
-/// until others are given. The rest count for one open.
+/// The database stores [`filter`](Self::filter), [`prefix_filter`](Self::prefix_filter) and
+/// [`compression`](Self::compression), which hold until others are given. The rest count for one open.
 #[derive(Clone)]
 #[must_use]
 pub struct Options {
@@ -67,6 +68,7 @@ pub struct Options {
     pub(crate) filter_memory: Option<usize>,
     /// The outer `None` keeps the stored rule, and the inner one removes it.
     prefix_filter: Option<Option<Prefix>>,
+    compression: Option<Compression>,
     pub(crate) resources: Option<Resources>,
     pub(crate) read_only: bool,
     pub(crate) create_if_missing: bool,
@@ -84,6 +86,7 @@ impl Default for Options {
             bits_per_key: None,
             filter_memory: None,
             prefix_filter: None,
+            compression: None,
             read_only: false,
             create_if_missing: true,
             resources: None,
@@ -138,6 +141,12 @@ impl Options {
         Self { prefix_filter: Some(rule.into()), ..self }
     }
 
+    /// How new data is compressed; [`compact`](crate::Db::compact) gives it to all tables. Default: as
+    /// stored, and at first [`Compression::Lz4`].
+    pub fn compression(self, compression: Compression) -> Self {
+        Self { compression: Some(compression), ..self }
+    }
+
     /// Takes the cache and the memtables from a budget that other databases share.
     /// [`cache_size`](Self::cache_size) then plays no part. Default: none.
     pub fn resources(self, shared: &Resources) -> Self {
@@ -175,6 +184,7 @@ impl Options {
         Settings {
             filter: self.filter_over(stored.filter),
             prefix_filter: self.prefix_filter.unwrap_or(stored.prefix_filter),
+            compression: self.compression.unwrap_or(stored.compression),
         }
     }
 
@@ -196,6 +206,7 @@ impl Options {
         if matches!(self.prefix_filter.flatten(), Some(Prefix::Fixed(len)) if !(1..=65_535).contains(&len)) {
             return Err(Error::invalid("a fixed prefix must be from 1 to 65,535 bytes long"));
         }
+        self.compression.unwrap_or_default().validate()?;
         self.resources.as_ref().map_or(Ok(()), Resources::validate)?;
         self.filter_over(Filter::default()).validate()
     }
@@ -211,6 +222,7 @@ impl fmt::Debug for Options {
             .field("bits_per_key", &self.bits_per_key)
             .field("filter_memory", &self.filter_memory)
             .field("prefix_filter", &self.prefix_filter)
+            .field("compression", &self.compression)
             .field("resources", &self.resources)
             .field("read_only", &self.read_only)
             .field("create_if_missing", &self.create_if_missing)

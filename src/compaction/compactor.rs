@@ -18,6 +18,7 @@ use super::garbage::{is_hidden_by, is_worth_reclaiming};
 use super::retention::{Fate, Retention};
 use super::run_writer::RunWriter;
 use super::space::TableLimits;
+use crate::compression::Compression;
 use crate::encoding::{Entries, Entry, Value};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
@@ -31,6 +32,7 @@ use crate::tree::{MergingIterator, Run, bits_for_new_run};
 pub(crate) struct OutputSettings {
     pub(crate) filter: Filter,
     pub(crate) prefix_filter: Option<Prefix>,
+    pub(crate) compression: Compression,
     pub(crate) limits: TableLimits,
     /// Whether rows are being overwritten or deleted at a rate that matters.
     pub(crate) is_churning: bool,
@@ -283,11 +285,12 @@ impl Compactor<'_> {
 
     /// A writer for part of a run that will have about `key_count` keys.
     pub(super) fn writer(&self, key_count: u64, recency: u64) -> RunWriter {
-        let OutputSettings { filter, prefix_filter, limits, is_churning, stays_loaded, .. } = self.settings;
+        let OutputSettings { filter, prefix_filter, compression, limits, is_churning, stays_loaded, .. } =
+            self.settings;
         let filter = bits_for_new_run(filter, key_count, self.older, is_churning);
         RunWriter::new(
             self.context,
-            TableSettings { filter, prefix_rule: prefix_filter, recency, stays_loaded },
+            TableSettings { filter, prefix_rule: prefix_filter, compression, recency, stays_loaded },
             limits,
         )
     }

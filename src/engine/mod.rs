@@ -163,6 +163,7 @@ impl Engine {
         OutputSettings {
             filter: self.config.settings.filter,
             prefix_filter: self.config.settings.prefix_filter,
+            compression: self.config.settings.compression,
             limits,
             is_churning: plan.is_churning(),
             stays_loaded: self.config.keeps_new_tables_loaded,

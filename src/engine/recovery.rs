@@ -76,7 +76,7 @@ pub(super) fn recover(options: &Options, folder: &Folder) -> Result<Recovered> {
     let mut recovered = Recovered {
         view: View { active, frozen, runs: manifest.open_runs(&context) },
         clock: Clock::resume(folder.env().clone(), head.clock),
-        settings: options.settings_over(head.settings),
+        settings: options.settings_over(head.settings).supported(folder.path())?,
         logs: found.iter().map(|found| found.log.clone()).collect(),
         manifest_writer: ManifestWriter::after(&manifest),
         replayed_writes: found.iter().map(|found| found.contents.entry_count).sum(),

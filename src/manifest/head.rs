@@ -1,7 +1,11 @@
 //! All that a manifest says apart from what the runs hold.
 
+use std::path::Path;
+
 use crate::clock::{ClockRecord, ClockState};
+use crate::compression::{Compression, Undecodable};
 use crate::encoding::{Fields, FieldsBuilder, Reader, put_list, put_varint};
+use crate::error::Result;
 use crate::filter::Filter;
 use crate::keys::{Prefix, Seed};
 
@@ -10,6 +14,7 @@ const PREFIX_TAG: u64 = 2;
 const CLOCK_TAG: u64 = 3;
 const SETTLE_CREDIT_TAG: u64 = 4;
 const UNMEASURED_TAG: u64 = 5;
+const COMPRESSION_TAG: u64 = 6;
 
 const RUN_DEAD_BYTES_TAG: u64 = 1;
 const RUN_COMPACTION_MARK_TAG: u64 = 2;
@@ -48,6 +53,14 @@ pub(crate) struct RunHead {
 pub(crate) struct Settings {
     pub(crate) filter: Filter,
     pub(crate) prefix_filter: Option<Prefix>,
+    pub(crate) compression: Compression,
+}
+
+impl Settings {
+    /// Fails if this build cannot follow them. `path` is the database's.
+    pub(crate) fn supported(self, path: &Path) -> Result<Self> {
+        self.compression.validate().map(|()| self).map_err(|_| Undecodable::NeedsZstd.at(path, 0))
+    }
 }
 
 /// What compaction carries over from one open to the next.
@@ -74,6 +87,7 @@ impl Head {
         fields.add(CLOCK_TAG, |out| encode_clock(self.clock, out));
         fields.add_number(SETTLE_CREDIT_TAG, Some(self.backlog.settle_credit.min(MAX_COUNT)));
         fields.add_number(UNMEASURED_TAG, Some(self.backlog.unmeasured_bytes.min(MAX_COUNT)));
+        fields.add(COMPRESSION_TAG, |out| out.push(self.settings.compression.codec() as u8));
         fields.finish(out);
     }
 
@@ -101,6 +115,8 @@ impl Head {
         let fields = Fields::decode(reader)?;
         head.settings.filter = fields.get(FILTER_TAG, decode_filter)?.unwrap_or_default();
         head.settings.prefix_filter = fields.get(PREFIX_TAG, Prefix::decode)?.flatten();
+        head.settings.compression =
+            fields.get(COMPRESSION_TAG, |reader| Compression::from_byte(reader.u8()?))?.unwrap_or_default();
         head.clock = fields.get(CLOCK_TAG, decode_clock)?.unwrap_or_default();
         head.backlog.settle_credit = fields.number(SETTLE_CREDIT_TAG)?.unwrap_or(0);
         head.backlog.unmeasured_bytes = fields.number(UNMEASURED_TAG)?.unwrap_or(0);

@@ -158,8 +158,8 @@ impl TableFile {
 
     /// Checks the block stored at `offset` and, if it is compressed, decompresses it into `scratch`.
     pub(super) fn unpack<'a>(&self, stored: &'a [u8], offset: u64, scratch: &mut Vec<u8>) -> Result<Packed<'a>> {
-        let packed = Packed::check(stored, self.meta.salt, offset).and_then(|packed| packed.decompress(scratch));
-        packed.map_err(|damage| self.damaged(offset, damage))
+        let packed = Packed::check(stored, self.meta.salt, offset).map_err(|damage| self.damaged(offset, damage))?;
+        packed.decompress(scratch).map_err(|cause| cause.at(&self.context.files.folder().path_of(self.name()), offset))
     }
 
     /// Whether `error` says that this file's bytes cannot be had, as opposed to a lack of descriptors

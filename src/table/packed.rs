@@ -5,17 +5,11 @@
 //! ```
 
 use super::block::{Damage, MALFORMED};
+use crate::compression::{Codec, Compression, Undecodable};
 use crate::encoding::{MAX_ENTRY_BYTES, Reader, checksum, put_varint};
 
 const CRC_BYTES: usize = 4;
 pub(super) const MAX_FRAME_BYTES: usize = CRC_BYTES + 1 + 2 * 5;
-const LZ4_MAX_RATIO: usize = 255;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Codec {
-    Raw = 0,
-    Lz4 = 1,
-}
 
 /// A block, compressed if that pays.
 #[derive(Clone, Copy)]
@@ -26,16 +20,9 @@ pub(crate) struct Packed<'a> {
 }
 
 impl<'a> Packed<'a> {
-    pub(super) fn new(block: &'a [u8], scratch: &'a mut Vec<u8>) -> Self {
-        let block_len = block.len();
-        scratch.resize(lz4_flex::block::get_maximum_output_size(block_len).max(scratch.len()), 0);
-        match lz4_flex::block::compress_into(block, scratch) {
-            // Saving less than an eighth does not pay for decompressing on every read.
-            Ok(len) if len <= block_len - block_len / 8 => {
-                Self { codec: Codec::Lz4, block_len, payload: &scratch[..len] }
-            }
-            _ => Self { codec: Codec::Raw, block_len, payload: block },
-        }
+    pub(super) fn new(block: &'a [u8], compression: Compression, scratch: &'a mut Vec<u8>) -> Self {
+        let (codec, payload) = compression.compress(block, scratch);
+        Self { codec, block_len: block.len(), payload }
     }
 
     /// Appends the stored form, for `offset` in the file, to `out`.
@@ -61,15 +48,12 @@ impl<'a> Packed<'a> {
     /// For bytes that have been [`check`](Self::check)ed.
     pub(super) fn parse(stored: &'a [u8]) -> Option<Self> {
         let mut reader = Reader(stored.get(CRC_BYTES..)?);
-        let codec = reader.u8()?;
+        let codec = Codec::from_byte(reader.u8()?)?;
         let payload_len = reader.length()?;
         let block_len = reader.length()?;
-        let codec = match codec {
-            0 if block_len == payload_len => Codec::Raw,
-            1 if block_len <= MAX_ENTRY_BYTES.min(payload_len.saturating_mul(LZ4_MAX_RATIO)) => Codec::Lz4,
-            _ => return None,
-        };
-        (payload_len == reader.0.len()).then_some(Self { codec, block_len, payload: reader.0 })
+        let is_possible = block_len <= MAX_ENTRY_BYTES.min(codec.max_decompressed_len(payload_len))
+            && (codec != Codec::Raw || block_len == payload_len);
+        (is_possible && payload_len == reader.0.len()).then_some(Self { codec, block_len, payload: reader.0 })
     }
 
     /// Whether the stored form ends with the block itself.
@@ -78,13 +62,12 @@ impl<'a> Packed<'a> {
     }
 
     /// Leaves a compressed block's contents in `scratch`.
-    pub(super) fn decompress(self, scratch: &mut Vec<u8>) -> Result<Self, Damage> {
+    pub(super) fn decompress(self, scratch: &mut Vec<u8>) -> Result<Self, Undecodable> {
         if self.is_raw() {
             return Ok(self);
         }
         set_len(scratch, self.block_len);
-        let is_whole = lz4_flex::block::decompress_into(self.payload, scratch).ok() == Some(self.block_len);
-        if is_whole { Ok(self) } else { Err(MALFORMED) }
+        self.codec.decompress(self.payload, scratch).map(|()| self)
     }
 
     /// The block, given the `scratch` that it was [`decompress`](Self::decompress)ed with.

@@ -24,6 +24,15 @@ pub(crate) struct Clip {
     pub(crate) data_bytes: u64,
 }
 
+/// How much a table holds in a key range.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Measure {
+    /// Tombstones and expired entries count too.
+    pub(crate) entries: u64,
+    /// Their size on disk, with their separated values.
+    pub(crate) bytes: u64,
+}
+
 /// Clones are cheap, and share the file, the filters and the index.
 #[derive(Clone)]
 pub(crate) struct Table {
@@ -184,6 +193,15 @@ impl Table {
         };
         let start = offset_of(&range.start)?;
         Ok(start..offset_of(&range.end)?.max(start))
+    }
+
+    /// About how much of its live part lies in `range`. This reads no data block.
+    #[expect(dead_code, reason = "`estimate` is about to use it")]
+    pub(crate) fn measure(&self, range: &KeyRange) -> Result<Measure> {
+        let extent = self.extent_in(range)?;
+        let bytes = extent.end - extent.start;
+        let share = bytes as f64 / self.meta().data_bytes.max(1) as f64;
+        Ok(Measure { entries: (self.meta().key_count as f64 * share).round() as u64, bytes })
     }
 
     /// The size of the live blocks that lie wholly inside `range`.

@@ -7,7 +7,7 @@ use super::packed::{self, MAX_FRAME_BYTES};
 use super::{Table, TableMeta};
 use crate::encoding::{Entry, Kind, Value};
 use crate::env::Access;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::keys::{KeyRange, successor};
 
 impl Table {
@@ -82,6 +82,7 @@ impl Table {
                     unread_from = all_offsets.last().map_or(unread_from, |last| successor(last.key(unpacked)));
                     offset = end;
                 }
+                Err(cause) if cause.kind() == ErrorKind::NewerFormat => return Err(cause),
                 Err(cause) => {
                     // Without the index, nothing says where the next block starts.
                     let end =

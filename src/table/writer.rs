@@ -13,6 +13,7 @@ use std::sync::Arc;
 use super::block::{BLOCK_BYTES, BlockBuilder, single_entry_block_len};
 use super::index::{self, Index};
 use super::{Packed, Table, TableContext, TableMeta};
+use crate::compression::Compression;
 use crate::encoding::{Entry, FORMAT_VERSION, Kind, Value, checksum};
 use crate::env::{FileName, NamedFile};
 use crate::error::Result;
@@ -31,6 +32,7 @@ const WRITEBACK_BYTES: u64 = 4 << 20;
 pub(crate) struct TableSettings {
     pub(crate) filter: Filter,
     pub(crate) prefix_rule: Option<Prefix>,
+    pub(crate) compression: Compression,
     pub(crate) recency: u64,
     /// Whether the new table keeps its filters and index in memory, so that they need not be read back.
     pub(crate) stays_loaded: bool,
@@ -144,7 +146,8 @@ impl TableWriter {
         }
         self.block.last_key().clone_into(&mut self.last_key);
         let offset = self.data_bytes();
-        Packed::new(self.block.finish(), &mut self.compressed).store(&mut self.pending, self.salt, offset);
+        let packed = Packed::new(self.block.finish(), self.settings.compression, &mut self.compressed);
+        packed.store(&mut self.pending, self.salt, offset);
         self.index_block(offset)
     }
 

@@ -1,4 +1,4 @@
-//! The filter settings that a database stores.
+//! The settings that a database stores.
 
 use crate::support::{Sandbox, numbered};
 
@@ -57,4 +57,19 @@ fn a_prefix_filter_holds_until_it_is_ended() {
     assert_eq!(filter_bytes_after(""), with);
     assert_eq!(filter_bytes_after("--prefix-filter none"), without);
     assert_eq!(filter_bytes_after(""), without);
+}
+
+#[test]
+fn the_compression_holds_until_another_is_given() {
+    let sandbox = Sandbox::new();
+    let rows: String =
+        (0..5_000).map(|id| format!("{id:05}\t{{\"state\":\"active\",\"plan\":{}}}\n", id * 7_919 % 1_000)).collect();
+    sandbox.feed("load db --format tsv --no-header", rows).ok();
+    let bytes_after = |options: &str| {
+        sandbox.run(&format!("compact db {options}")).ok();
+        sandbox.run("verify db").ok();
+        sandbox.stats()["runs"][0]["disk_bytes"].as_u64().unwrap()
+    };
+    let [lz4, none, still_none, zstd] = ["", "--compression none", "", "--compression zstd"].map(bytes_after);
+    assert!(zstd < lz4 && lz4 < none && none == still_none, "{zstd} {lz4} {none} {still_none}");
 }

@@ -101,6 +101,9 @@ pub struct WritableDatabase {
     /// Filter key prefixes too: a length such as 8, the character that ends them, such as :, or none [default: as stored]
     #[arg(long, value_name = "RULE", value_parser = parse_prefix, help_heading = TUNING)]
     prefix_filter: Option<PrefixRule>,
+    /// How to compress what is written from now on [default: as stored, at first lz4]
+    #[arg(long, value_name = "CODEC", help_heading = TUNING)]
+    compression: Option<Compression>,
     /// Memory for rows not yet in a table [default: 64MiB]
     #[arg(long, visible_alias = "memory", value_name = "SIZE", value_parser = parse_size, help_heading = TUNING)]
     write_buffer_size: Option<usize>,
@@ -111,6 +114,13 @@ enum FilterKind {
     Bloom,
     Ribbon,
     None,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Compression {
+    None,
+    Lz4,
+    Zstd,
 }
 
 /// `None` ends the filtering of prefixes.
@@ -141,6 +151,13 @@ impl WritableDatabase {
         }
         if let Some(PrefixRule(rule)) = self.prefix_filter {
             options = options.prefix_filter(rule);
+        }
+        if let Some(compression) = self.compression {
+            options = options.compression(match compression {
+                Compression::None => nopedb::Compression::None,
+                Compression::Lz4 => nopedb::Compression::Lz4,
+                Compression::Zstd => nopedb::Compression::Zstd,
+            });
         }
         if let Some(bytes) = self.write_buffer_size {
             options = options.write_buffer_size(bytes);

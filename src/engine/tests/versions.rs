@@ -42,6 +42,7 @@ impl Rig {
         let settings = OutputSettings {
             filter: Default::default(),
             prefix_filter: None,
+            compression: Default::default(),
             limits: SpacePlan::new(4096, Usage::default(), None).table_limits(0),
             is_churning: false,
             stays_loaded: false,

@@ -97,6 +97,7 @@ impl Default for Options {
 
 impl Options {
     /// What a successful write has survived. Default: [`Durability::Synced`].
+    /// [`Db::with_durability`](crate::Db::with_durability) gives a handle another.
     pub fn durability(self, durability: Durability) -> Self {
         Self { durability, ..self }
     }

@@ -11,6 +11,7 @@ use crate::clock::milliseconds;
 use crate::encoding::Entries;
 use crate::error::{Error, Result};
 use crate::keys::KeyspaceId;
+use crate::options::Durability;
 
 /// Writes that [`Db::write`](crate::Db::write) commits atomically, in the order given.
 ///
@@ -118,12 +119,13 @@ impl Batch {
         }
     }
 
-    pub(super) fn commit(mut self, handle: &Handle) -> Result<()> {
+    pub(super) fn commit(mut self, handle: &Handle, durability: Durability) -> Result<()> {
         self.first_error.map_or(Ok(()), Err)?;
         if self.has_deadlines {
             self.entries.postpone_deadlines(handle.engine.clock().now_ms());
         }
-        handle.engine.write(&self.entries, || self.targets.iter().try_for_each(|keyspace| handle.check_own(keyspace)))
+        let check = || self.targets.iter().try_for_each(|keyspace| handle.check_own(keyspace));
+        handle.engine.write(&self.entries, durability, check)
     }
 }
 

@@ -9,6 +9,7 @@ use crate::encoding::Entries;
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind, Result};
 use crate::keys::{Direction, KeyspaceId};
+use crate::options::Durability;
 use crate::threads::Mutex;
 use crate::tree::LiveCursor;
 
@@ -103,13 +104,18 @@ impl Catalog {
         self.with_listing(engine, |listing| self.reserve_in(listing, name))
     }
 
-    pub(super) fn find_or_create(&self, engine: &Engine, name: &str) -> Result<Arc<KeyspaceInfo>> {
+    pub(super) fn find_or_create(
+        &self,
+        engine: &Engine,
+        name: &str,
+        durability: Durability,
+    ) -> Result<Arc<KeyspaceInfo>> {
         self.with_listing(engine, |listing| {
             let keyspace = self.reserve_in(listing, name)?;
             if !keyspace.is_saved() {
                 let mut entries = Entries::default();
                 keyspace.add_catalog_row(&mut entries)?;
-                engine.write(&entries, || Ok(())).map_err(|error| match error.kind() {
+                engine.write(&entries, durability, || Ok(())).map_err(|error| match error.kind() {
                     ErrorKind::ReadOnly => Error::about(
                         ErrorKind::ReadOnly,
                         engine.path(),
@@ -128,10 +134,10 @@ impl Catalog {
         let mut entries = Entries::default();
         KeyspaceInfo::new(name, id, true, self.default.owner.clone()).add_catalog_row(&mut entries)?;
         *self.listing.lock() = None;
-        engine.write(&entries, || Ok(()))
+        engine.write(&entries, engine.default_durability(), || Ok(()))
     }
 
-    pub(super) fn remove(&self, engine: &Engine, name: &str) -> Result<bool> {
+    pub(super) fn remove(&self, engine: &Engine, name: &str, durability: Durability) -> Result<bool> {
         if name == DEFAULT_NAME {
             return Err(Error::invalid("the default keyspace cannot be dropped; delete_range empties it"));
         }
@@ -145,7 +151,7 @@ impl Catalog {
             entries.delete(KeyspaceId::new(KeyspaceId::CATALOG_ID).prefix(), name.as_bytes())?;
             rows.delete(&mut entries)?;
             // The flag is set while no other thread can write, so no write to the keyspace can follow the delete.
-            let written = engine.write(&entries, || {
+            let written = engine.write(&entries, durability, || {
                 keyspace.is_dropped.store(true, Ordering::Relaxed);
                 Ok(())
             });

@@ -80,7 +80,7 @@ impl Keyspace {
         check_key(key)?;
         new.map_or(Ok(()), check_value)?;
         engine.check_writable()?;
-        engine.write_optimistically(|attempt, state| {
+        engine.write_optimistically(self.durability, |attempt, state| {
             self.info.check()?;
             let answer = Reads::new(engine, id, state.borrowed()).find(key, expected.is_some(), Io::Wait, no_trace)?;
             let old_deadline_ms = if let Answer::Found { deadline_ms, .. } = answer { deadline_ms } else { None };
@@ -116,7 +116,7 @@ impl Keyspace {
         let engine = &*self.handle.engine;
         engine.check_writable()?;
         let keys: Vec<_> = each_entry(offered.bytes()).map(|entry| engine.context().seed.hash(entry.key)).collect();
-        engine.write_optimistically(|attempt, state| {
+        engine.write_optimistically(self.durability, |attempt, state| {
             self.info.check()?;
             let mut won = Vec::with_capacity(keys.len());
             let reads = Reads::new(engine, &self.info.id, state.borrowed());

@@ -11,7 +11,7 @@ use super::{Batch, Keyspace, Loader, Snapshot, Stats, Transaction, transaction};
 use crate::engine::{Engine, Verified};
 use crate::error::{Error, Result};
 use crate::keys::KeyRange;
-use crate::options::Options;
+use crate::options::{Durability, Options};
 
 /// An open database. It derefs to its default [`Keyspace`], which has `get`, `put` and the scans.
 ///
@@ -29,8 +29,9 @@ impl Options {
 
 impl Db {
     pub(super) fn over(engine: Arc<Engine>) -> Self {
+        let durability = engine.default_durability();
         let handle = Handle { engine, catalog: Catalog::new() };
-        Self(Keyspace { info: handle.catalog.default.clone(), handle: Arc::new(handle) })
+        Self(Keyspace { info: handle.catalog.default.clone(), handle: Arc::new(handle), durability })
     }
 
     /// Opens the database in `dir` with the default options, creating it if the folder is missing
@@ -44,9 +45,27 @@ impl Db {
         Options::default()
     }
 
+    /// Another handle to the same database, whose writes have `durability`. So do its batches and
+    /// transactions, whichever keyspaces they write to, and the keyspaces that are got from it.
+    ///
+    /// All writes stay in one order. A synced write makes every earlier one durable, and a logged
+    /// write waits for any synced write that is ahead of it.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// let db = nopedb::Db::open(&dir)?;
+    /// let views = db.with_durability(nopedb::Durability::Logged).keyspace("views")?;
+    /// views.put("page:1", "seen")?; // no sync
+    /// db.put("order:1", "paid")?; // both are on the device
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn with_durability(&self, durability: Durability) -> Self {
+        Self(Keyspace { durability, ..self.0.clone() })
+    }
+
     /// The keyspace called `name` (1 to 255 bytes), created if it does not exist.
     pub fn keyspace(&self, name: &str) -> Result<Keyspace> {
-        self.handle.catalog.find_or_create(self.engine(), name).map(|info| self.handle_for(info))
+        self.handle.catalog.find_or_create(self.engine(), name, self.durability).map(|info| self.handle_for(info))
     }
 
     /// The keyspace called `name`, if it exists.
@@ -62,12 +81,12 @@ impl Db {
     /// Removes a keyspace and all its rows at once; false if there is none of that name. Its
     /// handles fail from then on, and its space comes back in the background.
     pub fn drop_keyspace(&self, name: &str) -> Result<bool> {
-        self.handle.catalog.remove(self.engine(), name)
+        self.handle.catalog.remove(self.engine(), name, self.durability)
     }
 
     /// Commits all of `batch` or none of it. No reader sees a part.
     pub fn write(&self, batch: Batch) -> Result<()> {
-        batch.commit(&self.handle)
+        batch.commit(&self.handle, self.durability)
     }
 
     /// The database as it is now, unaffected by later writes.
@@ -114,7 +133,7 @@ impl Db {
     }
 
     /// Puts every write that has returned on the device. Needed only with
-    /// [`Durability::Logged`](crate::Durability::Logged).
+    /// [`Durability::Logged`]. Concurrent calls share a sync, and writers are not held up.
     pub fn sync(&self) -> Result<()> {
         self.engine().sync()
     }
@@ -189,7 +208,7 @@ impl Db {
     }
 
     fn handle_for(&self, info: Arc<KeyspaceInfo>) -> Keyspace {
-        Keyspace { handle: self.handle.clone(), info }
+        Keyspace { handle: self.handle.clone(), info, durability: self.durability }
     }
 }
 

@@ -12,6 +12,7 @@ use super::{Loader, Scan};
 use crate::encoding::Entries;
 use crate::error::Result;
 use crate::keys::{KeyRange, KeyspaceId};
+use crate::options::Durability;
 use crate::tree::ReadStateRef;
 
 /// An independent set of keys in a database. [`Db`](crate::Db) derefs to its default one.
@@ -21,6 +22,7 @@ use crate::tree::ReadStateRef;
 pub struct Keyspace {
     pub(super) handle: Arc<Handle>,
     pub(super) info: Arc<KeyspaceInfo>,
+    pub(super) durability: Durability,
 }
 
 impl Keyspace {
@@ -83,7 +85,7 @@ impl Keyspace {
     fn write(&self, encode: impl FnOnce(&KeyspaceId, &mut Entries) -> Result<()>) -> Result<()> {
         let mut entries = Entries::default();
         encode(&self.info.id, &mut entries)?;
-        self.handle.engine.write(&entries, || self.info.check())
+        self.handle.engine.write(&entries, self.durability, || self.info.check())
     }
 
     #[inline(always)]

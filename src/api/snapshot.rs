@@ -35,13 +35,13 @@ impl Snapshot {
 
     #[inline(always)]
     fn read<T>(&self, read: impl FnOnce(Reads<'_>) -> Result<T>) -> Result<T> {
-        let Keyspace { handle, info } = &self.keyspace;
+        let Keyspace { handle, info, .. } = &self.keyspace;
         handle.engine.check_open()?;
         read(Reads::new(&handle.engine, &info.id, self.state.borrowed()))
     }
 
     fn scan(&self, range: impl FnOnce(&KeyspaceId) -> KeyRange, is_prefix: bool) -> Scan {
-        let Keyspace { handle, info } = &self.keyspace;
+        let Keyspace { handle, info, .. } = &self.keyspace;
         Scan::new(handle, &info.id, self.state.clone(), range(&info.id), is_prefix)
     }
 }

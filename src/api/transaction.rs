@@ -58,9 +58,9 @@ pub(super) fn run<T, E: From<Error>>(
     default: &Keyspace,
     mut body: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
-    let Keyspace { handle, info } = default;
+    let Keyspace { handle, info, .. } = default;
     let engine = &handle.engine;
-    engine.write_optimistically(|attempt, state| {
+    engine.write_optimistically(default.durability, |attempt, state| {
         if attempt.conflicts_while_reserved() >= MAX_CONFLICTS_WHILE_RESERVED {
             return Err(Error::invalid(
                 "the transaction conflicts even while other writers are held back: its closure changes what it \

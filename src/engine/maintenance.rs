@@ -13,7 +13,7 @@ impl Engine {
     /// Puts every write that has returned on the device.
     pub(crate) fn sync(&self) -> Result<()> {
         self.check_open()?;
-        if self.status.is_read_only() { Ok(()) } else { self.sync_logs() }
+        if self.status.is_read_only() { Ok(()) } else { self.pipeline.share_sync(|| self.sync_logs()) }
     }
 
     /// If writing has stopped, that is reported, but the writes from before are synced all the same.

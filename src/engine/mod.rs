@@ -142,6 +142,11 @@ impl Engine {
         &self.clock
     }
 
+    /// The durability that the database was opened with.
+    pub(crate) fn default_durability(&self) -> Durability {
+        self.config.durability
+    }
+
     /// The path that the database was opened by.
     pub(crate) fn path(&self) -> &Path {
         self.folder().path()

@@ -44,6 +44,7 @@ impl Changes {
 /// One caller's current try at a write that depends on its reads.
 pub(crate) struct Attempt<'a> {
     engine: &'a Engine,
+    durability: Durability,
     conflicts: u32,
     has_reservation: bool,
     /// Whether a try has failed for lack of space. The reserve is given up for one more, and no further.
@@ -56,9 +57,11 @@ impl Engine {
     #[inline]
     pub(crate) fn write_optimistically<T>(
         &self,
+        durability: Durability,
         mut attempt: impl FnMut(&mut Attempt<'_>, ReadState) -> Result<Option<T>>,
     ) -> Result<T> {
-        let mut current = Attempt { engine: self, conflicts: 0, has_reservation: false, has_lacked_room: false };
+        let mut current =
+            Attempt { engine: self, durability, conflicts: 0, has_reservation: false, has_lacked_room: false };
         let mut last_start = None::<Instant>;
         loop {
             self.check_open()?;
@@ -74,11 +77,13 @@ impl Engine {
 
     #[inline]
     fn state_to_write_on(&self) -> ReadState {
-        // An attempt can wait for a sync to show a write, but not for a logged write to show itself.
-        if self.config.durability == Durability::Synced && !self.pipeline.has_failed_writes() {
-            return ReadState::applied(Arc::clone(&self.view()));
+        let applied = ReadState::applied(Arc::clone(&self.view()));
+        // An attempt can wait for a group to show a write, but not for a logged write to show itself.
+        // No logged write is at that step while there is a group, so this is asked after the load.
+        if self.pipeline.has_hidden_writes() && !self.pipeline.has_failed_writes() {
+            return applied;
         }
-        self.read_state()
+        ReadState::visible(applied.view)
     }
 
     /// `None` if some have left the memtables, or never were in one.
@@ -152,7 +157,7 @@ impl Attempt<'_> {
         if std::mem::take(&mut self.has_reservation) {
             turn.end_reservation();
         }
-        self.engine.finish_write(turn, entries).map(|()| true)
+        self.engine.finish_write(turn, entries, self.durability).map(|()| true)
     }
 
     /// Waits until what was read from `state` is durable. False if it never will be, because those

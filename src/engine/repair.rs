@@ -91,7 +91,7 @@ impl Engine {
                 .flat_map(each_entry)
                 .try_for_each(|entry| copier.copy(entry))?;
         }
-        self.write(&copier.batch, || Ok(()))
+        self.write(&copier.batch, Durability::Logged, || Ok(()))
     }
 }
 
@@ -110,7 +110,7 @@ impl Copier<'_> {
 
     fn write_if_full(&mut self) -> Result<()> {
         if self.batch.bytes().len() >= BATCH_BYTES {
-            self.target.write(&self.batch, || Ok(()))?;
+            self.target.write(&self.batch, Durability::Logged, || Ok(()))?;
             self.batch.clear();
         }
         Ok(())

@@ -6,11 +6,12 @@
 
 use super::Engine;
 use super::controller::{Admission, Cause, Pressure, admit};
-use super::pipeline::Turn;
+use super::pipeline::{Ticket, Turn};
 use super::scheduler::{Caller, FlushReason, Job, Scheduler};
 use crate::encoding::{Entries, each_entry};
 use crate::error::{Error, Result};
 use crate::memtable::BatchSize;
+use crate::options::Durability;
 use crate::resources::Account;
 
 /// What the write controller needs to know of a write.
@@ -25,16 +26,30 @@ pub(super) struct Demand<'a> {
 impl Engine {
     /// Commits `entries` unless `check`, which runs while nobody else can write, objects.
     #[inline]
-    pub(crate) fn write(&self, entries: &Entries, check: impl Fn() -> Result<()>) -> Result<()> {
-        let attempt = || {
-            let turn = self.begin_write(entries)?;
-            check()?;
-            self.finish_write(turn, entries)
-        };
+    pub(crate) fn write(
+        &self,
+        entries: &Entries,
+        durability: Durability,
+        check: impl Fn() -> Result<()>,
+    ) -> Result<()> {
+        let attempt = || self.pipeline.wait(self.submit(entries, durability, &check)?);
         match attempt() {
             Err(error) if self.has_made_room_after(&error) => attempt(),
             result => result,
         }
+    }
+
+    /// One try at a [`write`](Self::write), up to the wait on its ticket.
+    #[inline]
+    pub(super) fn submit(
+        &self,
+        entries: &Entries,
+        durability: Durability,
+        check: impl FnOnce() -> Result<()>,
+    ) -> Result<Ticket> {
+        let turn = self.begin_write(entries)?;
+        check()?;
+        turn.commit(entries, durability)
     }
 
     /// If `error` is for lack of space, gives up the reserve. True if a write may now get further.
@@ -76,10 +91,10 @@ impl Engine {
         }
     }
 
-    /// Step 3. With no entries it only waits until all earlier writes are durable.
+    /// Step 3. With no entries it only waits until all earlier writes are visible.
     #[inline]
-    pub(super) fn finish_write(&self, turn: Turn<'_>, entries: &Entries) -> Result<()> {
-        self.pipeline.wait(turn.commit(entries, self.config.durability)?)
+    pub(super) fn finish_write(&self, turn: Turn<'_>, entries: &Entries, durability: Durability) -> Result<()> {
+        self.pipeline.wait(turn.commit(entries, durability)?)
     }
 
     /// Step 1: returns once the write may go on.
@@ -209,7 +224,7 @@ impl Engine {
         let frozen = turn.memtable().clone();
         let memtable = self.memtables.allocate(size, batch, frozen.generation + 1)?;
         self.prepare_next_log()?;
-        turn.seal_log(self.config.durability)?;
+        turn.seal_log()?;
         self.scheduler.lock().add_flush_reason(reason);
         let log = self.versions.freeze(memtable.clone());
         turn.switch_to(memtable, log);

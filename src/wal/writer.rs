@@ -121,19 +121,26 @@ impl Log {
         self.write_parts(&[frame.as_flattened(), entries])
     }
 
-    /// Puts `record` on the device and empties it. All before it must be there already.
+    /// Hands `record` to the operating system and empties it.
+    pub(crate) fn append_record(&self, record: &mut Record) -> Result<()> {
+        self.write_record(record, RecordKind::Plain)
+    }
+
+    /// Puts `record` and all before it on the device, and empties it. The older logs must be there already.
     pub(crate) fn append_synced(&self, record: &mut Record) -> Result<()> {
         let (old_end, old_size) = (self.end(), self.disk_bytes());
-        self.write_record(record, RecordKind::AfterSync)?;
+        let follows_sync = self.durable.lock().synced == old_end;
+        self.write_record(record, if follows_sync { RecordKind::AfterSync } else { RecordKind::Plain })?;
         let end = self.end();
         let has_grown = end > old_size;
-        if has_grown && end - old_end < MIN_ZERO_FILL_BYTES {
+        if has_grown && follows_sync && end - old_end < MIN_ZERO_FILL_BYTES {
             let _ = self.write_zeros(end.clamp(MIN_ZERO_FILL_BYTES, MAX_ZERO_FILL_BYTES));
         }
         let mut durable = self.durable.lock();
         self.sync_file(&mut durable)?;
         durable.synced = end;
-        if has_grown {
+        // Only the header can tell that a plain record is synced.
+        if has_grown || !follows_sync {
             let _ = self.write_header(&mut durable, self.disk_bytes());
         }
         Ok(())

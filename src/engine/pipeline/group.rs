@@ -2,173 +2,116 @@
 //!
 //! 1. A write is applied to the memtable at once, so that later conditional writes see it, but it
 //!    stays hidden from readers. It joins the group that is gathering.
-//! 2. One waiter at a time leads. It writes the group as one record and syncs it, while the next
-//!    group gathers.
-//! 3. The leader makes the group visible, and gives all its tickets their outcome.
+//! 2. The group's leader writes it as one record. If any of its writes is to be synced, the leader
+//!    first syncs the older logs, and afterwards this one.
+//! 3. The leader makes the group visible.
+//!
+//! Writes become visible in order, so a logged write that finds hidden ones joins a group too.
 //!
 //! If a group fails, so does the one behind it, whose writes may depend on it. No write can join
 //! then, until the memtable has been replaced by one without them.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 
+use super::queue::{GroupQueue, Ticket};
 use crate::engine::status::Status;
 use crate::error::{Error, Result};
 use crate::memtable::{Memtable, MemtableSnapshot};
-use crate::threads::{Mutex, MutexGuard, Signal};
+use crate::options::Durability;
+use crate::threads::Mutex;
 use crate::wal::{Log, Record};
-
-/// Less than the sync of a fast device.
-const STRAGGLER_WAIT: Duration = Duration::from_micros(50);
-
-type Outcome = Arc<OnceLock<Result<()>>>;
-
-/// Tells when a write is as durable as was asked, and visible.
-#[must_use]
-pub(in crate::engine) struct Ticket(Option<Outcome>);
-
-impl Ticket {
-    pub(super) const DONE: Self = Self(None);
-
-    /// `None` while the write awaits its sync.
-    #[inline]
-    pub(in crate::engine) fn poll(&self) -> Option<Result<()>> {
-        self.0.as_ref().map_or(Some(Ok(())), |outcome| outcome.get().cloned())
-    }
-}
 
 #[derive(Default)]
 pub(super) struct GroupCommit {
-    state: Mutex<State>,
-    /// Whether `state` has a failure, to be read without its lock.
+    queue: GroupQueue<Group>,
+    /// How many groups are in the memtable and not visible. Those that have failed count too.
+    hidden_groups: AtomicUsize,
+    failure: Mutex<Option<Error>>,
+    /// Whether there is a failure, to be read without its lock.
     has_failed: AtomicBool,
-    group_ended: Signal,
-}
-
-#[derive(Default)]
-struct State {
-    gathering: Option<Group>,
-    /// The outcome of the group that a leader is writing.
-    in_flight: Option<Outcome>,
-    has_leader: bool,
-    follower_count: usize,
-    /// How many writes the last sync served or kept waiting.
-    expected_writes: usize,
-    /// The last group's buffer, for the next one.
-    idle_record: Option<Record>,
-    failure: Option<Error>,
+    /// The logs that have ended since the last synced group, oldest first. One that is gone has been flushed.
+    sealed_logs: Mutex<Vec<Weak<Log>>>,
 }
 
 struct Group {
     record: Record,
-    write_count: usize,
+    needs_sync: bool,
     log: Arc<Log>,
     /// What becomes visible with it.
     applied: MemtableSnapshot,
-    outcome: Outcome,
-}
-
-impl State {
-    fn gathered_writes(&self) -> usize {
-        self.gathering.as_ref().map_or(0, |group| group.write_count)
-    }
 }
 
 impl GroupCommit {
     /// Step 1. Call with the turn held.
-    pub(super) fn join(&self, log: &Arc<Log>, memtable: &Arc<Memtable>, entries: &[u8]) -> Result<Ticket> {
-        // Locked first, so that whoever has seen this write in the memtable finds it in the group.
-        let state = &mut *self.state.lock();
-        state.failure.clone().map_or(Ok(()), Err)?;
-        let sequence = memtable.apply(entries);
-        let group = state.gathering.get_or_insert_with(|| Group {
-            record: state.idle_record.take().unwrap_or_default(),
-            write_count: 0,
-            log: log.clone(),
-            applied: MemtableSnapshot { memtable: memtable.clone(), sequence: sequence.clone() },
-            outcome: Outcome::default(),
+    pub(super) fn join(
+        &self,
+        log: &Arc<Log>,
+        memtable: &Arc<Memtable>,
+        entries: &[u8],
+        durability: Durability,
+    ) -> Result<Ticket> {
+        self.check_not_failed()?;
+        let needs_sync = durability == Durability::Synced;
+        let start = || {
+            self.hidden_groups.fetch_add(1, Ordering::AcqRel);
+            let applied = MemtableSnapshot::applied(memtable.clone());
+            Group { record: Record::default(), needs_sync, log: log.clone(), applied }
+        };
+        // The queue is locked meanwhile, so whoever has seen this write in the memtable finds it in a group.
+        let ticket = self.queue.join(start, |group| {
+            assert!(Arc::ptr_eq(&group.applied.memtable, memtable), "a memtable is replaced only between groups");
+            group.applied.sequence = memtable.apply(entries);
+            group.record.extend(entries);
+            group.needs_sync |= needs_sync;
         });
-        assert!(Arc::ptr_eq(&group.applied.memtable, memtable), "a memtable is replaced only between groups");
-        group.record.extend(entries);
-        group.write_count += 1;
-        group.applied.sequence = sequence;
-        Ok(Ticket(Some(group.outcome.clone())))
+        Ok(if needs_sync { ticket } else { ticket.impatient() })
     }
 
     pub(super) fn last_ticket(&self) -> Ticket {
-        let state = self.state.lock();
-        let gathering = state.gathering.as_ref().map(|group| &group.outcome);
-        Ticket(gathering.or(state.in_flight.as_ref()).cloned())
+        self.queue.last_ticket()
     }
 
     pub(super) fn wait(&self, ticket: &Ticket, status: &Status) -> Result<()> {
-        let mut state = self.state.lock();
-        loop {
-            if let Some(outcome) = ticket.poll() {
-                return outcome;
-            }
-            if !state.has_leader {
-                // With no group in flight, an open ticket is of the one that is gathering.
-                return self.lead(state, status);
-            }
-            state.follower_count += 1;
-            state = self.group_ended.wait(state);
-            state.follower_count -= 1;
-        }
+        self.queue.wait(ticket, |group| self.lead(group, status))
     }
 
     /// Steps 2 and 3.
-    fn lead<'a>(&'a self, mut state: MutexGuard<'a, State>, status: &Status) -> Result<()> {
-        state.has_leader = true;
-        let mut state = self.await_stragglers(state);
-        let mut group = state.gathering.take().expect("the leader's own write is in the group");
-        state.in_flight = Some(group.outcome.clone());
-        drop(state);
-
-        let result =
-            status.check_not_stopped().and_then(|()| status.guard(|| group.log.append_synced(&mut group.record)));
-        if result.is_ok() {
-            group.applied.memtable.visible.store(&group.applied.sequence);
+    fn lead(&self, mut group: Group, status: &Status) -> Result<()> {
+        self.check_not_failed()?;
+        if let Err(error) = status.check_not_stopped().and_then(|()| status.guard(|| self.write(&mut group))) {
+            *self.failure.lock() = Some(error.clone());
+            self.has_failed.store(true, Ordering::Release);
+            return Err(error);
         }
-
-        let mut state = self.state.lock();
-        state.expected_writes = group.write_count + state.gathered_writes();
-        match &result {
-            Ok(()) => state.idle_record = Some(group.record),
-            Err(error) => {
-                state.failure = Some(error.clone());
-                self.has_failed.store(true, Ordering::Release);
-                if let Some(next) = state.gathering.take() {
-                    next.outcome.get_or_init(|| result.clone());
-                }
-            }
-        }
-        group.outcome.get_or_init(|| result.clone());
-        state.in_flight = None;
-        state.has_leader = false;
-        let has_followers = state.follower_count > 0;
-        drop(state);
-        if has_followers {
-            self.group_ended.notify_all();
-        }
-        result
+        group.applied.memtable.visible.store(&group.applied.sequence);
+        self.hidden_groups.fetch_sub(1, Ordering::AcqRel);
+        Ok(())
     }
 
-    /// The writers that the last sync released are likely on their way back. Without a moment's wait
-    /// for them, the writers would split into two groups that take turns.
-    fn await_stragglers<'a>(&'a self, mut state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
-        let mut deadline = None;
-        while state.gathered_writes() < state.expected_writes {
-            let now = Instant::now();
-            if now >= *deadline.get_or_insert(now + STRAGGLER_WAIT) {
-                break;
-            }
-            drop(state);
-            std::thread::yield_now();
-            state = self.state.lock();
+    fn write(&self, group: &mut Group) -> Result<()> {
+        if !group.needs_sync {
+            return group.log.append_record(&mut group.record);
         }
-        state
+        // A synced record in this log implies that all of the older ones are on the device.
+        let mut sealed_logs = self.sealed_logs.lock();
+        for log in sealed_logs.iter().filter_map(Weak::upgrade) {
+            log.sync_to(log.end())?;
+        }
+        sealed_logs.clear();
+        group.log.append_synced(&mut group.record)
+    }
+
+    /// Call between groups, when the writes move on from `log` to the next.
+    pub(super) fn note_sealed(&self, log: &Arc<Log>) {
+        let mut sealed_logs = self.sealed_logs.lock();
+        sealed_logs.retain(|older| older.strong_count() > 0);
+        sealed_logs.push(Arc::downgrade(log));
+    }
+
+    #[inline]
+    pub(super) fn has_hidden_writes(&self) -> bool {
+        self.hidden_groups.load(Ordering::Acquire) > 0
     }
 
     #[inline]
@@ -176,11 +119,15 @@ impl GroupCommit {
         self.has_failed.load(Ordering::Acquire)
     }
 
+    fn check_not_failed(&self) -> Result<()> {
+        if self.has_failed() { self.failure.lock().clone().map_or(Ok(()), Err) } else { Ok(()) }
+    }
+
     /// Lets writes join again. False if no group had failed.
     pub(super) fn forget_failure(&self) -> bool {
-        let mut state = self.state.lock();
-        assert!(state.gathering.is_none() && !state.has_leader, "a memtable is replaced only between groups");
+        assert!(self.has_failed() || !self.has_hidden_writes(), "a memtable is replaced only between groups");
+        self.hidden_groups.store(0, Ordering::Release);
         self.has_failed.store(false, Ordering::Release);
-        state.failure.take().is_some()
+        self.failure.lock().take().is_some()
     }
 }

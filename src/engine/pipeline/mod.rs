@@ -3,19 +3,22 @@
 //! 1. A writer takes the [`Turn`]. Nobody else can write until it lets go.
 //! 2. It commits its entries, which ends the turn and gives a [`Ticket`].
 //!    - A logged write goes to the log, then to the memtable, and is visible at once.
-//!    - A synced write goes to the memtable, hidden, and joins a group that shares one sync.
+//!    - A synced write goes to the memtable, hidden, and joins a group that shares one sync. So does
+//!      a logged write that finds hidden writes ahead of it.
 //! 3. It waits on the ticket, or polls it.
 //!
 //! Invariant: the visible writes of the active memtable are those that its log holds, in that order.
 
 mod group;
+mod queue;
 
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 use std::time::Instant;
 
 use group::GroupCommit;
-pub(super) use group::Ticket;
+use queue::GroupQueue;
+pub(crate) use queue::Ticket;
 
 use super::status::Status;
 use crate::encoding::Entries;
@@ -30,6 +33,8 @@ pub(super) struct Pipeline {
     writer: CachePadded<Mutex<Writer>>,
     reservation_ended: Signal,
     group: CachePadded<GroupCommit>,
+    /// The callers of `sync`. They hide no write, so they hold no writer up.
+    syncs: GroupQueue<()>,
     status: Arc<Status>,
     metrics: Arc<Metrics>,
 }
@@ -68,8 +73,8 @@ impl Pipeline {
             must_check_room: false,
             record: Record::default(),
         };
-        let (reservation_ended, group) = Default::default();
-        Self { writer: CachePadded(Mutex::new(writer)), reservation_ended, group, status, metrics }
+        let (reservation_ended, group, syncs) = Default::default();
+        Self { writer: CachePadded(Mutex::new(writer)), reservation_ended, group, syncs, status, metrics }
     }
 
     /// Waits for the turn, also while another thread has reserved it.
@@ -118,6 +123,18 @@ impl Pipeline {
         ticket.poll().unwrap_or_else(|| self.group.wait(&ticket, &self.status))
     }
 
+    /// Returns the result of a `sync` that began after this call did. Concurrent callers share one.
+    pub(super) fn share_sync(&self, sync: impl FnOnce() -> Result<()>) -> Result<()> {
+        let ticket = self.syncs.join(|| (), |()| ());
+        self.syncs.wait(&ticket, |()| self.status.catch_panic(sync))
+    }
+
+    /// Whether the active memtable holds writes of a group, which readers cannot see yet.
+    #[inline]
+    pub(super) fn has_hidden_writes(&self) -> bool {
+        self.group.has_hidden_writes()
+    }
+
     /// Whether the active memtable holds hidden writes that will never reach the log.
     #[inline]
     pub(super) fn has_failed_writes(&self) -> bool {
@@ -137,7 +154,7 @@ impl Turn<'_> {
         let (pipeline, writer) = (self.pipeline, &mut *self.writer);
         let Some(log) = writer.log.as_ref().filter(|_| entries.count() > 0) else { return Ok(pipeline.last_ticket()) };
         let ticket = match durability {
-            Durability::Logged => {
+            Durability::Logged if !pipeline.has_hidden_writes() => {
                 // The index's cache misses pass during the system call.
                 writer.memtable.prepare_for(entries.bytes());
                 pipeline.status.guard(|| log.append(entries.bytes(), &mut writer.record))?;
@@ -145,12 +162,12 @@ impl Turn<'_> {
                 writer.memtable.visible.store(&sequence);
                 Ticket::DONE
             }
-            Durability::Synced => {
+            _ => {
                 if writer.must_check_room {
                     pipeline.status.guard(|| log.check_room(entries.bytes().len()))?;
                     writer.must_check_room = false;
                 }
-                pipeline.group.join(log, &writer.memtable, entries.bytes())?
+                pipeline.group.join(log, &writer.memtable, entries.bytes(), durability)?
             }
         };
         pipeline.metrics.add(Total::Commits, 1);
@@ -174,20 +191,18 @@ impl Turn<'_> {
     }
 
     /// Ends the log. Call after [`drain`](Self::drain), and then [`switch_to`](Self::switch_to).
-    pub(super) fn seal_log(&self, durability: Durability) -> Result<()> {
+    pub(super) fn seal_log(&self) -> Result<()> {
         let Some(log) = &self.writer.log else { return Ok(()) };
-        self.pipeline.status.guard(|| {
-            log.seal()?;
-            // A synced record in the next log implies that all of this one is on the device.
-            if durability == Durability::Synced { log.sync_to(log.end()) } else { Ok(()) }
-        })
+        self.pipeline.status.guard(|| log.seal())
     }
 
     /// Goes on in an empty memtable and its empty log.
     pub(super) fn switch_to(&mut self, memtable: Arc<Memtable>, log: Arc<Log>) {
         assert_eq!(memtable.used_bytes(), 0);
         self.writer.memtable = memtable;
-        self.writer.log = Some(log);
+        if let Some(sealed) = self.writer.log.replace(log) {
+            self.pipeline.group.note_sealed(&sealed);
+        }
         self.writer.has_reported_half = false;
     }
 

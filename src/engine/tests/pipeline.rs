@@ -66,6 +66,16 @@ fn synced_writes_stay_hidden_until_one_sync_serves_them_all() {
 }
 
 #[test]
+fn a_logged_write_behind_a_hidden_one_joins_its_group() {
+    let rig = Rig::new();
+    let (synced, logged) = (rig.commit("a", Synced).unwrap(), rig.commit("b", Logged).unwrap());
+    assert!(logged.poll().is_none() && rig.visible_writes() == 0);
+    rig.pipeline.wait(logged).unwrap();
+    assert!(synced.poll().is_some() && rig.commit("c", Logged).unwrap().poll().is_some());
+    assert_eq!((rig.visible_writes(), rig.writes_after(Crash::Kill), rig.writes_after(Crash::LOSE_ALL)), (3, 3, 2));
+}
+
+#[test]
 fn after_a_failed_group_no_write_joins_until_the_memtable_is_replaced() {
     let rig = Rig::new();
     rig.pipeline.wait(rig.commit("kept", Synced).unwrap()).unwrap();

@@ -83,6 +83,8 @@ pub(crate) enum Op {
     Open(Settings),
     Close,
     Write(Write),
+    /// The writes go on through a handle with this durability.
+    Switch(Durability),
     Sync,
     Flush,
     Compact,
@@ -120,6 +122,7 @@ impl Draw<'_> {
             31..33 => Op::Snapshot,
             33..36 => Op::Read,
             36..38 => Op::CompactRange(self.keyspace(), (self.bound(), self.bound())),
+            38..46 => Op::Switch(if self.rng.bool() { Durability::Synced } else { Durability::Logged }),
             _ => Op::Write(self.write()),
         }
     }

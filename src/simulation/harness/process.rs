@@ -127,6 +127,10 @@ impl Process {
         match op {
             Op::Open(_) => unreachable!("the database is open"),
             Op::Write(write) => return self.write(&db, write, meanwhile),
+            Op::Switch(durability) => {
+                (self.db, self.durability) = (Some(db.with_durability(*durability)), *durability);
+                return Ok(());
+            }
             Op::Checkpoint { hard_links } => return self.make_checkpoint(&db, *hard_links),
             Op::Snapshot => return self.renew_snapshot(&db),
             Op::Read => return read_one_of(&db, std::slice::from_ref(&self.model), now_ms).map(drop),

@@ -14,6 +14,7 @@ mod journal;
 mod life_cycle;
 mod logs;
 mod machine;
+mod mixed_durability;
 mod moved_folders;
 mod pending_writes;
 mod retries;

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use fastrand::Rng;
 
 use super::*;
+use crate::Batch;
+use crate::Durability::{self, Logged, Synced};
 use crate::simulation::machine::Crash;
-use crate::{Batch, Durability};
 
 const WRITERS: usize = 4;
 const ROUNDS: u64 = 150;
@@ -30,14 +31,16 @@ fn assert_rounds_at_least(db: &Db, promised: [u64; WRITERS]) {
 }
 
 /// Runs the writers, each of which stores in `durable` how many of its rounds are on the device.
-fn run_writers(db: &Db, durability: Durability, durable: &[AtomicU64; WRITERS]) {
+fn run_writers(db: &Db, durabilities: [Durability; WRITERS], durable: &[AtomicU64; WRITERS]) {
     thread::scope(|scope| {
         for (writer, durable) in durable.iter().enumerate() {
+            let durability = durabilities[writer];
+            let db = db.with_durability(durability);
             scope.spawn(move || {
                 for round in 1..=ROUNDS {
-                    write_round(db, writer, round);
+                    write_round(&db, writer, round);
                     match round % 50 {
-                        _ if durability == Durability::Synced => {}
+                        _ if durability == Synced => {}
                         0 => db.flush().unwrap(),
                         7 | 14 | 21 | 28 => db.sync().unwrap(),
                         _ => continue,
@@ -51,9 +54,9 @@ fn run_writers(db: &Db, durability: Durability, durable: &[AtomicU64; WRITERS]) 
 
 #[test]
 fn a_crash_among_concurrent_writers_loses_nothing_promised() {
-    for durability in [Durability::Synced, Durability::Logged] {
+    for durabilities in [[Synced; WRITERS], [Logged; WRITERS], [Synced, Logged, Synced, Logged]] {
         let machine = Machine::new();
-        let db = threaded(&machine).durability(durability).open(DIR).unwrap();
+        let db = threaded(&machine).open(DIR).unwrap();
         let durable: Arc<[AtomicU64; WRITERS]> = Arc::default();
         let moments = Arc::new(Mutex::new(Vec::new()));
         let (watched, counters, recorded) = (machine.clone(), durable.clone(), moments.clone());
@@ -67,7 +70,7 @@ fn a_crash_among_concurrent_writers_loses_nothing_promised() {
             }
             None
         });
-        run_writers(&db, durability, &durable);
+        run_writers(&db, durabilities, &durable);
         machine.stop_intercepting();
         let mut rng = Rng::with_seed(0);
         for (promised, disk) in moments.lock().unwrap().iter() {
@@ -99,7 +102,7 @@ fn a_checkpoint_never_copies_a_log_in_mid_write() {
                 }
             }
         });
-        let writers = scope.spawn(|| run_writers(&db, Durability::Synced, &durable)).join();
+        let writers = scope.spawn(|| run_writers(&db, [Synced; WRITERS], &durable)).join();
         done.store(true, SeqCst);
         writers.unwrap();
     });

@@ -54,6 +54,7 @@ const MENU: &[Step] = &[
     (5, "ingest", History::ingest),
     (4, "load", History::load),
     (4, "create or drop a keyspace", History::create_or_drop_keyspace),
+    (10, "switch durability", History::switch_durability),
     (200, "read", History::read),
     (15, "take a snapshot", History::take_snapshot),
     (60, "read a snapshot", History::read_snapshot),

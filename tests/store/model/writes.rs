@@ -3,7 +3,7 @@
 use std::ops::RangeBounds;
 use std::time::{Duration, SystemTime};
 
-use nopedb::{Batch, Error, Transaction};
+use nopedb::{Batch, Durability, Error, Transaction};
 
 use super::choices::{Choices, NAMES, Range};
 use super::reads::{any_scan, check_value, walk};
@@ -210,6 +210,11 @@ impl History {
             assert_eq!(self.db.keyspace(name).unwrap().name(), name);
             self.models.entry(name).or_default();
         }
+    }
+
+    pub fn switch_durability(&mut self) {
+        let durability = if self.choose.one_in(4) { Durability::Synced } else { Durability::Logged };
+        self.db = self.db.with_durability(durability);
     }
 
     fn rows(&mut self, most: usize) -> Rows {

@@ -31,6 +31,9 @@ pub enum ErrorKind {
     WritesStopped,
     /// The database has been closed, or was opened by the process that this one was forked from.
     Closed,
+    /// The changes after a [`Position`](crate::Position) are no longer kept, or the database has not come
+    /// that way. A follower has to start again from a copy.
+    PositionLost,
 }
 
 /// A failure, with its cause and, where there is one, the file and the offset.

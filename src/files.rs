@@ -2,6 +2,7 @@
 //!
 //! Invariant: a file becomes obsolete only once no manifest that could survive a crash names it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -14,13 +15,27 @@ pub(crate) struct Files {
     next_number: AtomicU64,
     /// Removing a file can take long, so the reader who lets go of it last only lists it here.
     obsolete: Mutex<Vec<FileName>>,
+    /// What the change feed's history names.
+    kept: Mutex<BTreeMap<FileName, Kept>>,
     fork_count: u32,
+}
+
+struct Kept {
+    size: u64,
+    /// Whether nothing else needs the file.
+    is_deferred: bool,
 }
 
 impl Files {
     /// `next_number` is higher than that of any file in `folder`.
     pub(crate) fn new(folder: Folder, next_number: u64) -> Self {
-        Self { folder, next_number: next_number.into(), obsolete: Mutex::default(), fork_count: fork_count() }
+        Self {
+            folder,
+            next_number: next_number.into(),
+            obsolete: Mutex::default(),
+            kept: Mutex::default(),
+            fork_count: fork_count(),
+        }
     }
 
     #[inline(always)]
@@ -39,9 +54,30 @@ impl Files {
 
     pub(crate) fn mark_obsolete(&self, name: FileName) {
         // In a forked child the list is not ours to keep, and its lock may be held for good.
-        if self.fork_count == fork_count() {
+        if self.fork_count == fork_count() && !self.defer_if_kept(name) {
             self.obsolete.lock().push(name);
         }
+    }
+
+    /// Keeps `files`, which come with their sizes, from becoming obsolete until a call without them.
+    pub(crate) fn keep(&self, files: impl Iterator<Item = (FileName, u64)>) {
+        let mut kept = self.kept.lock();
+        let mut released = std::mem::take(&mut *kept);
+        kept.extend(
+            files.map(|(name, size)| (name, released.remove(&name).unwrap_or(Kept { size, is_deferred: false }))),
+        );
+        drop(kept);
+        released.into_iter().filter(|(_, file)| file.is_deferred).for_each(|(name, _)| self.mark_obsolete(name));
+    }
+
+    /// If the file is kept, has it become obsolete when that ends.
+    pub(crate) fn defer_if_kept(&self, name: FileName) -> bool {
+        self.kept.lock().get_mut(&name).map(|file| file.is_deferred = true).is_some()
+    }
+
+    /// The size of the files that are there only because they are kept.
+    pub(crate) fn deferred_bytes(&self) -> u64 {
+        self.kept.lock().values().filter(|file| file.is_deferred).map(|file| file.size).sum()
     }
 
     pub(crate) fn has_obsolete(&self) -> bool {

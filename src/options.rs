@@ -55,8 +55,9 @@ impl FilterKind {
 
 /// How to open a database; made by [`Db::options`](crate::Db::options).
 ///
-/// The database stores [`filter`](Self::filter), [`prefix_filter`](Self::prefix_filter) and
-/// [`compression`](Self::compression), which hold until others are given. The rest count for one open.
+/// The database stores [`filter`](Self::filter), [`prefix_filter`](Self::prefix_filter),
+/// [`compression`](Self::compression) and [`keep_changes`](Self::keep_changes), which hold until others are
+/// given. The rest count for one open.
 #[derive(Clone)]
 #[must_use]
 pub struct Options {
@@ -69,6 +70,7 @@ pub struct Options {
     /// The outer `None` keeps the stored rule, and the inner one removes it.
     prefix_filter: Option<Option<Prefix>>,
     compression: Option<Compression>,
+    pub(crate) keep_changes: Option<u64>,
     pub(crate) resources: Option<Resources>,
     pub(crate) read_only: bool,
     pub(crate) create_if_missing: bool,
@@ -87,6 +89,7 @@ impl Default for Options {
             filter_memory: None,
             prefix_filter: None,
             compression: None,
+            keep_changes: None,
             read_only: false,
             create_if_missing: true,
             resources: None,
@@ -146,6 +149,12 @@ impl Options {
     /// stored, and at first [`Compression::Lz4`].
     pub fn compression(self, compression: Compression) -> Self {
         Self { compression: Some(compression), ..self }
+    }
+
+    /// Keeps at least the newest `bytes` of logs and bulk loads for [`changes_since`](crate::Db::changes_since);
+    /// 0 ends that. They give way if the disk fills. Default: as stored, and at first 0.
+    pub fn keep_changes(self, bytes: u64) -> Self {
+        Self { keep_changes: Some(bytes), ..self }
     }
 
     /// Takes the cache and the memtables from a budget that other databases share.
@@ -224,6 +233,7 @@ impl fmt::Debug for Options {
             .field("filter_memory", &self.filter_memory)
             .field("prefix_filter", &self.prefix_filter)
             .field("compression", &self.compression)
+            .field("keep_changes", &self.keep_changes)
             .field("resources", &self.resources)
             .field("read_only", &self.read_only)
             .field("create_if_missing", &self.create_if_missing)

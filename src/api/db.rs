@@ -10,6 +10,7 @@ use super::handle::Handle;
 use super::{Batch, Keyspace, Loader, Snapshot, Stats, Transaction, transaction};
 use crate::engine::{Engine, Verified};
 use crate::error::{Error, Result};
+use crate::history::Position;
 use crate::keys::KeyRange;
 use crate::options::{Durability, Options};
 
@@ -92,6 +93,11 @@ impl Db {
     /// The database as it is now, unaffected by later writes.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot::new(self.0.clone())
+    }
+
+    /// Where the database stands: just after the newest commit that a read would see.
+    pub fn position(&self) -> Position {
+        self.engine().read_state().position()
     }
 
     /// Runs `body` as one serializable transaction, and commits its writes if it returns `Ok`.

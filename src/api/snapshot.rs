@@ -5,6 +5,7 @@ use std::fmt;
 use super::reads::{Reads, read_methods};
 use super::{Keyspace, Scan};
 use crate::error::Result;
+use crate::history::Position;
 use crate::keys::{KeyRange, KeyspaceId};
 use crate::tree::ReadState;
 
@@ -29,6 +30,11 @@ impl Snapshot {
     pub fn keyspace(&self, keyspace: &Keyspace) -> Result<Self> {
         self.keyspace.handle.check_own(&keyspace.info)?;
         Ok(Self { keyspace: keyspace.clone(), state: self.state.clone() })
+    }
+
+    /// The moment that it shows. The changes since then lead from it to the present.
+    pub fn position(&self) -> Position {
+        self.state.position()
     }
 
     read_methods!();

@@ -47,7 +47,8 @@ impl Engine {
                 runs.insert(0, run);
             }
         }
-        let head = self.versions.next_head(Vec::new(), &runs, notes);
+        let mut head = self.versions.next_head(Vec::new(), &runs, notes);
+        head.history = state.history_of_copy();
         ManifestWriter::default().write(&context.files, head, &runs, &[]).map(drop)
     }
 }

@@ -74,6 +74,7 @@ impl Engine {
         settings.split_from_bytes = is_awaited.then_some(self.config.write_buffer_bytes as u64 / 4);
         let output = self.compactor(settings, &[], &view.runs).flush(oldest)?;
         let run = output.into_run(self.context.files.take_number());
+        self.finish_log_to_keep()?;
         self.install_on_top(&run, Edit::Flush { generation: memtable.generation, run: run.clone() })?;
 
         let (totals, reason) = (run.totals(), self.scheduler.lock().take_flush_reason());

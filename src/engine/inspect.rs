@@ -56,7 +56,7 @@ impl Engine {
             cache: context.cache.memory_bytes(),
             memtables: self.memtables.memory_bytes(),
             metadata: run_metadata + (size_of::<Self>() + context.metrics.memory_bytes()) as u64,
-            disk: load(&context.table_bytes) + other_files,
+            disk: load(&context.table_bytes) + other_files + context.files.deferred_bytes(),
             pinned: load(&context.pinned_bytes),
             garbage: usage.dead_bytes + usage.clipped_bytes,
             backlog: frozen_bytes as u64 + compaction_backlog,

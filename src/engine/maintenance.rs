@@ -80,7 +80,10 @@ impl Engine {
     /// Writes the manifest if the next open would otherwise have the wrong settings or time.
     pub(super) fn save_notes_if_changed(&self) -> Result<()> {
         let stored = self.versions.stored_notes();
-        if stored.settings != self.config.settings || self.clock.has_moved_from(&stored.clock) {
+        if stored.settings != self.config.settings
+            || self.clock.has_moved_from(&stored.clock)
+            || self.has_history_to_store()
+        {
             self.install(Edit::Notes)?;
         }
         Ok(())

@@ -41,6 +41,7 @@ mod optimistic;
 mod pipeline;
 mod recovery;
 mod repair;
+mod retention;
 mod scheduler;
 mod status;
 #[cfg(test)]

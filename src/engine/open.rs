@@ -18,6 +18,7 @@ use crate::encoding::MAGIC_PREFIX;
 use crate::env::{Access, FileName, Folder, Lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::Files;
+use crate::history::History;
 use crate::keys::Seed;
 use crate::manifest::{Backlog, Head, ManifestWriter, Settings};
 use crate::options::Options;
@@ -64,7 +65,10 @@ impl Engine {
             start.elapsed()
         );
         if !options.read_only {
-            engine.start_background_work().inspect_err(|_| drop(engine.close()))?;
+            engine
+                .begin_epoch(options)
+                .and_then(|()| engine.start_background_work())
+                .inspect_err(|_| drop(engine.close()))?;
         }
         Ok(engine)
     }
@@ -131,9 +135,12 @@ impl Engine {
 /// Writes the manifest of an empty database.
 pub(super) fn create_database(folder: &Folder, settings: Settings, clock: ClockRecord) -> Result<()> {
     let env = folder.env();
+    let seed = Seed(env.random());
+    let database_id = (u128::from(env.random()) << 64 | u128::from(env.random())).to_le_bytes();
     let head = Head {
-        seed: Seed(env.random()),
-        database_id: (u128::from(env.random()) << 64 | u128::from(env.random())).to_le_bytes(),
+        seed,
+        database_id,
+        history: Arc::new(History::new(database_id)),
         generation: 1,
         next_number: 1,
         logs: Vec::new(),

@@ -74,7 +74,13 @@ pub(super) fn recover(options: &Options, folder: &Folder) -> Result<Recovered> {
     };
 
     let mut recovered = Recovered {
-        view: View { active, frozen, runs: manifest.open_runs(&context) },
+        view: View {
+            active,
+            frozen,
+            runs: manifest.open_runs(&context),
+            logs: head.logs.clone(),
+            history: head.history.clone(),
+        },
         clock: Clock::resume(folder.env().clone(), head.clock),
         settings: options.settings_over(head.settings).supported(folder.path())?,
         logs: found.iter().map(|found| found.log.clone()).collect(),
@@ -89,7 +95,12 @@ pub(super) fn recover(options: &Options, folder: &Folder) -> Result<Recovered> {
         folder.sync()?;
         let permanent = [FileName::Incomplete, FileName::Lock, FileName::Manifest, FileName::Reserve];
         let needed: BTreeSet<_> = manifest.files().chain(permanent).collect();
-        present.difference(&needed).try_for_each(|&leftover| folder.remove(leftover))?;
+        let files = &recovered.context.files;
+        files.keep(recovered.head.history.files());
+        present
+            .difference(&needed)
+            .filter(|&&name| !files.defer_if_kept(name))
+            .try_for_each(|&name| folder.remove(name))?;
         recovered.set_logs_right(has_active_log)?;
         found.iter().try_for_each(|FoundLog { log, contents }| log.resume(contents))?;
     }

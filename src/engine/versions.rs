@@ -15,11 +15,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::{ArcSwap, Guard};
 
+use super::retention::history_after;
 use crate::clock::ClockRecord;
 use crate::compaction::{Output, Usage};
 use crate::env::FileName;
 use crate::error::{ErrorKind, Result};
 use crate::files::Draft;
+use crate::history::History;
 use crate::keys::KeyRange;
 use crate::manifest::{Backlog, Head, ManifestWriter, RunHead, Settings};
 use crate::memtable::{Memtable, MemtableSnapshot};
@@ -87,6 +89,7 @@ impl Versions {
         filter_memory: Option<usize>,
     ) -> Self {
         view.runs = fit_filters(view.runs, filter_memory);
+        view.logs = head.logs.clone();
         Self {
             clipped_bytes: clipped_bytes(&context, &view.runs).into(),
             manifest_bytes: writer.disk_bytes().into(),
@@ -194,6 +197,17 @@ impl Versions {
         self.publish(|view, _| view.runs = runs);
     }
 
+    /// Changes the history, which the next edit stores.
+    pub(super) fn change_history(&self, change: impl FnOnce(&mut History)) {
+        let _no_edit = self.manifest.lock();
+        self.publish(|view, _| change(Arc::make_mut(&mut view.history)));
+    }
+
+    pub(super) fn is_history_stored(&self) -> bool {
+        let stored = self.manifest.lock();
+        Arc::ptr_eq(&stored.head.history, &self.view().history)
+    }
+
     /// Returns how many bytes of blocks the edit has freed.
     pub(super) fn apply(&self, edit: Edit, notes: Notes) -> Result<u64> {
         let mut stored = self.manifest.lock();
@@ -210,22 +224,27 @@ impl Versions {
             _ => {}
         }
 
+        let history = history_after(&edit, &view, &self.current_logs(), &self.context.files);
+
         // The new tables are claimed first, because a write that fails may have landed all the same.
         let added = || splices.iter().flat_map(|splice| &splice.tables);
         added().for_each(|table| table.file().add_reference());
-        let head = stored.next_head(logs, &runs, notes);
+        let head = Head { history, ..stored.next_head(logs, &runs, notes) };
         let written = stored.writer.write(&self.context.files, head.clone(), &runs, &splices);
         if !may_have_landed(&written) {
             added().for_each(|table| table.file().remove_reference());
         }
         self.context.metrics.add(Total::BytesWritten, written?);
-        stored.head = head;
+        stored.head = head.clone();
+        self.context.files.keep(head.history.files());
 
         removed.iter().for_each(|table| table.file().remove_reference());
         self.clipped_bytes.store(clipped_bytes(&self.context, &runs), Ordering::Relaxed);
         self.manifest_bytes.store(stored.writer.disk_bytes(), Ordering::Relaxed);
         self.publish(|view, logs| {
             view.runs = runs;
+            view.logs = head.logs;
+            view.history = head.history;
             match edit {
                 Edit::NextLog(log) => assert!(logs.next.replace(log).is_none(), "there is one next log"),
                 Edit::Flush { .. } => {
@@ -263,7 +282,7 @@ impl Stored {
             compaction_mark: run.notes.compaction_mark.load(Ordering::Relaxed),
         };
         let runs = runs.iter().map(run_head).collect();
-        Head { generation: self.head.generation + 1, logs, runs, settings, clock, backlog, ..self.head }
+        Head { generation: self.head.generation + 1, logs, runs, settings, clock, backlog, ..self.head.clone() }
     }
 }
 

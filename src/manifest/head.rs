@@ -1,12 +1,14 @@
 //! All that a manifest says apart from what the runs hold.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::clock::{ClockRecord, ClockState};
 use crate::compression::{Compression, Undecodable};
 use crate::encoding::{Fields, FieldsBuilder, Reader, put_list, put_varint};
 use crate::error::Result;
 use crate::filter::Filter;
+use crate::history::History;
 use crate::keys::{Prefix, Seed};
 
 const FILTER_TAG: u64 = 1;
@@ -15,6 +17,7 @@ const CLOCK_TAG: u64 = 3;
 const SETTLE_CREDIT_TAG: u64 = 4;
 const UNMEASURED_TAG: u64 = 5;
 const COMPRESSION_TAG: u64 = 6;
+const HISTORY_TAG: u64 = 8;
 
 const RUN_DEAD_BYTES_TAG: u64 = 1;
 const RUN_COMPACTION_MARK_TAG: u64 = 2;
@@ -39,6 +42,7 @@ pub(crate) struct Head {
     pub(crate) settings: Settings,
     pub(crate) clock: ClockRecord,
     pub(crate) backlog: Backlog,
+    pub(crate) history: Arc<History>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -88,18 +92,21 @@ impl Head {
         fields.add_number(SETTLE_CREDIT_TAG, Some(self.backlog.settle_credit.min(MAX_COUNT)));
         fields.add_number(UNMEASURED_TAG, Some(self.backlog.unmeasured_bytes.min(MAX_COUNT)));
         fields.add(COMPRESSION_TAG, |out| out.push(self.settings.compression.codec() as u8));
+        fields.add(HISTORY_TAG, |out| self.history.encode(out));
         fields.finish(out);
     }
 
     /// Version 1 has only the fields up to the logs. It gets no runs here.
     pub(super) fn decode(reader: &mut Reader<'_>, version: u32) -> Option<Self> {
         let seed = Seed(reader.u64()?);
+        // The seed is as random as an id, and stays the same over read-only opens.
+        let database_id = u128::from(seed.0).to_le_bytes();
         let mut head = Self {
             seed,
             next_number: reader.count()?,
             logs: reader.list(Reader::count).filter(|logs| logs.is_sorted_by(|a, b| a < b))?,
-            // The seed is as random as an id, and stays the same over read-only opens.
-            database_id: u128::from(seed.0).to_le_bytes(),
+            database_id,
+            history: Arc::new(History::new(database_id)),
             generation: 0,
             runs: Vec::new(),
             settings: Settings::default(),
@@ -120,6 +127,8 @@ impl Head {
         head.clock = fields.get(CLOCK_TAG, decode_clock)?.unwrap_or_default();
         head.backlog.settle_credit = fields.number(SETTLE_CREDIT_TAG)?.unwrap_or(0);
         head.backlog.unmeasured_bytes = fields.number(UNMEASURED_TAG)?.unwrap_or(0);
+        let history = fields.get(HISTORY_TAG, |reader| History::decode(reader, head.database_id))?;
+        head.history = Arc::new(history.unwrap_or_else(|| History::new(head.database_id)));
         head.runs.iter().all(|run| run.id < head.next_number).then_some(head)
     }
 }

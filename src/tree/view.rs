@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Run;
+use crate::history::{History, Position};
 use crate::memtable::{Memtable, MemtableSnapshot, Sequence};
 
 #[derive(Clone)]
@@ -13,6 +14,9 @@ pub(crate) struct View {
     pub(crate) frozen: Vec<MemtableSnapshot>,
     /// Newest first.
     pub(crate) runs: Vec<Arc<Run>>,
+    /// The numbers of the memtables' logs, oldest first. That of the next log may follow.
+    pub(crate) logs: Vec<u64>,
+    pub(crate) history: Arc<History>,
 }
 
 /// The database at one moment. It keeps its memtables and tables alive.
@@ -37,6 +41,17 @@ impl ReadState {
     /// Like [`visible`](Self::visible), but with the writes that still wait for their sync.
     pub(crate) fn applied(view: Arc<View>) -> Self {
         Self { sequence: view.active.applied.load(), view, overlay: Vec::new() }
+    }
+
+    pub(crate) fn position(&self) -> Position {
+        let View { history, frozen, .. } = &*self.view;
+        let frozen_length: u64 = frozen.iter().map(|frozen| u64::from(frozen.sequence.end)).sum();
+        history.position_at(history.flushed + frozen_length + u64::from(self.sequence.end))
+    }
+
+    /// The history of a copy that holds all of this state in runs.
+    pub(crate) fn history_of_copy(&self) -> Arc<History> {
+        Arc::new(self.view.history.of_copy(self.position().offset))
     }
 
     #[inline(always)]

@@ -5,20 +5,26 @@
 //! record: kind (u8) | check (u24) | length (u32) | CRC-32 of the payload (u32) | payload
 //! ```
 //!
-//! A payload is whole batches of entries. `check` ties the other fields to the record's offset and
-//! the log's salt, so a record can be recognized after a bad one and never inside a value.
+//! A payload is the entries of one or more commits, with a zero byte between two commits. `check` ties
+//! the other fields to the record's offset and the log's salt, so a record can be recognized after a
+//! bad one and never inside a value.
 
+use std::ops::Range;
 use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::encoding::{ENVELOPE_BYTES, FORMAT_VERSION, Magic, Reader, checksum, unwrap_envelope, wrap_in_envelope};
+use crate::encoding::{
+    ENVELOPE_BYTES, FORMAT_VERSION, Magic, Reader, checksum, each_entry, unwrap_envelope, wrap_in_envelope,
+};
 use crate::error::Result;
 use crate::keys::Seed;
 
 const MAGIC: &Magic = b"nopedb:L";
 pub(super) const HEADER_BYTES: usize = ENVELOPE_BYTES + 24;
 pub(super) const FRAME_BYTES: usize = 12;
+/// No entry starts with this byte.
+const BETWEEN_COMMITS: u8 = 0;
 /// A record's buffer is kept for the next one up to this size. A thousand idle databases keep one each.
 const KEPT_BUFFER_BYTES: usize = 4 << 10;
 
@@ -88,6 +94,25 @@ pub(super) fn parse_record(log: &[u8], offset: usize, salt: u64) -> Option<(Reco
     is_valid.then_some((kind, payload))
 }
 
+/// Where one commit lies in a record's payload.
+pub(crate) struct Commit {
+    pub(crate) range: Range<usize>,
+    pub(crate) entry_count: usize,
+}
+
+/// The commits of `payload`, up to anything malformed.
+#[inline]
+pub(crate) fn commits(payload: &[u8]) -> impl Iterator<Item = Commit> {
+    let mut next = Some(0);
+    std::iter::from_fn(move || {
+        let start = next?;
+        let (end, entry_count) = each_entry(&payload[start..])
+            .fold((start, 0), |(end, count), entry| (end + entry.encoded.len(), count + 1));
+        next = (payload.get(end) == Some(&BETWEEN_COMMITS)).then_some(end + 1);
+        (entry_count > 0).then_some(Commit { range: start..end, entry_count })
+    })
+}
+
 /// A record being put together, behind space for its frame, so that it takes one write.
 pub(crate) struct Record(Vec<u8>);
 
@@ -98,7 +123,11 @@ impl Default for Record {
 }
 
 impl Record {
+    /// Adds one commit.
     pub(crate) fn extend(&mut self, entries: &[u8]) {
+        if self.0.len() > FRAME_BYTES {
+            self.0.push(BETWEEN_COMMITS);
+        }
         self.0.extend_from_slice(entries);
     }
 

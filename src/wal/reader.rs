@@ -11,8 +11,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use super::format::{FRAME_BYTES, HEADER_BYTES, Header, RecordKind, parse_record};
-use crate::encoding::each_entry;
+use super::format::{FRAME_BYTES, HEADER_BYTES, Header, RecordKind, commits, parse_record};
 use crate::env::NamedFile;
 use crate::error::{Error, Result};
 use crate::keys::Seed;
@@ -88,24 +87,29 @@ impl LogContents {
             let (kind, payload) = parse_record(&self.bytes, start, self.header.salt)?;
             let mut entry_count = 0;
             let mut parsed_len = 0;
-            for entry in each_entry(payload) {
-                entry_count += 1;
-                parsed_len += entry.encoded.len();
+            for commit in commits(payload) {
+                entry_count += commit.entry_count;
+                parsed_len = commit.range.end;
             }
             let range = start + FRAME_BYTES..start + FRAME_BYTES + parsed_len;
             (parsed_len == payload.len()).then_some(ValidRecord { kind, start, payload: range, entry_count })
         })
     }
 
-    /// The entries of each unbroken record.
+    /// The entries of each commit in the unbroken records.
     pub(crate) fn batches(&self) -> impl Iterator<Item = &[u8]> {
-        self.payloads.iter().map(|payload| &self.bytes[payload.start as usize..payload.end as usize])
+        self.payloads.iter().flat_map(|payload| self.batches_in(payload.start as usize..payload.end as usize))
+    }
+
+    fn batches_in(&self, payload: Range<usize>) -> impl Iterator<Item = &[u8]> {
+        let payload = &self.bytes[payload];
+        commits(payload).map(|commit| &payload[commit.range])
     }
 
     /// The entries of the valid records that lie past a bad one.
     pub(crate) fn stranded_batches(&self) -> impl Iterator<Item = &[u8]> {
         std::iter::successors(self.next_record(self.end), |record| self.next_record(record.payload.end))
-            .map(|record| &self.bytes[record.payload])
+            .flat_map(|record| self.batches_in(record.payload))
     }
 
     /// Whether this log was ever synced with records in it, and so all older logs were, in full.

@@ -1,0 +1,80 @@
+//! Keeping flushed logs and bulk loads for the change feed, and letting them go.
+//!
+//! 1. A flush or a load adds a segment to the history, in the manifest that installs its run.
+//! 2. Every manifest drops the oldest segments that `keep_changes` can do without.
+//! 3. On a disk that is filling it drops more: the history never takes more than is left free. So a
+//!    follower that lags cannot stop the writer.
+
+use std::sync::Arc;
+
+use super::Engine;
+use super::versions::Edit;
+use crate::env::FileName;
+use crate::error::Result;
+use crate::feed::dropped_in;
+use crate::files::Files;
+use crate::history::{History, LOAD_LENGTH, Source};
+use crate::options::Options;
+use crate::tree::View;
+use crate::wal::Log;
+
+impl Engine {
+    /// For a writer that has just opened, and has written nothing yet.
+    pub(super) fn begin_epoch(&self, options: &Options) -> Result<()> {
+        let state = self.read_state();
+        let keep_bytes = options.keep_changes.unwrap_or(state.view.history.keep_bytes);
+        if keep_bytes == 0 && !state.view.history.is_kept() {
+            return Ok(());
+        }
+        let id = self.folder().env().random() as u32;
+        self.versions.change_history(|history| history.begin_epoch(state.position().offset, id, keep_bytes));
+        let stored = match self.install(Edit::Notes) {
+            Err(error) if error.is_out_of_space() && self.disk.release_reserve() => self.install(Edit::Notes),
+            stored => stored,
+        };
+        // On a full disk the database must open all the same. The tick tries again.
+        stored.map(drop).or_else(|error| if error.is_out_of_space() { Ok(()) } else { Err(error) })
+    }
+
+    /// Once its memtable is flushed nobody syncs a log, so one that is kept is made durable before.
+    pub(super) fn finish_log_to_keep(&self) -> Result<()> {
+        if !self.view().history.is_kept() {
+            return Ok(());
+        }
+        self.status.guard(|| self.versions.current_logs()[0].finish())
+    }
+
+    pub(super) fn has_history_to_store(&self) -> bool {
+        let history = self.view().history.clone();
+        !self.versions.is_history_stored() || history.surplus(most_bytes(&history, &self.context.files)) > 0
+    }
+}
+
+/// Steps 1 to 3. `logs` are those of the memtables of `view`.
+pub(super) fn history_after(edit: &Edit, view: &View, logs: &[Arc<Log>], files: &Files) -> Arc<History> {
+    let mut history = History::clone(&view.history);
+    match (edit, view.frozen.last()) {
+        (Edit::Flush { .. }, Some(flushed)) => history.advance(flushed.sequence.end.into(), || {
+            let (log, start) = (&logs[0], view.history.flushed);
+            let source = Source::Log { number: log.number, dropped: dropped_in(flushed, start, start) };
+            (source, vec![(FileName::Log(log.number), log.disk_bytes())])
+        }),
+        (Edit::Ingest { run, .. }, _) => history.advance(LOAD_LENGTH, || {
+            let source = Source::Load { cleared: run.range_tombstones.ranges().cloned().collect() };
+            (source, run.tables.iter().map(|table| (table.file().name(), table.file().size)).collect())
+        }),
+        _ => {}
+    }
+    history.trim(most_bytes(&history, files));
+    Arc::new(history)
+}
+
+/// Step 3. The files of a load cost nothing for as long as the runs have them too.
+fn most_bytes(history: &History, files: &Files) -> u64 {
+    if history.segments.is_empty() {
+        return u64::MAX;
+    }
+    let available = files.folder().disk_space().map_or(u64::MAX, |space| space.available);
+    // What is let go becomes free, so half of the difference is enough.
+    history.bytes().saturating_sub(files.deferred_bytes().saturating_sub(available).div_ceil(2))
+}

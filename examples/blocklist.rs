@@ -21,8 +21,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let server = Db::open(dir.path())?;
     let listed = server.ingest((0..SITES).filter(|&site| is_bad(site)).map(|site| (url(site), "phishing")))?;
     let mut builder = RibbonBuilder::new(0.001)?;
-    let mut rows = server.iter();
-    while let Some((url, _)) = rows.next_ref()? {
+    let mut urls = server.iter().keys();
+    while let Some(url) = urls.next_ref()? {
         builder.insert(url);
     }
     let download = builder.build()?.to_bytes();

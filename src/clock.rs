@@ -255,4 +255,8 @@ impl<'a> CallTime<'a> {
         self.ms.set(Some(ms));
         ms
     }
+
+    pub(crate) fn converter(&self) -> Converter {
+        self.clock.converter()
+    }
 }

@@ -143,3 +143,20 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Lets `?` work in a function that returns [`io::Result`]. The nopedb error is kept inside, where
+/// [`io::Error::downcast`] finds it.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind() {
+            ErrorKind::Io => error.io_error().map_or(io::ErrorKind::Other, io::Error::kind),
+            ErrorKind::Corrupt | ErrorKind::NotADatabase => io::ErrorKind::InvalidData,
+            ErrorKind::InvalidInput => io::ErrorKind::InvalidInput,
+            ErrorKind::NewerFormat => io::ErrorKind::Unsupported,
+            ErrorKind::Locked => io::ErrorKind::ResourceBusy,
+            ErrorKind::ReadOnly => io::ErrorKind::PermissionDenied,
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}

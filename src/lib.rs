@@ -92,7 +92,7 @@ mod tree;
 mod wal;
 
 pub use api::{
-    Batch, Db, Explanation, Keyspace, Loader, Probe, Repaired, RunStats, Scan, Snapshot, Stats, Step, Transaction,
+    Batch, Db, Explanation, Keys, Keyspace, Loader, Probe, Repaired, RunStats, Scan, Snapshot, Stats, Step, Transaction,
 };
 pub use compression::Compression;
 pub use encoding::Value;
@@ -100,7 +100,7 @@ pub use engine::{Loss, Lost, Verified};
 pub use error::{Error, ErrorKind, Result};
 pub use filter::Filter;
 pub use history::Position;
-pub use keys::Prefix;
+pub use keys::{KeyBounds, Prefix};
 pub use options::{Durability, FilterKind, Options};
 pub use resources::Resources;
 pub use tree::Verdict;

@@ -1,7 +1,6 @@
 //! Writes gathered to be committed together.
 
 use std::fmt;
-use std::ops::RangeBounds;
 use std::time::Duration;
 
 use super::Keyspace;
@@ -10,7 +9,7 @@ use super::handle::Handle;
 use crate::clock::milliseconds;
 use crate::encoding::Entries;
 use crate::error::{Error, Result};
-use crate::keys::KeyspaceId;
+use crate::keys::{KeyBounds, KeyspaceId};
 use crate::options::Durability;
 
 /// Writes that [`Db::write`](crate::Db::write) commits atomically, in the order given.
@@ -72,7 +71,7 @@ impl Batch {
     }
 
     /// Removes the keys in `range`.
-    pub fn delete_range<K: AsRef<[u8]>>(&mut self, range: impl RangeBounds<K>) {
+    pub fn delete_range<K: AsRef<[u8]>>(&mut self, range: impl KeyBounds<K>) {
         self.add(None, |id, entries| id.delete_range(&range, entries));
     }
 
@@ -98,7 +97,7 @@ impl Batch {
     }
 
     /// [`delete_range`](Self::delete_range) in `keyspace`.
-    pub fn delete_range_in<K: AsRef<[u8]>>(&mut self, keyspace: &Keyspace, range: impl RangeBounds<K>) {
+    pub fn delete_range_in<K: AsRef<[u8]>>(&mut self, keyspace: &Keyspace, range: impl KeyBounds<K>) {
         self.add(Some(keyspace), |id, entries| id.delete_range(&range, entries));
     }
 

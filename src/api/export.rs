@@ -6,9 +6,9 @@ use crate::filter::{BloomFilter, BloomSize};
 
 impl Keyspace {
     /// A filter of the live keys with false-positive rate `rate`, to use apart from the store.
-    /// It scans twice: to count, and to insert.
+    /// It counts the keys, and then scans them.
     pub fn export_filter(&self, rate: f64) -> Result<BloomFilter> {
-        // Both scans must see the same keys.
+        // The count and the scan must see the same keys.
         let snapshot = Snapshot::new(self.clone());
         // Unlike a keyspace, a snapshot does not report that the keyspace was dropped.
         self.check()?;
@@ -40,15 +40,10 @@ impl Keyspace {
 impl Snapshot {
     /// [`Keyspace::export_filter`] at this moment.
     pub fn export_filter(&self, rate: f64) -> Result<BloomFilter> {
-        // A senseless rate is refused before the first scan.
+        // A senseless rate is refused before the keys are counted.
         BloomSize::for_rate(1, rate)?;
-        let mut rows = self.iter();
-        let mut count = 0;
-        while rows.next_ref()?.is_some() {
-            count += 1;
-        }
         // Expired keys come back if the clock is set back, so the count is not enforced as a limit.
-        let mut filter = BloomFilter::with_rate(count, rate)?;
+        let mut filter = BloomFilter::with_rate(self.len()?, rate)?;
         insert_keys(self.iter(), &mut filter)?;
         Ok(filter)
     }
@@ -69,9 +64,10 @@ fn filter_of(rows: Scan, capacity: u64, rate: f64) -> Result<BloomFilter> {
 }
 
 /// Returns how many keys there were.
-fn insert_keys(mut rows: Scan, filter: &mut BloomFilter) -> Result<u64> {
+fn insert_keys(rows: Scan, filter: &mut BloomFilter) -> Result<u64> {
+    let mut keys = rows.keys();
     let mut count = 0;
-    while let Some((key, _)) = rows.next_ref()? {
+    while let Some(key) = keys.next_ref()? {
         filter.insert(key);
         count += 1;
     }

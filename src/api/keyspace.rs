@@ -1,7 +1,6 @@
 //! A keyspace's reads and plain writes.
 
 use std::fmt;
-use std::ops::RangeBounds;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use super::reads::{Reads, read_methods};
 use super::{Loader, Scan};
 use crate::encoding::Entries;
 use crate::error::Result;
-use crate::keys::{KeyRange, KeyspaceId};
+use crate::keys::{KeyBounds, KeyRange, KeyspaceId};
 use crate::options::Durability;
 use crate::tree::ReadStateRef;
 
@@ -53,7 +52,7 @@ impl Keyspace {
 
     /// Removes the keys in `range`, at a cost that does not depend on how many there are. Their
     /// space comes back in the background.
-    pub fn delete_range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Result<()> {
+    pub fn delete_range<K: AsRef<[u8]>>(&self, range: impl KeyBounds<K>) -> Result<()> {
         self.write(|id, entries| id.delete_range(&range, entries))
     }
 
@@ -72,11 +71,11 @@ impl Keyspace {
     /// Flushes, then rewrites the tables of this keyspace as one run, with no garbage and with the
     /// current filter settings. [`Db::compact`](crate::Db::compact) does that for all keyspaces.
     pub fn compact(&self) -> Result<()> {
-        self.compact_range::<&[u8]>(..)
+        self.compact_range(..)
     }
 
     /// [`compact`](Self::compact) for the tables that hold keys in `range`.
-    pub fn compact_range<K: AsRef<[u8]>>(&self, range: impl RangeBounds<K>) -> Result<()> {
+    pub fn compact_range<K: AsRef<[u8]>>(&self, range: impl KeyBounds<K>) -> Result<()> {
         self.check()?;
         self.handle.engine.compact(self.info.id.range(&range))
     }

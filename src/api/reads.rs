@@ -1,5 +1,7 @@
 //! The read methods that a keyspace and a snapshot have in common.
 
+use std::time::SystemTime;
+
 use super::Explanation;
 use crate::clock::CallTime;
 use crate::encoding::{Value, check_key};
@@ -67,6 +69,13 @@ impl<'a> Reads<'a> {
             Answer::Absent => Probe::Absent,
             Answer::Found { value, .. } => Probe::Found(value),
             Answer::NeedsIo => Probe::NeedsIo,
+        })
+    }
+
+    pub(super) fn expires_at(&self, key: &[u8]) -> Result<Option<SystemTime>> {
+        Ok(match self.find(key, false, Io::Wait, no_trace)? {
+            Answer::Found { deadline_ms: Some(deadline_ms), .. } => self.time.converter().system_time(deadline_ms),
+            _ => None,
         })
     }
 
@@ -164,6 +173,23 @@ macro_rules! read_methods {
             self.read(|reads| reads.try_get(key.as_ref()))
         }
 
+        /// When `key` expires, by the system clock as it stands now. `None` if the key is absent or
+        /// never expires.
+        pub fn expires_at(&self, key: impl AsRef<[u8]>) -> $crate::Result<Option<::std::time::SystemTime>> {
+            self.read(|reads| reads.expires_at(key.as_ref()))
+        }
+
+        /// The exact number of keys. [`Scan::len`](crate::Scan::len) counts those of a range, and says what
+        /// that costs.
+        pub fn len(&self) -> $crate::Result<u64> {
+            self.iter().len()
+        }
+
+        /// Whether there is no key.
+        pub fn is_empty(&self) -> $crate::Result<bool> {
+            Ok(self.iter().keys().next_ref()?.is_none())
+        }
+
         /// Looks `key` up, and tells what each memtable and run had to say.
         pub fn explain(&self, key: impl AsRef<[u8]>) -> $crate::Result<$crate::Explanation> {
             self.read(|reads| reads.explain(key.as_ref()))
@@ -171,11 +197,11 @@ macro_rules! read_methods {
 
         /// All rows, in key order.
         pub fn iter(&self) -> $crate::Scan {
-            self.range::<&[u8]>(..)
+            self.range(..)
         }
 
         /// The rows whose keys lie in `range`, in key order. A reversed range is empty.
-        pub fn range<K: AsRef<[u8]>>(&self, range: impl ::std::ops::RangeBounds<K>) -> $crate::Scan {
+        pub fn range<K: AsRef<[u8]>>(&self, range: impl $crate::KeyBounds<K>) -> $crate::Scan {
             self.scan(|id| id.range(&range), false)
         }
 

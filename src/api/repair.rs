@@ -44,10 +44,7 @@ impl Db {
         let mut count = 0;
         for name in self.keyspace_names()? {
             let Some(keyspace) = self.existing_keyspace(&name)? else { continue };
-            let mut rows = keyspace.iter();
-            while rows.next_ref()?.is_some() {
-                count += 1;
-            }
+            count += keyspace.len()?;
         }
         Ok(count)
     }

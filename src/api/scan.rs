@@ -1,19 +1,21 @@
 //! Rows in key order, from either end.
 //!
 //! A scan has a cursor for each direction, over the same read state. It ends when a cursor runs out of rows, or
-//! reaches the row that the other one returned last.
+//! reaches the row that the other one returned last. A seek starts both ends afresh, on the part of the range
+//! from its key on.
 
 use std::fmt;
 use std::iter::FusedIterator;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::Keys;
 use super::handle::Handle;
 use crate::encoding::{Entry, Value};
 use crate::error::{Error, Result};
-use crate::keys::{Direction, KeyRange, KeyspaceId};
+use crate::keys::{Direction, KeyRange, KeyspaceId, successor};
 use crate::metrics::Count;
-use crate::tree::{LiveCursor, ReadState};
+use crate::tree::{Counter, LiveCursor, ReadState};
 
 /// The rows of a key range as they were when it was made, from either end.
 ///
@@ -24,17 +26,28 @@ pub struct Scan {
     /// The cursors are indexed by direction. Each is opened at its first use, and rests at the row it returned last.
     cursors: [Option<LiveCursor>; 2],
     last_direction: Direction,
-    is_finished: bool,
-    /// An error that the first call yields in place of a row.
+    phase: Phase,
+    /// An error that the scan yields in place of any row.
     error: Option<Error>,
     state: ReadState,
     range: KeyRange,
-    /// Whether the range is all keys that start with its start.
-    is_prefix: bool,
+    /// The stored key of the last seek. The keys before it are left out.
+    sought: Option<Value>,
+    /// How many bytes all stored keys in range share, in a prefix scan.
+    shared_len: Option<usize>,
+    keyspace: KeyspaceId,
     keyspace_prefix_len: usize,
     now_ms: u64,
     /// Dropping this may close the database, so it is declared last, after the fields that hold tables.
     handle: Arc<Handle>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Running,
+    /// No row has been returned since a seek. The forward cursor, if there is one, rests before the sought key.
+    Sought,
+    Finished,
 }
 
 impl Scan {
@@ -49,11 +62,13 @@ impl Scan {
         Self {
             cursors: [None, None],
             last_direction: Direction::Forward,
-            is_finished: false,
+            phase: Phase::Running,
             error: None,
             state,
+            shared_len: is_prefix.then_some(range.start.len()),
             range,
-            is_prefix,
+            sought: None,
+            keyspace: id.clone(),
             keyspace_prefix_len: id.prefix().len(),
             now_ms: handle.engine.clock().now_ms(),
             handle: handle.clone(),
@@ -84,6 +99,65 @@ impl Scan {
         self.next_row(Direction::Backward)
     }
 
+    /// Only the keys. No value is read or copied.
+    pub fn keys(self) -> Keys {
+        Keys(self)
+    }
+
+    /// The same scan from its start, without `key` and those before it. This is how a page goes on from the last:
+    /// `db.prefix("user:").after(last_key).take(100)`.
+    pub fn after(mut self, key: impl AsRef<[u8]>) -> Self {
+        self.range.start = self.range.start.max(successor(&self.keyspace.owned(key.as_ref())));
+        self.restarted()
+    }
+
+    /// The same scan from its start, without `key` and those after it, for paging backwards.
+    pub fn before(mut self, key: impl AsRef<[u8]>) -> Self {
+        self.range.end = self.range.end.min(self.keyspace.owned(key.as_ref()));
+        self.restarted()
+    }
+
+    fn restarted(self) -> Self {
+        Self { cursors: [None, None], phase: Phase::Running, sought: None, ..self }
+    }
+
+    /// Has the scan go on from the first key at or after `key` in its range, wherever it stood, even at its end. The
+    /// far end starts again too, and stops at `key`. The scan still shows the moment at which it was made.
+    pub fn seek(&mut self, key: impl AsRef<[u8]>) {
+        let target = self.keyspace.owned(key.as_ref());
+        // A cursor that moves ahead keeps the blocks that it has read.
+        let can_move_ahead =
+            self.phase != Phase::Finished && self.current(Direction::Forward).is_some_and(|at| *at.key < *target);
+        if !can_move_ahead {
+            self.cursors[Direction::Forward as usize] = None;
+        }
+        self.cursors[Direction::Backward as usize] = None;
+        self.sought = Some(target);
+        self.phase = Phase::Sought;
+    }
+
+    /// The exact number of rows that the scan has yet to return. No value is read.
+    ///
+    /// Tables know their own counts, so on a settled database this costs about as much as a scan of the newer runs
+    /// alone. Where rows have expired, or a range was deleted and not yet compacted, it walks the keys.
+    #[expect(clippy::len_without_is_empty, reason = "`next` tells that")]
+    pub fn len(self) -> Result<u64> {
+        if self.phase == Phase::Finished {
+            return Ok(0);
+        }
+        self.handle.engine.check_open()?;
+        self.error.clone().map_or(Ok(()), Err)?;
+        let mut rest = self.sought_range();
+        if let Some(taken) = self.current(Direction::Forward) {
+            rest.start = rest.start.max(successor(taken.key));
+        }
+        if let Some(taken) = self.current(Direction::Backward) {
+            rest.end = taken.key.into();
+        }
+        let context = self.handle.engine.context();
+        Counter { context, state: &self.state, now_ms: self.now_ms, prefix: self.prefix() }.count(rest)
+    }
+
     /// When the row that was returned last expires, if it does.
     pub fn expires_at(&self) -> Option<SystemTime> {
         let deadline_ms = self.current(self.last_direction)?.deadline_ms()?;
@@ -96,47 +170,79 @@ impl Scan {
     }
 
     fn next_row(&mut self, direction: Direction) -> Result<Option<(&[u8], &[u8])>> {
-        if self.is_finished {
+        if !self.advance(direction)? {
             return Ok(None);
+        }
+        let Some(entry) = self.cursors[direction as usize].as_ref().and_then(LiveCursor::entry) else {
+            return Ok(None);
+        };
+        // This is the only place where a scan takes a value from an entry.
+        let value = entry.value();
+        Ok(Some((entry.key.get(self.keyspace_prefix_len..).unwrap_or_default(), value)))
+    }
+
+    pub(super) fn next_key(&mut self, direction: Direction) -> Result<Option<&[u8]>> {
+        if !self.advance(direction)? {
+            return Ok(None);
+        }
+        Ok(self.current(direction).and_then(|entry| entry.key.get(self.keyspace_prefix_len..)))
+    }
+
+    /// Moves the cursor of `direction` to its next row. False if there is none.
+    #[inline(always)]
+    fn advance(&mut self, direction: Direction) -> Result<bool> {
+        // Every early return below ends the scan, an error included.
+        let phase = std::mem::replace(&mut self.phase, Phase::Finished);
+        if phase == Phase::Finished {
+            return Ok(false);
         }
         self.last_direction = direction;
-        // Every early return below ends the scan, an error included.
-        self.is_finished = true;
-        self.advance(direction)?;
-        let cursor = &self.cursors[direction as usize];
-        let opposite = &self.cursors[direction.opposite() as usize];
-        let Some(entry) = cursor.as_ref().and_then(LiveCursor::entry) else { return Ok(None) };
-        let last_from_other_end = opposite.as_ref().and_then(LiveCursor::entry);
-        if last_from_other_end.is_some_and(|taken| direction.orient(entry.key.cmp(taken.key)).is_ge()) {
-            return Ok(None);
-        }
-        self.is_finished = false;
-        Ok(Some((entry.key.get(self.keyspace_prefix_len..).unwrap_or_default(), entry.value())))
-    }
-
-    #[inline(always)]
-    fn advance(&mut self, direction: Direction) -> Result<()> {
         self.handle.engine.check_open()?;
         match &mut self.cursors[direction as usize] {
-            Some(cursor) => cursor.step(&self.state),
-            None => self.open(direction),
+            Some(cursor) if phase == Phase::Running => cursor.step(&self.state)?,
+            _ => self.start(direction, phase)?,
         }
+        let is_at_row = self.cursors[direction as usize].as_ref().is_some_and(|cursor| !cursor.is_at_end());
+        if !is_at_row || (self.cursors[direction.opposite() as usize].is_some() && self.have_ends_met()) {
+            return Ok(false);
+        }
+        self.phase = Phase::Running;
+        Ok(true)
     }
 
+    fn have_ends_met(&self) -> bool {
+        let ends = self.current(Direction::Forward).zip(self.current(Direction::Backward));
+        ends.is_some_and(|(front, back)| front.key >= back.key)
+    }
+
+    /// Brings the cursor of `direction` to its first row, or its first since a seek.
     #[inline(never)]
-    fn open(&mut self, direction: Direction) -> Result<()> {
-        self.error.take().map_or(Ok(()), Err)?;
-        let prefix = self.is_prefix.then_some(&*self.range.start);
-        let cursor = LiveCursor::open(
-            self.handle.engine.context(),
-            &self.state,
-            self.range.clone(),
-            prefix,
-            direction,
-            self.now_ms,
-        )?;
+    fn start(&mut self, direction: Direction, phase: Phase) -> Result<()> {
+        self.error.clone().map_or(Ok(()), Err)?;
+        let range = self.sought_range();
+        let left_behind = self.cursors[Direction::Forward as usize].take_if(|_| phase == Phase::Sought);
+        let cursor = match left_behind {
+            Some(mut cursor) if direction == Direction::Forward => {
+                cursor.jump(&self.state, &KeyRange { start: Value::default(), end: range.start })?;
+                cursor
+            }
+            _ => {
+                let context = self.handle.engine.context();
+                LiveCursor::open(context, &self.state, range, self.prefix(), direction, self.now_ms)?
+            }
+        };
         self.cursors[direction as usize] = Some(cursor);
         Ok(())
+    }
+
+    /// The range from the last seek on.
+    fn sought_range(&self) -> KeyRange {
+        let start = self.sought.as_ref().map_or(&self.range.start, |sought| sought.max(&self.range.start));
+        KeyRange { start: start.clone(), end: self.range.end.clone() }
+    }
+
+    fn prefix(&self) -> Option<&[u8]> {
+        self.range.start.get(..self.shared_len?)
     }
 }
 

@@ -10,7 +10,6 @@
 //! never comes from reads that are out of date.
 
 use std::fmt;
-use std::ops::RangeBounds;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +21,7 @@ use crate::clock::milliseconds;
 use crate::encoding::{Entries, Kind, Value};
 use crate::engine::Changes;
 use crate::error::{Error, Result};
-use crate::keys::{KeyRange, KeyspaceId, RangeTombstones, SplitKey};
+use crate::keys::{KeyBounds, KeyRange, KeyspaceId, RangeTombstones, SplitKey};
 use crate::memtable::{BatchSize, Memtable, MemtableSnapshot};
 use crate::tree::ReadState;
 
@@ -147,11 +146,11 @@ impl Transaction<'_> {
 
     /// All rows. Any other write to the keyspace then conflicts with the transaction.
     pub fn iter(&mut self) -> Scan {
-        self.range::<&[u8]>(..)
+        self.range(..)
     }
 
     /// The rows in `range`. All of the range counts as read, however much of it is iterated.
-    pub fn range<K: AsRef<[u8]>>(&mut self, range: impl RangeBounds<K>) -> Scan {
+    pub fn range<K: AsRef<[u8]>>(&mut self, range: impl KeyBounds<K>) -> Scan {
         self.scan(self.info.id.range(&range), false)
     }
 
@@ -178,7 +177,7 @@ impl Transaction<'_> {
     }
 
     /// Removes the keys in `range`.
-    pub fn delete_range<K: AsRef<[u8]>>(&mut self, range: impl RangeBounds<K>) -> Result<()> {
+    pub fn delete_range<K: AsRef<[u8]>>(&mut self, range: impl KeyBounds<K>) -> Result<()> {
         self.write(|id, writes| id.delete_range(&range, writes))
     }
 

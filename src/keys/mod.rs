@@ -1,11 +1,13 @@
 //! Stored keys: their keyspace prefix, hash, order, ranges and search index.
 
+mod bounds;
 mod index;
 mod keyspace_id;
 mod range;
 
 use std::cmp::Ordering;
 
+pub use bounds::KeyBounds;
 pub(crate) use index::{FAN_OUT, KeyIndex};
 pub(crate) use keyspace_id::KeyspaceId;
 pub use keyspace_id::Prefix;

@@ -14,6 +14,7 @@ use crate::keys::{KeyRange, Prefix};
 const MAGIC: &Magic = b"nopedb:T";
 const FOOTER_LENGTH_BYTES: u64 = 4;
 const LARGEST_BLOCK_TAG: u64 = 2;
+const FIRST_DEADLINE_TAG: u64 = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TableMeta {
@@ -28,6 +29,8 @@ pub(crate) struct TableMeta {
     pub(crate) tombstone_count: u64,
     /// When enough will have expired to be worth a rewrite; `u64::MAX` for never.
     pub(crate) reclaim_at_ms: u64,
+    /// No entry expires before this; `u64::MAX` if none does. Version 1 does not tell, and has 0.
+    pub(crate) first_deadline_ms: u64,
     pub(crate) first_key: Value,
     pub(crate) last_key: Value,
     pub(crate) data_bytes: u64,
@@ -109,6 +112,9 @@ impl TableMeta {
         if self.version > 1 {
             let mut fields = FieldsBuilder::default();
             fields.add_number(LARGEST_BLOCK_TAG, self.largest_block_bytes);
+            if self.first_deadline_ms != u64::MAX {
+                fields.add(FIRST_DEADLINE_TAG, |out| out.extend(self.first_deadline_ms.to_le_bytes()));
+            }
             fields.finish(out);
         }
     }
@@ -130,9 +136,12 @@ impl TableMeta {
             first_key: reader.bytes()?.into(),
             last_key: reader.bytes()?.into(),
             largest_block_bytes: None,
+            first_deadline_ms: 0,
         };
         if version > 1 {
-            meta.largest_block_bytes = Fields::decode(reader)?.number(LARGEST_BLOCK_TAG)?;
+            let fields = Fields::decode(reader)?;
+            meta.largest_block_bytes = fields.number(LARGEST_BLOCK_TAG)?;
+            meta.first_deadline_ms = fields.get(FIRST_DEADLINE_TAG, Reader::u64)?.unwrap_or(u64::MAX);
         }
         (meta.first_key <= meta.last_key && meta.key_count > 0).then_some(meta)
     }

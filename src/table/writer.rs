@@ -218,6 +218,7 @@ impl TableWriter {
             key_count: self.key_hashes.len() as u64,
             tombstone_count: self.tombstone_count,
             reclaim_at_ms,
+            first_deadline_ms: self.expiring.iter().map(|&(deadline, _)| deadline).min().unwrap_or(u64::MAX),
             first_key: self.first_key.clone(),
             last_key: self.last_key[..].into(),
             data_bytes: self.data_bytes(),

@@ -62,6 +62,17 @@ impl LiveCursor {
     }
 
     #[inline(always)]
+    pub(crate) fn is_at_end(&self) -> bool {
+        self.entries.kind().is_none()
+    }
+
+    /// Moves to the first live row past `passed`, which holds the current key.
+    pub(crate) fn jump(&mut self, state: &ReadState, passed: &KeyRange) -> Result<()> {
+        self.entries.jump(passed, 0)?;
+        self.skip_dead(state)
+    }
+
+    #[inline(always)]
     pub(crate) fn step(&mut self, state: &ReadState) -> Result<()> {
         self.entries.step()?;
         if self.is_at_dead() { self.skip_dead(state) } else { Ok(()) }

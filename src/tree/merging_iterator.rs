@@ -80,6 +80,11 @@ impl MergingIterator {
         self.next_age += 1;
     }
 
+    /// Whether any that was added deletes a part of the range.
+    pub(super) fn has_range_tombstones(&self) -> bool {
+        !self.range_tombstones.is_empty()
+    }
+
     /// Moves to the first entry. `is_empty` is given the age of each source that has nothing in range.
     pub(crate) fn start(&mut self, mut is_empty: impl FnMut(usize)) -> Result<()> {
         debug_assert!(self.queue.is_empty(), "an iterator is started once");

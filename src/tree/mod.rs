@@ -1,6 +1,7 @@
 //! The tree as readers see it: memtables over sorted runs.
 
 mod budget;
+mod count;
 mod get;
 mod get_many;
 mod live;
@@ -15,6 +16,7 @@ mod verdict;
 mod view;
 
 pub(crate) use budget::{bits_for_new_run, fit_filters};
+pub(crate) use count::Counter;
 pub(crate) use live::LiveCursor;
 pub(crate) use lookup::{Answer, Lookup, Place, Tracer};
 pub(crate) use merging_iterator::MergingIterator;

@@ -63,7 +63,7 @@ impl Selection {
             // Only a scan that is known to be of a prefix can use the prefix filters.
             return Ok(keyspace.prefix(range.start));
         }
-        Ok(keyspace.range::<Vec<u8>>(range.bounds()))
+        Ok(keyspace.range(range.bounds()))
     }
 }
 

@@ -226,7 +226,7 @@ fn a_snapshot_between_two_slices_keeps_what_it_reads() {
         let machine = boot(&disk);
         let db = open(&machine);
         let snapshot = db.snapshot();
-        db.delete_range::<&str>(..).unwrap();
+        db.delete_range(..).unwrap();
         db.compact().unwrap();
         assert!(snapshot.iter().map(|row| row.unwrap().0.to_vec()).eq(LAYERS.rows.keys().map(|key| key.as_bytes())));
         drop(snapshot);

@@ -22,7 +22,7 @@ fn each_kind_of_bound_is_kept() {
     let (_dir, db) = fresh(small());
     for (range, left) in cases {
         db.ingest(["a", "b", "b\0", "c", "d"].map(|key| (key, ""))).unwrap();
-        db.delete_range::<&str>(range).unwrap();
+        db.delete_range(range).unwrap();
         assert_eq!(words(db.iter()), left, "{range:?}");
         db.compact().unwrap();
         assert_eq!(words(db.iter()), left, "{range:?}");

@@ -15,7 +15,12 @@ macro_rules! any_scan {
     ($choose:expr, $reader:expr, $model:expr) => {
         match $choose.below(8) {
             0 => ($reader.iter(), $crate::model::reads::select($model, |_| true)),
-            1..4 => {
+            1 => {
+                let (prefix, (after, before)) = ($choose.prefix(), ($choose.key(), $choose.key()));
+                let is_wanted = |key: &Vec<u8>| key.starts_with(&prefix) && *key > after && *key < before;
+                ($reader.prefix(&prefix).after(&after).before(&before), $crate::model::reads::select($model, is_wanted))
+            }
+            2..4 => {
                 let prefix = $choose.prefix();
                 ($reader.prefix(&prefix), $crate::model::reads::select($model, |key| key.starts_with(&prefix)))
             }
@@ -48,6 +53,22 @@ macro_rules! any_read {
                 let filter = $reader.export_filter(0.01).unwrap();
                 assert!($model.keys().all(|key| filter.contains(key)));
             }
+            22..24 => {
+                assert_eq!($reader.len().unwrap(), $model.len() as u64);
+                assert_eq!($reader.is_empty().unwrap(), $model.is_empty());
+            }
+            24 => keys.iter().for_each(|key| {
+                let expires = $model.get(key).is_some_and(|stored| stored.expires);
+                assert_eq!($reader.expires_at(key).unwrap().is_some(), expires);
+            }),
+            25..27 => {
+                let (scan, rows) = any_scan!($choose, $reader, $model);
+                check_keys(scan, rows, $choose.one_in(2));
+            }
+            27..31 => {
+                let (scan, rows) = any_scan!($choose, $reader, $model);
+                seek_and_count(&mut $choose, scan, rows);
+            }
             _ => {
                 let (mut scan, mut remaining) = any_scan!($choose, $reader, $model);
                 let steps = $choose.among([3, 40, usize::MAX]);
@@ -71,6 +92,29 @@ fn check_probe(model: &Model, key: &[u8], probe: Probe) {
         Probe::Found(value) => check_value(model, key, Some(value)),
         Probe::NeedsIo => {}
     }
+}
+
+fn check_keys(scan: Scan, rows: Remaining, backward: bool) {
+    let mut keys: Vec<_> = if backward { scan.keys().rev().collect() } else { scan.keys().collect() };
+    if backward {
+        keys.reverse();
+    }
+    assert!(keys.into_iter().map(Result::unwrap).eq(rows.into_iter().map(|(key, _)| key)));
+}
+
+/// Seeks and walks in turn, and then counts what is left.
+pub fn seek_and_count(choose: &mut Choices, mut scan: Scan, rows: Remaining) {
+    let mut remaining = rows.clone();
+    for _ in 0..choose.below(8) {
+        if !choose.one_in(3) {
+            let target = choose.key();
+            scan.seek(&target);
+            remaining = rows.iter().filter(|(key, _)| *key >= target).cloned().collect();
+        }
+        let steps = choose.among([0, 1, 3, 40]);
+        walk(choose, &mut scan, &mut remaining, steps);
+    }
+    assert_eq!(scan.len().unwrap(), remaining.len() as u64);
 }
 
 /// Takes up to `steps` rows from the front, the back or both. Returns whether the scan ended.

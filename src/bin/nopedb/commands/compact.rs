@@ -34,7 +34,7 @@ impl Compact {
         let before = db.stats();
         if self.keys.keyspace.is_some() || self.selection.has_bound() {
             let keyspace = self.keys.existing_keyspace(&db)?;
-            with_progress(&db, || keyspace.compact_range::<Vec<u8>>(range.bounds()))?;
+            with_progress(&db, || keyspace.compact_range(range.bounds()))?;
         } else {
             with_progress(&db, || db.compact())?;
         }

@@ -87,7 +87,7 @@ impl Delete {
         let range = self.selection.range(&self.keys)?;
         range.check_order()?;
         self.write(|keyspace, batch| {
-            batch.delete_range_in::<Vec<u8>>(keyspace, range.bounds());
+            batch.delete_range_in(keyspace, range.bounds());
             Ok(())
         })
     }

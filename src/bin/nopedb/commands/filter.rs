@@ -95,15 +95,16 @@ impl Export {
     fn run(self) -> Result<()> {
         let path = self.target.resolve()?;
         let db = self.database.read()?;
-        let mut rows = KeyOptions { keyspace: self.keyspace, hex: false }.existing_keyspace(&db)?.iter();
+        let keyspace = KeyOptions { keyspace: self.keyspace, hex: false }.existing_keyspace(&db)?;
+        let mut keys = keyspace.iter().keys();
         let progress = Progress::spinner("reading");
         let mut builder = RibbonBuilder::new(self.target.rate)?;
         let mut count = 0;
-        while let Some((key, value)) = rows.next_ref()? {
+        while let Some(key) = keys.next_ref()? {
             builder.insert(key);
             // `check` finds a long line that `dedup` stored as a value, so the filter must too.
-            if long_keys::is_long_line(key, value) {
-                builder.insert(value);
+            if let Some(line) = long_keys::line_at(&keyspace, key)? {
+                builder.insert(line);
             }
             count += 1;
         }

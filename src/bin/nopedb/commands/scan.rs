@@ -1,7 +1,10 @@
 //! `scan` and `count`.
 
+use std::time::SystemTime;
+
 use anyhow::Result;
 use clap::Args;
+use nopedb::Value;
 
 use crate::database::{Database, KeyOptions};
 use crate::formats::dump;
@@ -42,36 +45,54 @@ pub struct Scan {
 impl Scan {
     pub fn run(self) -> Result<()> {
         let keyspace = self.keys.existing_keyspace(&self.database.read()?)?;
-        let mut rows = self.selection.scan(&keyspace, &self.keys)?;
+        let rows = self.selection.scan(&keyspace, &self.keys)?;
         let mut output = Output::new()?;
-        if self.json { self.print_json(&mut rows, &mut output) } else { self.print_text(&mut rows, &mut output) }?;
+        if self.keys_only { self.print_keys(rows.keys(), &mut output) } else { self.print_rows(rows, &mut output) }?;
         output.flush()
     }
 
-    fn print_text(&self, rows: &mut nopedb::Scan, output: &mut Output) -> Result<()> {
-        let print = if self.keys.hex { Output::hex } else { Output::cell };
-        let row_end = if self.null && !output.is_terminal() { b"\0" } else { b"\n" };
+    fn print_keys(&self, mut keys: nopedb::Keys, output: &mut Output) -> Result<()> {
         for _ in 0..self.limit.unwrap_or(u64::MAX) {
-            let Some((key, value)) = if self.reverse { rows.next_back_ref() } else { rows.next_ref() }? else { break };
-            print(output, key)?;
-            if !self.keys_only {
-                output.trusted(b"\t")?;
-                print(output, value)?;
+            let Some(key) = if self.reverse { keys.next_back_ref() } else { keys.next_ref() }? else { break };
+            if self.json {
+                self.print_json(&Value::from(key), None, keys.expires_at(), output)?;
+            } else {
+                self.print_text(key, None, output)?;
             }
-            output.trusted(row_end)?;
         }
         Ok(())
     }
 
-    fn print_json(&self, rows: &mut nopedb::Scan, output: &mut Output) -> Result<()> {
+    fn print_rows(&self, mut rows: nopedb::Scan, output: &mut Output) -> Result<()> {
         for _ in 0..self.limit.unwrap_or(u64::MAX) {
-            let Some(row) = (if self.reverse { rows.next_back() } else { rows.next() }) else { break };
-            let (key, value) = row?;
-            let value = (!self.keys_only).then_some(&*value);
-            let row = dump::Row { keyspace: None, key: &key, value, expires: rows.expires_at() };
-            dump::write_row(&row, self.keys.hex, output)?;
+            let Some((key, value)) = if self.reverse { rows.next_back_ref() } else { rows.next_ref() }? else { break };
+            if self.json {
+                self.print_json(&Value::from(key), Some(&Value::from(value)), rows.expires_at(), output)?;
+            } else {
+                self.print_text(key, Some(value), output)?;
+            }
         }
         Ok(())
+    }
+
+    fn print_text(&self, key: &[u8], value: Option<&[u8]>, output: &mut Output) -> Result<()> {
+        let print = if self.keys.hex { Output::hex } else { Output::cell };
+        print(output, key)?;
+        if let Some(value) = value {
+            output.trusted(b"\t")?;
+            print(output, value)?;
+        }
+        output.trusted(if self.null && !output.is_terminal() { b"\0" } else { b"\n" })
+    }
+
+    fn print_json(
+        &self,
+        key: &[u8],
+        value: Option<&[u8]>,
+        expires: Option<SystemTime>,
+        output: &mut Output,
+    ) -> Result<()> {
+        dump::write_row(&dump::Row { keyspace: None, key, value, expires }, self.keys.hex, output)
     }
 }
 
@@ -92,11 +113,6 @@ pub struct Count {
 impl Count {
     pub fn run(self) -> Result<()> {
         let keyspace = self.keys.existing_keyspace(&self.database.read()?)?;
-        let mut rows = self.selection.scan(&keyspace, &self.keys)?;
-        let mut count: u64 = 0;
-        while rows.next_ref()?.is_some() {
-            count += 1;
-        }
-        Output::report(count)
+        Output::report(self.selection.scan(&keyspace, &self.keys)?.len()?)
     }
 }

@@ -89,6 +89,7 @@ mod simulation;
 mod table;
 mod threads;
 mod tree;
+mod values;
 mod wal;
 
 pub use api::{

@@ -12,6 +12,7 @@ pub(crate) enum Count {
     FilterMaybes,
     OutOfRange,
     BlockReads,
+    ValueReads,
     CacheHits,
     Gets,
     Scans,

@@ -10,6 +10,7 @@ use crate::filter::Filter;
 use crate::keys::Prefix;
 use crate::manifest::Settings;
 use crate::resources::Resources;
+use crate::values::MIN_SEPARATED_BYTES;
 
 const WRITE_BUFFER_LIMITS: std::ops::RangeInclusive<usize> = 4 << 10..=1 << 30;
 
@@ -75,6 +76,8 @@ pub struct Options {
     pub(crate) read_only: bool,
     pub(crate) create_if_missing: bool,
     /// `None` for the real one, which must be fetched in the process that opens.
+    /// Only tests change it.
+    pub(crate) min_separated_bytes: usize,
     env: Option<Arc<dyn Env>>,
 }
 
@@ -93,6 +96,7 @@ impl Default for Options {
             read_only: false,
             create_if_missing: true,
             resources: None,
+            min_separated_bytes: MIN_SEPARATED_BYTES,
             env: None,
         }
     }

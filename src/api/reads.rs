@@ -68,7 +68,7 @@ impl<'a> Reads<'a> {
         Ok(match self.find(key, true, Io::Never, no_trace)? {
             Answer::Absent => Probe::Absent,
             Answer::Found { value, .. } => Probe::Found(value),
-            Answer::NeedsIo => Probe::NeedsIo,
+            Answer::Separated { .. } | Answer::NeedsIo => Probe::NeedsIo,
         })
     }
 

@@ -29,6 +29,8 @@ pub struct Scan {
     phase: Phase,
     /// An error that the scan yields in place of any row.
     error: Option<Error>,
+    /// The value of the row returned last, if that came from a value file.
+    separated: Value,
     state: ReadState,
     range: KeyRange,
     /// The stored key of the last seek. The keys before it are left out.
@@ -64,6 +66,7 @@ impl Scan {
             last_direction: Direction::Forward,
             phase: Phase::Running,
             error: None,
+            separated: Value::default(),
             state,
             shared_len: is_prefix.then_some(range.start.len()),
             range,
@@ -177,8 +180,21 @@ impl Scan {
             return Ok(None);
         };
         // This is the only place where a scan takes a value from an entry.
-        let value = entry.value();
+        let mut value = entry.value();
+        if let Some(pointer) = entry.pointer() {
+            self.separated = self.state.view.values.read(pointer).inspect_err(|_| self.phase = Phase::Finished)?;
+            value = &self.separated;
+        }
         Ok(Some((entry.key.get(self.keyspace_prefix_len..).unwrap_or_default(), value)))
+    }
+
+    fn next_owned(&mut self, direction: Direction) -> Option<Result<(Value, Value)>> {
+        if let Err(error) = self.next_row(direction).transpose()? {
+            return Some(Err(error));
+        }
+        let entry = self.cursors[direction as usize].as_ref()?.entry()?;
+        let value = if entry.kind.is_separated() { std::mem::take(&mut self.separated) } else { entry.value().into() };
+        Some(Ok((entry.key.get(self.keyspace_prefix_len..).unwrap_or_default().into(), value)))
     }
 
     pub(super) fn next_key(&mut self, direction: Direction) -> Result<Option<&[u8]>> {
@@ -246,15 +262,11 @@ impl Scan {
     }
 }
 
-fn owned(row: Result<Option<(&[u8], &[u8])>>) -> Option<Result<(Value, Value)>> {
-    row.map(|row| row.map(|(key, value)| (key.into(), value.into()))).transpose()
-}
-
 impl Iterator for Scan {
     type Item = Result<(Value, Value)>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        owned(self.next_ref())
+        self.next_owned(Direction::Forward)
     }
 
     fn last(mut self) -> Option<Self::Item> {
@@ -264,7 +276,7 @@ impl Iterator for Scan {
 
 impl DoubleEndedIterator for Scan {
     fn next_back(&mut self) -> Option<Self::Item> {
-        owned(self.next_back_ref())
+        self.next_owned(Direction::Backward)
     }
 }
 

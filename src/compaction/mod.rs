@@ -12,6 +12,8 @@ mod run_writer;
 mod slices;
 mod space;
 mod spills;
+mod value_garbage;
+mod value_pick;
 
 pub(crate) use compactor::{Compactor, Output, OutputSettings, Rewrite};
 pub(crate) use garbage::{estimate_garbage, note_hidden_tables};
@@ -19,3 +21,5 @@ pub(crate) use pick::{CompactionMode, Reason, RunSummary, SETTLE_CREDIT_PER_BYTE
 pub(crate) use slices::Compaction;
 pub(crate) use space::{GarbageLevel, SpacePlan, TableLimits, Usage};
 pub(crate) use spills::{SortedBuffer, Spills};
+pub(crate) use value_garbage::{estimate_value_garbage, live_in_memtable, live_records};
+pub(crate) use value_pick::ValuePicker;

@@ -91,7 +91,7 @@ impl Model {
         let dead_bytes = (self.disk_bytes() - self.live_bytes).max(0.0) as u64;
         SpacePlan::new(
             WRITE_BUFFER_BYTES,
-            Usage { live_bytes: self.live_bytes as u64, dead_bytes, clipped_bytes: 0 },
+            Usage { live_bytes: self.live_bytes as u64, dead_bytes, ..Usage::default() },
             None,
         )
     }
@@ -104,7 +104,7 @@ impl Model {
     }
 
     fn start_due_compaction(&mut self) {
-        let garbage_trigger = self.plan().garbage_trigger;
+        let garbage_trigger = self.plan().tables.trigger;
         let situation = Situation { mode: CompactionMode::MostlyWriting, garbage_trigger, settle_credit: 0 };
         let pick = candidates(&self.summaries(), situation).into_iter().next();
         let Some(pick) = pick.filter(|_| self.compactions.len() < MAX_COMPACTIONS) else { return };

@@ -7,6 +7,7 @@
 
 use std::sync::Arc;
 
+use super::ValuePicker;
 use crate::env::DiskSpace;
 use crate::tree::Run;
 
@@ -35,7 +36,7 @@ const MIN_TABLES_PER_WRITE_BUFFER: u64 = 8;
 /// A table is small below this fraction of a write buffer.
 const SMALL_TABLES_PER_WRITE_BUFFER: u64 = 16;
 
-/// The size of a database's tables.
+/// The size of a database's tables and sealed value files.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Usage {
     pub(crate) live_bytes: u64,
@@ -43,6 +44,8 @@ pub(crate) struct Usage {
     pub(crate) dead_bytes: u64,
     /// The parts of table files that compaction has already taken.
     pub(crate) clipped_bytes: u64,
+    pub(crate) live_value_bytes: u64,
+    pub(crate) dead_value_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,14 +65,45 @@ pub(crate) struct TableLimits {
     pub(crate) small_bytes: u64,
 }
 
+/// How much garbage the tables may have, or the value files.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GarbageLimits {
+    /// At this much, the work to free it starts.
+    pub(crate) trigger: u64,
+    /// At this much, writers wait for that: for the sake of the live size, and of the disk.
+    roomy_limit: u64,
+    disk_limit: u64,
+}
+
+impl GarbageLimits {
+    fn new(write_buffer_bytes: u64, live_bytes: u64, headroom: u64) -> Self {
+        // A small database would otherwise be rewritten for the sake of a few bytes.
+        let roomy_trigger = share(live_bytes, TRIGGER_SHARE_OF_LIVE).max(write_buffer_bytes / 64);
+        Self {
+            trigger: roomy_trigger.min(share(headroom, TRIGGER_SHARE_OF_HEADROOM)).max(1),
+            roomy_limit: share(live_bytes, LIMIT_SHARE_OF_LIVE).max(write_buffer_bytes / 2),
+            disk_limit: share(headroom, LIMIT_SHARE_OF_HEADROOM).max(1),
+        }
+    }
+
+    fn is_worth_estimating(&self, dead_bytes: u64, unmeasured_bytes: u64) -> bool {
+        unmeasured_bytes > self.trigger / if dead_bytes > 0 { 12 } else { 4 }
+    }
+
+    fn is_worth_flushing(&self, dead_bytes: u64, hidden_bytes: u64) -> bool {
+        hidden_bytes > self.trigger / 4 && hidden_bytes + dead_bytes >= self.trigger
+    }
+}
+
+fn share(bytes: u64, share: f64) -> u64 {
+    (bytes as f64 * share) as u64
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SpacePlan {
     usage: Usage,
-    /// At this much garbage, compaction starts.
-    pub(crate) garbage_trigger: u64,
-    /// At this much, writers wait for it: for the sake of the live size, and of the disk.
-    roomy_limit: u64,
-    disk_limit: u64,
+    pub(crate) tables: GarbageLimits,
+    values: GarbageLimits,
     /// The size at which a memtable is full.
     pub(crate) memtable_bytes: u64,
     /// The most that a compaction may add to the disk unless it is there to free space.
@@ -84,21 +118,20 @@ impl SpacePlan {
     /// `disk` is `None` where its size is not known.
     pub(crate) fn new(write_buffer_bytes: u64, usage: Usage, disk: Option<DiskSpace>) -> Self {
         let disk = disk.unwrap_or(DiskSpace { capacity: u64::MAX, available: u64::MAX });
-        let headroom = disk.available.saturating_add(usage.dead_bytes + usage.clipped_bytes);
-        let share = |bytes: u64, share: f64| (bytes as f64 * share) as u64;
+        let headroom = disk.available.saturating_add(usage.dead_bytes + usage.clipped_bytes + usage.dead_value_bytes);
         let least_bytes = MIN_UNIT_BYTES.min(write_buffer_bytes);
 
-        // A small database would otherwise be rewritten for the sake of a few bytes.
-        let roomy_trigger = share(usage.live_bytes, TRIGGER_SHARE_OF_LIVE).max(write_buffer_bytes / 64);
-        let roomy_limit = share(usage.live_bytes, LIMIT_SHARE_OF_LIVE).max(write_buffer_bytes / 2);
+        // Tables and value files divide the headroom by their sizes.
+        let value_bytes = usage.live_value_bytes + usage.dead_value_bytes;
+        let all_bytes = value_bytes + usage.live_bytes + usage.dead_bytes;
+        let value_headroom = share(headroom, value_bytes as f64 / all_bytes.max(1) as f64);
         let memtable_room = (headroom / MEMTABLES_PER_HEADROOM).min(disk.capacity / MEMTABLES_PER_DISK);
         let memtable_bytes = memtable_room.clamp(least_bytes, write_buffer_bytes);
         let table_room = (headroom / TABLES_PER_HEADROOM).min(disk.capacity / TABLES_PER_DISK);
         Self {
             usage,
-            garbage_trigger: roomy_trigger.min(share(headroom, TRIGGER_SHARE_OF_HEADROOM)).max(1),
-            roomy_limit,
-            disk_limit: share(headroom, LIMIT_SHARE_OF_HEADROOM).max(1),
+            tables: GarbageLimits::new(write_buffer_bytes, usage.live_bytes, headroom.saturating_sub(value_headroom)),
+            values: GarbageLimits::new(write_buffer_bytes, usage.live_value_bytes, value_headroom),
             memtable_bytes,
             spare_bytes: disk.available.saturating_sub(4 * memtable_bytes) / 2,
             available_bytes: disk.available,
@@ -114,24 +147,48 @@ impl SpacePlan {
 
     /// Whether there is enough garbage that a compaction to free it is on its way.
     pub(crate) fn is_churning(&self) -> bool {
-        self.usage.dead_bytes > self.garbage_trigger / 8
+        self.usage.dead_bytes > self.tables.trigger / 8
     }
 
     pub(crate) fn garbage_level(&self) -> GarbageLevel {
         let garbage_bytes = self.usage.dead_bytes + self.usage.clipped_bytes;
         // Clipped tables alone hold no writer back on a roomy disk. There are only a few of them.
-        let is_over = garbage_bytes >= self.disk_limit || (garbage_bytes >= self.roomy_limit && self.is_churning());
-        if is_over { GarbageLevel::OverLimit } else { GarbageLevel::Bearable }
+        let are_tables_over =
+            garbage_bytes >= self.tables.disk_limit || (garbage_bytes >= self.tables.roomy_limit && self.is_churning());
+        let are_values_over = self.usage.dead_value_bytes >= self.values.disk_limit.min(self.values.roomy_limit);
+        if are_tables_over || are_values_over { GarbageLevel::OverLimit } else { GarbageLevel::Bearable }
     }
 
     /// Whether to estimate garbage, if it can have grown by `unmeasured_bytes` since the last time.
     pub(crate) fn is_worth_estimating(&self, unmeasured_bytes: u64) -> bool {
-        unmeasured_bytes > self.garbage_trigger / if self.usage.dead_bytes > 0 { 12 } else { 4 }
+        self.tables.is_worth_estimating(self.usage.dead_bytes, unmeasured_bytes)
+    }
+
+    /// The same for value files.
+    pub(crate) fn are_values_worth_estimating(&self, unmeasured_bytes: u64) -> bool {
+        self.values.is_worth_estimating(self.usage.dead_value_bytes, unmeasured_bytes)
     }
 
     /// Whether to flush a memtable early, because it hides `hidden_bytes` of the tables.
     pub(crate) fn is_worth_flushing(&self, hidden_bytes: u64) -> bool {
-        hidden_bytes > self.garbage_trigger / 4 && hidden_bytes + self.usage.dead_bytes >= self.garbage_trigger
+        self.tables.is_worth_flushing(self.usage.dead_bytes, hidden_bytes)
+    }
+
+    /// The same for value files.
+    pub(crate) fn are_values_worth_flushing(&self, hidden_bytes: u64) -> bool {
+        self.values.is_worth_flushing(self.usage.dead_value_bytes, hidden_bytes)
+    }
+
+    /// A rewrite of value files may take all that is left of the disk, and the reserve.
+    pub(crate) fn value_picker(&self, reserve_bytes: u64, now_ms: u64) -> ValuePicker {
+        let Usage { live_value_bytes, dead_value_bytes, .. } = self.usage;
+        let dead_share = dead_value_bytes as f64 / (live_value_bytes + dead_value_bytes) as f64;
+        ValuePicker {
+            excessive_dead_share: (dead_value_bytes >= self.values.trigger).then_some(dead_share),
+            small_file_bytes: self.memtable_bytes / SMALL_TABLES_PER_WRITE_BUFFER,
+            room_bytes: self.available_bytes.saturating_add(reserve_bytes),
+            now_ms,
+        }
     }
 
     /// The newest of `runs` that the disk has room to merge for no gain in space.
@@ -212,7 +269,7 @@ mod tests {
         let disk = DiskSpace { capacity: 500_000 * MIB, available: 100_000 * MIB };
         let plan = SpacePlan::new(64 * MIB, Usage { live_bytes: 1000 * MIB, ..Usage::default() }, Some(disk));
         assert_eq!((plan.memtable_bytes, plan.table_limits(0).bytes), (64 * MIB, 192 * MIB));
-        assert!(plan.garbage_trigger < plan.roomy_limit && plan.roomy_limit < 400 * MIB);
+        assert!(plan.tables.trigger < plan.tables.roomy_limit && plan.tables.roomy_limit < 400 * MIB);
     }
 
     #[test]
@@ -232,7 +289,7 @@ mod tests {
             let disk = DiskSpace { capacity: 1000 * MIB, available: (1000 - live_mib) * MIB };
             let plan = SpacePlan::new(64 * MIB, usage, Some(disk));
             let logs_and_flush = 4 * plan.memtable_bytes;
-            assert!(plan.disk_limit + logs_and_flush + 4 * plan.max_slice_bytes() < disk.available, "{plan:?}");
+            assert!(plan.tables.disk_limit + logs_and_flush + 4 * plan.max_slice_bytes() < disk.available, "{plan:?}");
         }
     }
 }

@@ -5,6 +5,8 @@ mod zstd;
 
 use std::path::Path;
 
+use lz4_flex::block::get_maximum_output_size;
+
 use crate::error::{Error, ErrorKind, Result};
 
 const NEEDS_ZSTD: &str = "zstd compression needs nopedb's cargo feature `zstd`, which this build lacks";
@@ -47,18 +49,38 @@ impl Compression {
         if self == Self::None {
             return (Codec::Raw, input);
         }
-        scratch.resize(lz4_flex::block::get_maximum_output_size(input.len()).max(scratch.len()), 0);
+        scratch.resize(get_maximum_output_size(input.len()).max(scratch.len()), 0);
+        match self.compress_into(input, scratch) {
+            Some(len) => (self.codec(), &scratch[..len]),
+            None => (Codec::Raw, input),
+        }
+    }
+
+    /// The same, with the payload appended to `out`.
+    pub(crate) fn compress_onto(self, input: &[u8], out: &mut Vec<u8>) -> Codec {
+        let start = out.len();
+        if self != Self::None {
+            out.resize(start + get_maximum_output_size(input.len()), 0);
+            let len = self.compress_into(input, &mut out[start..]);
+            out.truncate(start + len.unwrap_or(0));
+            if len.is_some() {
+                return self.codec();
+            }
+        }
+        out.extend_from_slice(input);
+        Codec::Raw
+    }
+
+    /// Returns how much of `out` it has filled; `None` if compression does not pay.
+    fn compress_into(self, input: &[u8], out: &mut [u8]) -> Option<usize> {
         let len = match self {
-            Self::Lz4 => lz4_flex::block::compress_into(input, scratch).ok(),
+            Self::Lz4 => lz4_flex::block::compress_into(input, out).ok(),
             #[cfg(feature = "zstd")]
-            Self::Zstd => zstd::compress(input, scratch),
+            Self::Zstd => zstd::compress(input, out),
             _ => None,
         };
-        match len {
-            // Saving less than an eighth does not pay for decompressing on every read.
-            Some(len) if len <= input.len() - input.len() / 8 => (self.codec(), &scratch[..len]),
-            _ => (Codec::Raw, input),
-        }
+        // Saving less than an eighth does not pay for decompressing on every read.
+        len.filter(|&len| len <= input.len() - input.len() / 8)
     }
 }
 

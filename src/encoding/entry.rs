@@ -229,19 +229,44 @@ impl Entries {
         let len = 1 + varint_len(key_len) + varint_len(body_len) + key_len + body_len;
         check_size("batch", self.bytes.len() + len, MAX_BATCH_BYTES)?;
         self.bytes.reserve(len);
+        self.append(kind, key, body);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn append(&mut self, kind: Kind, key: [&[u8]; 2], body: [&[u8]; 2]) {
         self.bytes.push(kind as u8);
-        put_varint(&mut self.bytes, key_len as u64);
-        put_varint(&mut self.bytes, body_len as u64);
+        put_varint(&mut self.bytes, (key[0].len() + key[1].len()) as u64);
+        put_varint(&mut self.bytes, (body[0].len() + body[1].len()) as u64);
         for piece in [key[0], key[1], body[0], body[1]] {
             self.bytes.extend_from_slice(piece);
         }
         self.count += 1;
-        Ok(())
     }
 
     pub(crate) fn push_entry(&mut self, entry: Entry<'_>) {
         self.bytes.extend_from_slice(entry.encoded);
         self.count += 1;
+    }
+
+    /// Adds the put `entry` with `pointer` in the place of its value.
+    pub(crate) fn push_separated(&mut self, entry: Entry<'_>, pointer: Pointer) {
+        let kind = if entry.kind.has_deadline() { Kind::SeparatedExpiring } else { Kind::Separated };
+        let deadline = &entry.body[..entry.body.len() - entry.value().len()];
+        self.append(kind, [entry.key, &[]], [deadline, &pointer.encode()]);
+    }
+
+    /// Points at records that lie back to back from `offset` in value file `origin`.
+    pub(crate) fn place_pointers(&mut self, origin: u64, mut offset: u32) {
+        let mut start = 0;
+        while let Some(offsets) = EntryOffsets::parse(&self.bytes, start) {
+            if let Some(pointer) = offsets.entry(&self.bytes).pointer() {
+                let placed = Pointer { origin, offset, ..pointer };
+                self.bytes[offsets.end - Pointer::BYTES..offsets.end].copy_from_slice(&placed.encode());
+                offset += pointer.len;
+            }
+            start = offsets.end;
+        }
     }
 
     /// Moves every deadline later by `delay_ms`.

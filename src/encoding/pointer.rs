@@ -22,6 +22,14 @@ pub(crate) struct Pointer {
 impl Pointer {
     pub(crate) const BYTES: usize = 20;
 
+    pub(super) fn encode(self) -> [u8; Self::BYTES] {
+        let mut bytes = [0; Self::BYTES];
+        let (origin, rest) = bytes.split_at_mut(size_of::<u64>());
+        origin.copy_from_slice(&self.origin.to_le_bytes());
+        rest.copy_from_slice([self.offset, self.len, self.checksum].map(u32::to_le_bytes).as_flattened());
+        bytes
+    }
+
     pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
         let mut reader = Reader(bytes);
         Some(Self { origin: reader.u64()?, offset: reader.u32()?, len: reader.u32()?, checksum: reader.u32()? })

@@ -97,6 +97,7 @@ impl Engine {
         let is_outdated =
             compactions.is_estimate_stale() || plan.is_worth_estimating(compactions.backlog().unmeasured_bytes);
         scheduler.want_if(Job::EstimateGarbage, is_outdated);
+        self.update_value_wants(scheduler, &plan);
         if scheduler.may_compact() {
             self.start_due_compaction(scheduler, &plan);
             let has_compaction = !scheduler.compactions().is_empty();
@@ -163,7 +164,7 @@ impl Engine {
             cleaned = self.context.files.delete_obsolete();
             self.disk.release_reserve();
         }
-        if has_filled_disk || matches!(job, Job::Flush | Job::DeleteObsolete | Job::Compact) {
+        if has_filled_disk || matches!(job, Job::Flush | Job::DeleteObsolete | Job::CollectValues | Job::Compact) {
             self.refresh_disk();
         }
         cleaned
@@ -180,6 +181,8 @@ impl Engine {
             Job::Prefault => self.view().active.clone().prefault(),
             Job::FindHiddenTables => self.find_hidden_tables(),
             Job::EstimateGarbage => self.estimate_garbage(),
+            Job::EstimateValueGarbage => self.estimate_value_garbage(),
+            Job::CollectValues => return self.collect_values(),
             Job::Compact => unreachable!("a compaction's task has the compaction"),
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Engine;
-use crate::compaction::Compactor;
+use crate::compaction::{Compactor, live_in_memtable};
 use crate::env::Folder;
 use crate::error::Result;
 use crate::files::Files;
@@ -27,7 +27,9 @@ impl Engine {
         // A file may be in the view in several parts.
         let names: BTreeSet<_> =
             runs.iter().flat_map(|run| run.tables.iter()).map(|table| table.file().name()).collect();
-        names.into_iter().try_for_each(|name| self.folder().share(name, target))?;
+        let mut values = state.view.values.clone();
+        let value_names = values.files().iter().map(|sealed| sealed.file.name());
+        names.into_iter().chain(value_names).try_for_each(|name| self.folder().share(name, target))?;
 
         let context =
             TableContext::uncached(Files::new(target.clone(), self.context.files.next_number()), self.context.seed);
@@ -38,16 +40,21 @@ impl Engine {
         let memtables: Vec<_> = state.borrowed().memtables().filter(|(_, sequence)| sequence.end > 0).collect();
         for (memtable, sequence) in memtables.into_iter().rev() {
             let snapshot = MemtableSnapshot { memtable: memtable.clone(), sequence: sequence.clone() };
-            let output = Compactor { context: &context, ..self.compactor(settings, &[], &runs) }.flush(&snapshot)?;
-            let run = output.into_run(context.files.take_number());
+            let compactor = Compactor { context: &context, ..self.compactor(settings, &[], &runs) };
+            let run = compactor.flush(&snapshot)?.into_run(context.files.take_number());
+            let live = live_in_memtable(&self.context, &snapshot, compactor.now_ms);
+            let copied = state.view.values.copy_from_open(&context, live)?;
+            values = values.replacing(&[], copied.as_slice());
             // The checkpoint's manifest is about to name them.
             run.tables.iter().for_each(|table| table.file().add_reference());
+            copied.inspect(|sealed| sealed.file.keep());
             if !run.is_empty() {
                 notes.backlog.unmeasured_bytes = u64::MAX;
+                notes.backlog.unmeasured_value_bytes = u64::MAX;
                 runs.insert(0, run);
             }
         }
-        let mut head = self.versions.next_head(Vec::new(), &runs, notes);
+        let mut head = self.versions.next_head(Vec::new(), &runs, &values, notes);
         head.history = state.history_of_copy();
         ManifestWriter::default().write(&context.files, head, &runs, &[]).map(drop)
     }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::Engine;
 use super::scheduler::{FlushReason, Job, Phase};
-use super::versions::Edit;
+use super::versions::{Edit, Notes};
 use crate::error::Result;
 use crate::memtable::BatchSize;
 use crate::metrics::Total;
@@ -110,8 +110,9 @@ impl Engine {
         let read_limit = scheduler.compactions().bytes_read() + self.space_plan().max_slice_bytes() / 2;
         loop {
             self.reschedule_locked(&mut scheduler);
-            let may_compact = !scheduler.is_running(Job::Compact) && scheduler.compactions().bytes_read() < read_limit;
-            if let Some(task) = scheduler.start(|job| job != Job::Compact || may_compact) {
+            let may_rewrite = !scheduler.is_running(Job::Compact) && scheduler.compactions().bytes_read() < read_limit;
+            if let Some(task) = scheduler.start(|job| may_rewrite || !matches!(job, Job::Compact | Job::CollectValues))
+            {
                 drop(scheduler);
                 // It has been logged, and what it was to do is left for the next open.
                 let _ = self.run(task);
@@ -137,7 +138,10 @@ impl Engine {
         self.status.guard(|| self.versions.current_logs().last().map_or(Ok(()), |active| active.finish()))?;
         // An estimate that is not stored would be made again by the next open.
         let plan = self.space_plan();
-        let is_unmeasured = |notes: super::Notes| plan.is_worth_estimating(notes.backlog.unmeasured_bytes);
+        let is_unmeasured = |Notes { backlog, .. }| {
+            plan.is_worth_estimating(backlog.unmeasured_bytes)
+                || plan.are_values_worth_estimating(backlog.unmeasured_value_bytes)
+        };
         let stored = self.versions.stored_notes();
         let has_new_estimate = is_unmeasured(stored) && !is_unmeasured(self.notes());
         // Deadlines in tables need no care: their flush has stored a later time than their writes'.

@@ -25,6 +25,14 @@ impl Engine {
         self.flush()?;
         let _alone = self.compacting.lock();
         let _waiting = self.announce(Caller::Waiting);
+        // Value files come first, since freeing their space takes the least room.
+        let collected = self.collect_all_values(&range);
+        let compacted = self.compact_runs(range);
+        drop(self.wait_until(&[], |scheduler| !scheduler.is_under_way(Job::DeleteObsolete))?);
+        compacted.and(collected)
+    }
+
+    fn compact_runs(&self, range: KeyRange) -> Result<()> {
         let excluding = self.announce(Caller::Excluding);
         self.scheduler.lock().compactions().abandon_all();
         let mut scheduler = self.wait_until(&[], |scheduler| scheduler.compactions().is_empty())?;
@@ -43,7 +51,6 @@ impl Engine {
             outcome.is_some()
         };
         drop(self.wait_until(&[Job::Compact], has_ended)?);
-        drop(self.wait_until(&[], |scheduler| !scheduler.is_under_way(Job::DeleteObsolete))?);
         outcome.unwrap_or(Ok(()))
     }
 
@@ -64,7 +71,7 @@ impl Engine {
         let compactions = scheduler.compactions();
         let situation = Situation {
             mode: if is_settling { CompactionMode::Settling } else { compactions.busy_mode() },
-            garbage_trigger: if compactions.is_estimate_stale() { u64::MAX } else { plan.garbage_trigger },
+            garbage_trigger: if compactions.is_estimate_stale() { u64::MAX } else { plan.tables.trigger },
             settle_credit: compactions.backlog().settle_credit,
         };
         let now_ms = self.clock.proven_ms();

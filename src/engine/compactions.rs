@@ -39,7 +39,7 @@ pub(super) struct Compactions {
     is_read_much: bool,
     filter_checks_at_freeze: u64,
     filter_checks_credited: u64,
-    /// What slices have read since the open.
+    /// What slices and rewrites of value files have read since the open.
     bytes_read: u64,
 }
 
@@ -146,8 +146,8 @@ impl Compactions {
     }
 
     /// As [`with_new_run`].
-    pub(super) fn note_new_run(&mut self, bytes: u64, most_garbage: u64, total_bytes: u64) {
-        self.backlog = with_new_run(self.backlog, bytes, most_garbage, total_bytes);
+    pub(super) fn note_new_run(&mut self, run: NewRun) {
+        self.backlog = with_new_run(self.backlog, run);
     }
 
     /// Filters have been asked `filter_checks` times since the open.
@@ -180,6 +180,16 @@ impl Compactions {
 
     pub(super) fn end_estimate(&mut self, epoch: u64) {
         self.estimated_epoch = Some(epoch);
+    }
+
+    /// An estimate of the garbage in value files is about to look at all that has been installed.
+    pub(super) fn begin_value_estimate(&mut self) {
+        self.backlog.unmeasured_value_bytes = 0;
+    }
+
+    /// Rewriting value files has read this much.
+    pub(super) fn note_collected(&mut self, bytes: u64) {
+        self.bytes_read += bytes;
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -358,11 +368,22 @@ impl Compactions {
     }
 }
 
-/// `backlog` once a run of `bytes` has been added, which can have made `most_garbage` at most. The
-/// tables then take `total_bytes`.
-pub(super) fn with_new_run(mut backlog: Backlog, bytes: u64, most_garbage: u64, total_bytes: u64) -> Backlog {
-    backlog.unmeasured_bytes = backlog.unmeasured_bytes.saturating_add(most_garbage);
-    with_credit(backlog, (bytes as f64 * SETTLE_CREDIT_PER_BYTE).ceil() as u64, total_bytes)
+/// What compaction has to know of a run that goes on top of the others.
+#[derive(Clone, Copy)]
+pub(super) struct NewRun {
+    pub(super) bytes: u64,
+    /// The size of all tables with it.
+    pub(super) total_bytes: u64,
+    /// The most that it can hide in tables, and in value files.
+    pub(super) most_garbage: u64,
+    pub(super) most_value_garbage: u64,
+}
+
+/// `backlog` once `run` has been added.
+pub(super) fn with_new_run(mut backlog: Backlog, run: NewRun) -> Backlog {
+    backlog.unmeasured_bytes = backlog.unmeasured_bytes.saturating_add(run.most_garbage);
+    backlog.unmeasured_value_bytes = backlog.unmeasured_value_bytes.saturating_add(run.most_value_garbage);
+    with_credit(backlog, (run.bytes as f64 * SETTLE_CREDIT_PER_BYTE).ceil() as u64, run.total_bytes)
 }
 
 /// More than it takes to settle everything twice is never saved up.

@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::Engine;
-use super::compactions::with_new_run;
+use super::compactions::{NewRun, with_new_run};
 use super::controller::MAX_FROZEN;
 use super::scheduler::{Caller, FlushReason, Job};
 use super::versions::Edit;
 use super::write::Demand;
+use crate::compaction::live_in_memtable;
 use crate::error::Result;
-use crate::memtable::BatchSize;
+use crate::memtable::{BatchSize, MemtableSnapshot};
 use crate::metrics::Total;
 use crate::tree::Run;
+use crate::values::SealedFile;
 
 impl Engine {
     /// Puts every write so far in a run, and waits for that.
@@ -72,10 +74,11 @@ impl Engine {
         let mut settings = self.output_settings(&plan, plan.table_limits(0));
         let is_awaited = view.frozen.len() >= MAX_FROZEN || self.scheduler.lock().is_awaited();
         settings.split_from_bytes = is_awaited.then_some(self.config.write_buffer_bytes as u64 / 4);
-        let output = self.compactor(settings, &[], &view.runs).flush(oldest)?;
-        let run = output.into_run(self.context.files.take_number());
+        let compactor = self.compactor(settings, &[], &view.runs);
+        let run = compactor.flush(oldest)?.into_run(self.context.files.take_number());
+        let values = self.seal_oldest_value_log(oldest, compactor.now_ms)?.into_iter().collect();
         self.finish_log_to_keep()?;
-        self.install_on_top(&run, Edit::Flush { generation: memtable.generation, run: run.clone() })?;
+        self.install_on_top(&run, 0, Edit::Flush { generation: memtable.generation, run: run.clone(), values })?;
 
         let (totals, reason) = (run.totals(), self.scheduler.lock().take_flush_reason());
         self.context.metrics.add(Total::Flushes, 1);
@@ -94,23 +97,43 @@ impl Engine {
         Ok(())
     }
 
+    /// `None` if `oldest`, the memtable of the oldest log, has no live separated value.
+    fn seal_oldest_value_log(&self, oldest: &MemtableSnapshot, now_ms: u64) -> Result<Option<Arc<SealedFile>>> {
+        let values = &self.versions.current_logs()[0].values;
+        let live = if values.end() > 0 { live_in_memtable(&self.context, oldest, now_ms) } else { Vec::new() };
+        if live.is_empty() {
+            return Ok(None);
+        }
+        self.status.guard(|| values.sync())?;
+        values.seal(live).map(Some)
+    }
+
     /// Installs `edit`, which puts `run` above the others, with what compaction has to know of it.
-    pub(super) fn install_on_top(&self, run: &Run, edit: Edit) -> Result<()> {
-        let before = Run::totals_of(&self.view().runs);
+    /// Up to `unchecked_value_bytes` of the value files that come with it may be dead unbeknown.
+    pub(super) fn install_on_top(&self, run: &Run, unchecked_value_bytes: u64, edit: Edit) -> Result<()> {
+        let view = Arc::clone(&self.view());
+        let before = Run::totals_of(&view.runs);
         let deletes_ranges = !run.range_tombstones.is_empty();
-        let most_garbage = run.totals().keys.saturating_mul(before.largest_entry_bytes);
-        let most_garbage = if deletes_ranges { before.file_bytes } else { most_garbage };
+        let most_hidden =
+            |largest: u64, all: u64| if deletes_ranges { all } else { run.totals().keys.saturating_mul(largest) };
         let bytes = run.totals().file_bytes + run.range_tombstone_bytes;
-        let total_bytes = before.file_bytes + bytes;
+        let new_run = NewRun {
+            bytes,
+            total_bytes: before.file_bytes + bytes,
+            most_garbage: most_hidden(before.largest_entry_bytes, before.file_bytes),
+            most_value_garbage: most_hidden(view.values.largest_record_bytes(), view.values.file_bytes())
+                .saturating_add(unchecked_value_bytes),
+        };
+        drop(view);
         // The manifest gets this together with the run, in case the process ends right after.
         let mut notes = self.notes();
-        notes.backlog = with_new_run(notes.backlog, bytes, most_garbage, total_bytes);
+        notes.backlog = with_new_run(notes.backlog, new_run);
         self.install_with(edit, notes)?;
         // The next memtable and the reserve must suit the room that is left.
         self.refresh_disk();
 
         let mut scheduler = self.scheduler.lock();
-        scheduler.compactions().note_new_run(bytes, most_garbage, total_bytes);
+        scheduler.compactions().note_new_run(new_run);
         // During a back-off nothing holds writers back, and they would take the rest of the disk.
         scheduler.forget_lack_of_space();
         if deletes_ranges {

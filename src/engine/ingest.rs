@@ -1,7 +1,7 @@
 //! Bulk loads.
 //!
 //! 1. Rows gather in a buffer. A full one is sorted and written as tables by a second thread, while
-//!    the next one fills.
+//!    the next one fills. Large values go straight to value files of the load's own.
 //! 2. At the commit, those tables are merged into one run.
 //! 3. With the turn held, every earlier write is flushed, and the run goes on top.
 //!
@@ -20,6 +20,7 @@ use crate::keys::{KeyRange, RangeTombstones};
 use crate::memtable::{BatchSize, Memtable};
 use crate::threads::Helper;
 use crate::tree::Run;
+use crate::values::{LoadedValues, SealedFile};
 
 /// A load in progress. Dropping it discards its tables.
 pub(crate) struct Ingest {
@@ -30,16 +31,31 @@ pub(crate) struct Ingest {
     /// Empty while `spilling` has them.
     spills: Spills,
     spilling: Option<Helper<Result<Spills>>>,
+    values: LoadedValues,
 }
 
 impl Ingest {
     pub(crate) fn new(engine: Arc<Engine>) -> Result<Self> {
         engine.check_writable()?;
-        Ok(Self { engine, buffer: None, retired: None, spills: Spills::default(), spilling: None })
+        Ok(Self {
+            engine,
+            buffer: None,
+            retired: None,
+            spills: Spills::default(),
+            spilling: None,
+            values: LoadedValues::default(),
+        })
     }
 
     pub(crate) fn add(&mut self, entries: &Entries) -> Result<()> {
         self.engine.check_open()?;
+        let Some(mut staged) = self.engine.separate_values(entries) else { return self.add_to_buffer(entries) };
+        let file_bytes = self.engine.space_plan().memtable_bytes;
+        self.engine.while_loading(|| self.values.add(&self.engine.context, &mut staged, file_bytes))?;
+        self.add_to_buffer(staged.entries())
+    }
+
+    fn add_to_buffer(&mut self, entries: &Entries) -> Result<()> {
         let batch = BatchSize::of(entries);
         let mut reusable = None;
         if let Some(full) = self.buffer.take_if(|buffer| !buffer.fits(batch)) {
@@ -91,14 +107,19 @@ impl Ingest {
         if run.is_empty() {
             return check().map(|()| 0);
         }
-        self.engine.install_load(&run, check)?;
+        let values = self.engine.while_loading(|| std::mem::take(&mut self.values).finish())?;
+        self.engine.install_load(&run, values, check)?;
         Ok(run.totals().keys)
     }
 
     /// A load can replace any share of the database at once. Like any writer that has made too much
     /// garbage, it waits for compaction. It has succeeded by now, so a failure here is not its own.
     pub(crate) fn pay_for_garbage(&self) {
-        let measured = self.engine.wait_until(&[], |scheduler| !scheduler.is_under_way(Job::EstimateGarbage)).map(drop);
+        let estimates = [Job::EstimateGarbage, Job::EstimateValueGarbage];
+        let measured = self
+            .engine
+            .wait_until(&[], |scheduler| !estimates.iter().any(|&job| scheduler.is_under_way(job)))
+            .map(drop);
         let _ = measured.and_then(|()| self.engine.hold_back(Demand { needs_memtable: true, ..Demand::default() }));
     }
 }
@@ -111,27 +132,39 @@ impl Drop for Ingest {
         }
         drop(self.spilling.take().map(Helper::join));
         self.spills = Spills::default();
+        self.values = LoadedValues::default();
         self.engine.reschedule();
     }
 }
 
 impl Engine {
     /// Closing waits for `work`, so that no file is created after the lock is released.
-    fn write_loaded_rows<T>(&self, work: impl FnOnce(&Compactor<'_>) -> Result<T>) -> Result<T> {
+    pub(super) fn while_loading<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let _loading = self.announce(Caller::Loading);
         self.check_writable()?;
-        self.refresh_disk();
-        let plan = self.space_plan();
-        let mut settings = self.output_settings(&plan, plan.load_table_limits());
-        settings.stays_loaded = false;
-        settings.split_from_bytes = Some(self.config.write_buffer_bytes as u64);
-        let runs = self.view().runs.clone();
-        let cancelled = Some(self.status.closed_flag());
-        work(&Compactor { keeps_tombstones: true, cancelled, ..self.compactor(settings, &[], &runs) })
+        work()
+    }
+
+    fn write_loaded_rows<T>(&self, work: impl FnOnce(&Compactor<'_>) -> Result<T>) -> Result<T> {
+        self.while_loading(|| {
+            self.refresh_disk();
+            let plan = self.space_plan();
+            let mut settings = self.output_settings(&plan, plan.load_table_limits());
+            settings.stays_loaded = false;
+            settings.split_from_bytes = Some(self.config.write_buffer_bytes as u64);
+            let runs = self.view().runs.clone();
+            let cancelled = Some(self.status.closed_flag());
+            work(&Compactor { keeps_tombstones: true, cancelled, ..self.compactor(settings, &[], &runs) })
+        })
     }
 
     /// Step 3.
-    fn install_load(&self, run: &Arc<Run>, check: impl FnOnce() -> Result<()>) -> Result<()> {
+    fn install_load(
+        &self,
+        run: &Arc<Run>,
+        values: Vec<Arc<SealedFile>>,
+        check: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         // Most writes are flushed, and any wait for compaction is over, before other writers are held up.
         self.flush()?;
         self.hold_back(Demand { needs_memtable: true, ..Demand::default() })?;
@@ -146,7 +179,9 @@ impl Engine {
         self.await_flushes_before(generation)?;
         // The skipped generation tells transactions that the memtables do not show all changes.
         let memtable = self.memtables.allocate(0, BatchSize::default(), generation + 2)?;
-        self.install_on_top(run, Edit::Ingest { run: run.clone(), memtable: memtable.clone() })?;
+        // The load may have stored a key more than once.
+        let value_bytes = values.iter().map(|file| file.meta.size()).sum();
+        self.install_on_top(run, value_bytes, Edit::Ingest { run: run.clone(), values, memtable: memtable.clone() })?;
         turn.replace_memtable(memtable);
         let totals = run.totals();
         log::info!(

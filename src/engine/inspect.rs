@@ -19,6 +19,8 @@ pub(crate) struct Gauges {
     pub(crate) metadata: u64,
     /// All files that the manifest names, itself and the reserve.
     pub(crate) disk: u64,
+    /// The value files among those.
+    pub(crate) values: u64,
     pub(crate) pinned: u64,
     pub(crate) garbage: u64,
     /// What the flushes and compactions that are under way have yet to read.
@@ -38,7 +40,8 @@ impl Engine {
         }
         let mut scheduler = self.scheduler.lock();
         let failure = Job::ALL.into_iter().find_map(|job| scheduler.failure_of(job)).cloned();
-        failure.or_else(|| scheduler.compactions().damage().cloned()).map_or(Ok(()), Err)
+        let damaged_values = || self.view().values.files().iter().find_map(|file| file.damage.get().cloned());
+        failure.or_else(|| scheduler.compactions().damage().cloned()).or_else(damaged_values).map_or(Ok(()), Err)
     }
 
     pub(crate) fn gauges(&self) -> Gauges {
@@ -48,6 +51,7 @@ impl Engine {
         let frozen_bytes: usize = view.frozen.iter().map(|frozen| frozen.memtable.used_bytes()).sum();
         let run_metadata: u64 = view.runs.iter().map(|run| run.memory_bytes()).sum();
         let other_files = self.versions.log_bytes() + self.versions.manifest_bytes() + self.disk.reserve_bytes();
+        let open_value_bytes: u64 = self.versions.current_logs().iter().map(|log| log.values.end()).sum();
         let compaction_backlog = self.scheduler.lock().compactions().remaining_bytes();
         Gauges {
             runs: view.runs.clone(),
@@ -56,9 +60,10 @@ impl Engine {
             cache: context.cache.memory_bytes(),
             memtables: self.memtables.memory_bytes(),
             metadata: run_metadata + (size_of::<Self>() + context.metrics.memory_bytes()) as u64,
-            disk: load(&context.table_bytes) + other_files + context.files.deferred_bytes(),
+            disk: load(&context.table_bytes) + view.values.file_bytes() + other_files + context.files.deferred_bytes(),
+            values: view.values.file_bytes() + open_value_bytes,
             pinned: load(&context.pinned_bytes),
-            garbage: usage.dead_bytes + usage.clipped_bytes,
+            garbage: usage.dead_bytes + usage.clipped_bytes + usage.dead_value_bytes,
             backlog: frozen_bytes as u64 + compaction_backlog,
         }
     }

@@ -35,6 +35,8 @@ impl Engine {
         let is_still_needed = || self.versions.current_logs().iter().any(|current| current.number == log.number);
         let missing = if !log.is_in(self.folder())? && is_still_needed() {
             FileName::Log(log.number)
+        } else if !log.values.is_in_folder()? && is_still_needed() {
+            FileName::Values(log.number)
         } else if self.folder().status(FileName::Manifest)?.is_none() {
             FileName::Manifest
         } else {
@@ -67,8 +69,12 @@ impl Engine {
             || view.active.tombstone_count() as u64 * 8 > keys
     }
 
-    /// Whether the active memtable hides so much in the tables that flushing it would start a compaction.
+    /// Whether the active memtable hides so much that flushing it would start work to free space.
     pub(super) fn memtable_hides_much(&self) -> bool {
+        self.memtable_hides_much_of_tables() || self.memtable_hides_many_values()
+    }
+
+    fn memtable_hides_much_of_tables(&self) -> bool {
         let (state, plan) = (self.read_state(), self.space_plan());
         let largest_entry_bytes = Run::totals_of(&state.view.runs).largest_entry_bytes;
         let most_hidden = (state.view.active.key_count() as u64).saturating_mul(largest_entry_bytes);

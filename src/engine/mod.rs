@@ -26,6 +26,7 @@
 mod background;
 mod checkpoint;
 mod close;
+mod collect;
 mod compact;
 mod compactions;
 mod controller;
@@ -98,6 +99,8 @@ pub(crate) struct Engine {
     client: Weak<dyn Client>,
     /// Held by a call of `compact`, so that there is one at a time.
     compacting: Mutex<()>,
+    /// Held while value files are rewritten, so that none is rewritten twice.
+    collecting: Mutex<()>,
     /// The folder's lock; `None` once closed.
     lock: Mutex<Option<Lock>>,
 }
@@ -106,6 +109,7 @@ pub(crate) struct Engine {
 struct Config {
     durability: Durability,
     write_buffer_bytes: usize,
+    min_separated_bytes: usize,
     settings: Settings,
     keeps_new_tables_loaded: bool,
 }

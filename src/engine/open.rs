@@ -86,6 +86,7 @@ impl Engine {
         let config = Config {
             durability: options.durability,
             write_buffer_bytes: options.memtable_limit(),
+            min_separated_bytes: options.min_separated_bytes,
             settings,
             // Under a cap, a filter's size in memory is known only once its run is installed.
             keeps_new_tables_loaded: options.filter_memory.is_none(),
@@ -105,6 +106,7 @@ impl Engine {
             scheduler: Mutex::new(scheduler),
             changed: Default::default(),
             compacting: Mutex::default(),
+            collecting: Mutex::default(),
             lock: Mutex::new(Some(lock)),
             context,
             clock,
@@ -145,6 +147,7 @@ pub(super) fn create_database(folder: &Folder, settings: Settings, clock: ClockR
         next_number: 1,
         logs: Vec::new(),
         runs: Vec::new(),
+        value_files: Vec::new(),
         settings,
         clock,
         backlog: Backlog::default(),

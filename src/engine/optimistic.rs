@@ -144,7 +144,8 @@ impl Attempt<'_> {
         check: impl FnOnce() -> Result<()>,
         conflicts: impl FnOnce(&Changes) -> bool,
     ) -> Result<bool> {
-        let mut turn = self.engine.begin_write(entries)?;
+        let write = self.engine.stage(entries);
+        let mut turn = self.engine.begin_write(&write)?;
         check()?;
         let memtable = turn.memtable();
         let is_unchanged =
@@ -157,7 +158,7 @@ impl Attempt<'_> {
         if std::mem::take(&mut self.has_reservation) {
             turn.end_reservation();
         }
-        self.engine.finish_write(turn, entries, self.durability).map(|()| true)
+        self.engine.finish_write(turn, write, self.durability).map(|()| true)
     }
 
     /// Waits until what was read from `state` is durable. False if it never will be, because those

@@ -17,10 +17,10 @@ use crate::error::Result;
 use crate::files::Files;
 use crate::manifest::{Head, Manifest, ManifestWriter, Settings};
 use crate::memtable::{BatchSize, LOOKAHEAD, MemtableSnapshot};
-use crate::metrics::Metrics;
 use crate::options::Options;
 use crate::table::{Cache, TableContext};
 use crate::tree::View;
+use crate::values::{ValueFile, ValueSet};
 use crate::wal::{Log, LogContents};
 
 pub(super) struct Recovered {
@@ -58,7 +58,7 @@ pub(super) fn recover(options: &Options, folder: &Folder) -> Result<Recovered> {
     let context = TableContext::new(Files::new(folder.clone(), next_number), head.seed, cache);
 
     let access = if options.read_only { Access::Read } else { Access::ReadWrite };
-    let found = read_logs(folder, &head, access, &context.metrics)?;
+    let found = read_logs(&context, &head, access)?;
     let memtables = Memtables::new(head.seed, options.resources.is_some());
     let mut frozen = Vec::new();
     for (generation, FoundLog { contents, .. }) in (0..).zip(&found) {
@@ -78,6 +78,7 @@ pub(super) fn recover(options: &Options, folder: &Folder) -> Result<Recovered> {
             active,
             frozen,
             runs: manifest.open_runs(&context),
+            values: ValueSet::open(&context, &head.value_files),
             logs: head.logs.clone(),
             history: head.history.clone(),
         },
@@ -94,7 +95,7 @@ pub(super) fn recover(options: &Options, folder: &Folder) -> Result<Recovered> {
         // The manifest that was read must be the one that lasts before anything relies on it.
         folder.sync()?;
         let permanent = [FileName::Incomplete, FileName::Lock, FileName::Manifest, FileName::Reserve];
-        let needed: BTreeSet<_> = manifest.files().chain(permanent).collect();
+        let needed: BTreeSet<_> = manifest.files().chain(manifest.value_logs()).chain(permanent).collect();
         let files = &recovered.context.files;
         files.keep(recovered.head.history.files());
         present
@@ -110,10 +111,10 @@ pub(super) fn recover(options: &Options, folder: &Folder) -> Result<Recovered> {
 impl Recovered {
     /// Has the manifest name just the logs that count, with an active one last.
     fn set_logs_right(&mut self, has_active_log: bool) -> Result<()> {
-        let TableContext { files, seed, metrics, .. } = &*self.context;
+        let files = &self.context.files;
         let cancelled = self.head.logs[self.logs.len()..].to_vec();
         if !has_active_log {
-            self.logs.push(Arc::new(Log::create(files.folder(), files.take_number(), *seed, metrics)?));
+            self.logs.push(Arc::new(Log::create(&self.context, files.take_number())?));
         } else if cancelled.is_empty() {
             return Ok(());
         }
@@ -122,22 +123,28 @@ impl Recovered {
         self.head.settings = self.settings;
         self.head.clock = self.clock.record();
         self.manifest_writer.write(files, self.head.clone(), &self.view.runs, &[])?;
-        cancelled.into_iter().try_for_each(|number| files.folder().remove(FileName::Log(number)))
+        let mut names = cancelled.into_iter().flat_map(|number| [FileName::Log(number), FileName::Values(number)]);
+        names.try_for_each(|name| files.folder().remove(name))
     }
 }
 
 /// The logs that count, oldest first. One that is not sealed is the last: the writes in any later
 /// log came after some that a power cut took.
-pub(super) fn read_logs(folder: &Folder, head: &Head, access: Access, metrics: &Arc<Metrics>) -> Result<Vec<FoundLog>> {
+pub(super) fn read_logs(context: &Arc<TableContext>, head: &Head, access: Access) -> Result<Vec<FoundLog>> {
+    let folder = context.files.folder();
     let mut found = Vec::new();
-    for &number in &head.logs {
+    let mut is_known_synced = false;
+    for &number in head.logs.iter().rev() {
         let file = folder.open_file(FileName::Log(number), access)?;
-        let contents = LogContents::read(&file, file.size()?, number, Some(head.seed))?;
-        found.push(FoundLog { log: Arc::new(Log::recovered(number, file, &contents, metrics)), contents });
-    }
-    for (place, FoundLog { contents, .. }) in found.iter().enumerate() {
-        let is_known_synced = found[place + 1..].iter().any(|later| later.contents.implies_older_logs_synced());
+        let mut contents = LogContents::read(&file, file.size()?, number, Some(head.seed))?;
         contents.check(is_known_synced)?;
+        let values = ValueFile::named(context, number);
+        if !is_known_synced {
+            contents.cut_at_torn_value(&values)?;
+        }
+        values.check_reaches(contents.values_end())?;
+        is_known_synced |= contents.implies_older_logs_synced();
+        found.insert(0, FoundLog { log: Arc::new(Log::recovered(number, file, &contents, context)), contents });
     }
     let sealed_count = found.iter().take_while(|found| found.contents.sealed).count();
     found.truncate(sealed_count + 1);

@@ -1,12 +1,13 @@
 //! Copies what can be read of a damaged database into a new one, as ordinary writes, oldest first.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::open::{create_database, holds_database, no_database};
 use super::recovery::read_logs;
 use super::{Engine, Loss, Lost};
-use crate::encoding::{Entries, Entry, Kind, each_entry};
+use crate::encoding::{Entries, Entry, Kind, Pointer, Value, each_entry};
 use crate::env::{Access, FileName, Folder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::Files;
@@ -15,6 +16,7 @@ use crate::manifest::Manifest;
 use crate::options::{Durability, Options};
 use crate::table::{Table, TableContext, TableMeta};
 use crate::tree::Run;
+use crate::values::ValueSalvage;
 use crate::wal::LogContents;
 
 const BATCH_BYTES: usize = 1 << 20;
@@ -75,22 +77,26 @@ impl Engine {
             Some(manifest) => manifest.open_runs(&context),
             None => runs_from_footers(&context, unread)?,
         };
-        let mut copier = Copier { target: self, batch: Entries::default() };
+        let values = ValueSalvage::new(&context, manifest.map_or(&[], |manifest| &manifest.head.value_files));
+        let mut copier = Copier { target: self, batch: Entries::default(), values, lost_values: BTreeMap::new() };
         for run in runs.iter().rev() {
             for range in run.range_tombstones.ranges() {
                 range.delete(&mut copier.batch)?;
+                copier.forget_losses_in(range);
                 copier.write_if_full()?;
             }
             for table in run.tables.iter() {
                 unread.ranges.extend(table.salvage(|entry| copier.copy(entry))?);
             }
         }
-        for (log, is_damaged) in salvage_logs(source, manifest, unread)? {
+        for (log, is_damaged) in salvage_logs(&context, manifest, unread)? {
             log.batches()
                 .chain(log.stranded_batches().take_while(|_| is_damaged))
                 .flat_map(each_entry)
                 .try_for_each(|entry| copier.copy(entry))?;
         }
+        let lost_rows = copier.lost_values.into_iter().map(|(key, cause)| (KeyRange::spanning(&key, &key), cause));
+        unread.ranges.extend(lost_rows);
         self.write(&copier.batch, Durability::Logged, || Ok(()))
     }
 }
@@ -98,14 +104,48 @@ impl Engine {
 struct Copier<'a> {
     target: &'a Engine,
     batch: Entries,
+    values: ValueSalvage,
+    /// The keys whose newest entry so far points to a value that cannot be read. That is no loss if
+    /// a newer entry follows, since garbage collection removes hidden values.
+    lost_values: BTreeMap<Value, Error>,
 }
 
 impl Copier<'_> {
     fn copy(&mut self, entry: Entry<'_>) -> Result<()> {
-        if entry.kind == Kind::DeleteRange || KeyspaceId::split(entry.key).is_some() {
-            self.batch.push_entry(entry);
+        if entry.kind == Kind::DeleteRange {
+            self.forget_losses_in(&KeyRange::deleted_by(entry));
+        } else if let Some((_, user_key)) = KeyspaceId::split(entry.key) {
+            self.lost_values.remove(entry.key);
+            if let Some(pointer) = entry.pointer() {
+                return self.copy_separated(entry, user_key, pointer);
+            }
+        } else {
+            return Ok(());
+        }
+        self.batch.push_entry(entry);
+        self.write_if_full()
+    }
+
+    /// A row whose value is gone is deleted, so that no older version of it comes back.
+    fn copy_separated(&mut self, entry: Entry<'_>, user_key: &[u8], pointer: Pointer) -> Result<()> {
+        let keyspace = &entry.key[..entry.key.len() - user_key.len()];
+        match self.values.read(pointer) {
+            Ok(value) => self.batch.put(keyspace, user_key, &value, entry.deadline_ms())?,
+            Err(cause) if cause.kind() == ErrorKind::NewerFormat => return Err(cause),
+            Err(cause) => {
+                self.batch.delete(keyspace, user_key)?;
+                if entry.is_live(|| self.target.clock.proven_ms()) {
+                    self.lost_values.insert(entry.key.into(), cause);
+                }
+            }
         }
         self.write_if_full()
+    }
+
+    fn forget_losses_in(&mut self, deleted: &KeyRange) {
+        if !deleted.is_empty() {
+            self.lost_values.extract_if(deleted.start.clone()..deleted.end.clone(), |_, _| true).for_each(drop);
+        }
     }
 
     fn write_if_full(&mut self) -> Result<()> {
@@ -134,9 +174,13 @@ fn runs_from_footers(context: &Arc<TableContext>, unread: &mut Unread) -> Result
 
 /// The logs, oldest first, each with whether it is damaged. Only then do the records past a bad
 /// one count: past a torn tail they are writes that a power cut cancelled.
-fn salvage_logs(source: &Folder, manifest: Option<&Manifest>, unread: &mut Unread) -> Result<Vec<(LogContents, bool)>> {
-    if let Some(Ok(intact)) = manifest.map(|manifest| read_logs(source, &manifest.head, Access::Read, &Arc::default()))
-    {
+fn salvage_logs(
+    context: &Arc<TableContext>,
+    manifest: Option<&Manifest>,
+    unread: &mut Unread,
+) -> Result<Vec<(LogContents, bool)>> {
+    let source = context.files.folder();
+    if let Some(Ok(intact)) = manifest.map(|manifest| read_logs(context, &manifest.head, Access::Read)) {
         return Ok(intact.into_iter().map(|found| (found.contents, false)).collect());
     }
     let names = manifest.map_or_else(|| source.files(), |manifest| Ok(manifest.files().collect()))?;

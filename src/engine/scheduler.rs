@@ -30,12 +30,14 @@ pub(super) enum Job {
     FindHiddenTables,
     /// It comes before a flush, since only garbage that has been measured holds a writer back.
     EstimateGarbage,
+    EstimateValueGarbage,
     Flush,
+    CollectValues,
     Compact,
 }
 
 impl Job {
-    pub(super) const ALL: [Self; 9] = [
+    pub(super) const ALL: [Self; 11] = [
         Self::Tick,
         Self::PrepareLog,
         Self::Prefault,
@@ -43,16 +45,24 @@ impl Job {
         Self::DeleteObsolete,
         Self::FindHiddenTables,
         Self::EstimateGarbage,
+        Self::EstimateValueGarbage,
         Self::Flush,
+        Self::CollectValues,
         Self::Compact,
     ];
 
     fn priority(self) -> Priority {
         match self {
             Self::Tick | Self::PrepareLog | Self::Prefault | Self::Freeze => Priority::Chore,
-            Self::DeleteObsolete | Self::Flush | Self::FindHiddenTables | Self::EstimateGarbage => Priority::Flush,
-            Self::Compact => Priority::Compaction,
+            Self::DeleteObsolete | Self::Flush | Self::FindHiddenTables => Priority::Flush,
+            Self::EstimateGarbage | Self::EstimateValueGarbage => Priority::Flush,
+            Self::CollectValues | Self::Compact => Priority::Compaction,
         }
+    }
+
+    /// Whether it frees disk space, or can lead to a job that does.
+    pub(super) fn can_free_space(self) -> bool {
+        self.priority() != Priority::Chore
     }
 }
 
@@ -67,6 +77,8 @@ impl fmt::Display for Job {
             Self::Flush => "a flush",
             Self::FindHiddenTables => "looking for deleted tables",
             Self::EstimateGarbage => "estimating garbage",
+            Self::EstimateValueGarbage => "estimating garbage in value files",
+            Self::CollectValues => "rewriting value files",
             Self::Compact => "a compaction",
         })
     }
@@ -93,7 +105,7 @@ pub(super) enum Caller {
     Settling,
     /// Waits for all runs to be free, to compact them.
     Excluding,
-    /// Is writing a bulk load's tables, which closing must wait for.
+    /// Is writing files in a thread of its own, as a bulk load does. Closing must wait for that.
     Loading,
 }
 
@@ -373,7 +385,7 @@ impl Scheduler {
 
     /// Ends the back-off of the jobs that have run out of space.
     pub(super) fn forget_lack_of_space(&mut self) {
-        for job in [Job::Flush, Job::Compact] {
+        for job in [Job::Flush, Job::CollectValues, Job::Compact] {
             if self.failure_of(job).is_some_and(Error::is_out_of_space) {
                 self.forget_failure(job);
             }

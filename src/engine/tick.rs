@@ -47,11 +47,14 @@ impl Engine {
     }
 
     /// Looks at the disk, and keeps enough of it aside to fill the memtable with deletes, flush the
-    /// logs and rewrite one table.
+    /// logs and rewrite one file.
     pub(super) fn refresh_disk(&self) {
-        let largest_table = Run::totals_of(&self.view().runs).largest_file_bytes;
-        let memtable_bytes = self.view().active.capacity() as u64;
-        self.disk.refresh(memtable_bytes + self.versions.log_bytes() + largest_table);
+        let view = self.view();
+        let value_files = view.values.files().iter().map(|file| file.meta.size());
+        let largest_file = value_files.fold(Run::totals_of(&view.runs).largest_file_bytes, u64::max);
+        let memtable_bytes = view.active.capacity() as u64;
+        drop(view);
+        self.disk.refresh(memtable_bytes + self.versions.log_bytes() + largest_file);
     }
 
     fn drop_idle_indexes(&self) {

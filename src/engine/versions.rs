@@ -1,6 +1,6 @@
 //! The database's versions: which logs, memtables and runs it consists of, now and on disk.
 //!
-//! Runs and logs change only by an [`Edit`]:
+//! Runs, logs and value files change only by an [`Edit`]:
 //!
 //! 1. The edit is checked against the current version, and gives the next one.
 //! 2. The manifest of that version is written. If this fails, nothing has changed.
@@ -29,6 +29,7 @@ use crate::metrics::Total;
 use crate::table::{Table, TableContext};
 use crate::threads::{CachePadded, Mutex};
 use crate::tree::{Run, Splice, View, fit_filters};
+use crate::values::{SealedFile, ValueSet};
 use crate::wal::Log;
 
 pub(super) enum Edit {
@@ -36,12 +37,26 @@ pub(super) enum Edit {
     Notes,
     /// A new log awaits the next memtable.
     NextLog(Arc<Log>),
-    /// The oldest frozen memtable, of this generation, has become a run.
-    Flush { generation: u64, run: Arc<Run> },
+    /// The oldest frozen memtable, of this generation, has become a run. Its log's value file is
+    /// in `values` if any of that is live.
+    Flush { generation: u64, run: Arc<Run>, values: Vec<Arc<SealedFile>> },
     /// A bulk load goes on top of the runs, and the empty active memtable gives way to another.
-    Ingest { run: Arc<Run>, memtable: Arc<Memtable> },
+    Ingest { run: Arc<Run>, values: Vec<Arc<SealedFile>>, memtable: Arc<Memtable> },
     /// What the neighbouring runs with these ids hold in `range` has become `output`.
     Slice { inputs: Vec<u64>, range: KeyRange, output: Output },
+    /// What is live in the value files `inputs`, if anything, has been copied to `output`.
+    Collect { inputs: Vec<Arc<SealedFile>>, output: Option<Arc<SealedFile>> },
+}
+
+impl Edit {
+    /// The value files that it removes, and those that it adds.
+    fn value_files(&self) -> [&[Arc<SealedFile>]; 2] {
+        match self {
+            Self::Flush { values, .. } | Self::Ingest { values, .. } => [&[], values],
+            Self::Collect { inputs, output } => [inputs, output.as_slice()],
+            _ => [&[], &[]],
+        }
+    }
 }
 
 /// What a manifest remembers besides the files.
@@ -89,6 +104,7 @@ impl Versions {
         filter_memory: Option<usize>,
     ) -> Self {
         view.runs = fit_filters(view.runs, filter_memory);
+        view.values = view.values.with_open(logs.iter().map(|log| log.values.file().clone()).collect());
         view.logs = head.logs.clone();
         Self {
             clipped_bytes: clipped_bytes(&context, &view.runs).into(),
@@ -119,7 +135,7 @@ impl Versions {
     }
 
     pub(super) fn log_bytes(&self) -> u64 {
-        self.all_logs().iter().map(|log| log.disk_bytes()).sum()
+        self.all_logs().iter().map(|log| log.disk_bytes() + log.values.end()).sum()
     }
 
     pub(super) fn manifest_bytes(&self) -> u64 {
@@ -128,10 +144,16 @@ impl Versions {
 
     pub(super) fn usage(&self) -> Usage {
         let mut usage = Usage { clipped_bytes: self.clipped_bytes.load(Ordering::Relaxed), ..Usage::default() };
-        for run in &self.view().runs {
+        let view = self.view();
+        for run in &view.runs {
             let dead_bytes = run.dead_bytes();
             usage.dead_bytes += dead_bytes;
             usage.live_bytes += run.totals().file_bytes - dead_bytes;
+        }
+        for file in view.values.files() {
+            let dead_bytes = file.dead_bytes();
+            usage.dead_value_bytes += dead_bytes;
+            usage.live_value_bytes += file.meta.size() - dead_bytes;
         }
         usage
     }
@@ -148,13 +170,15 @@ impl Versions {
         let (view, logs) = (self.view(), self.all_logs());
         let tables = view.runs.iter().flat_map(|run| run.tables.iter()).map(|table| table.file().name());
         let names = logs.iter().map(|log| FileName::Log(log.number)).chain(tables).chain(stored.writer.journal());
-        let names = names.chain([FileName::Manifest]).collect();
+        let value_logs = logs.iter().filter(|log| log.values.end() > 0).map(|log| log.values.file().name());
+        let value_files = view.values.files().iter().map(|sealed| sealed.file.name());
+        let names = names.chain(value_logs).chain(value_files).chain([FileName::Manifest]).collect();
         inspect(logs, names)
     }
 
     /// The head of a manifest that would follow the one on disk.
-    pub(super) fn next_head(&self, logs: Vec<u64>, runs: &[Arc<Run>], notes: Notes) -> Head {
-        self.manifest.lock().next_head(logs, runs, notes)
+    pub(super) fn next_head(&self, logs: Vec<u64>, runs: &[Arc<Run>], values: &ValueSet, notes: Notes) -> Head {
+        self.manifest.lock().next_head(logs, runs, values, notes)
     }
 
     /// Makes sure that the next log exists, and has `install` put a new one in the manifest.
@@ -163,10 +187,10 @@ impl Versions {
         if self.logs.lock().next.is_some() {
             return Ok(());
         }
-        let TableContext { files, seed, metrics, .. } = &*self.context;
+        let files = &self.context.files;
         let number = files.take_number();
         let draft = Draft::new(files, FileName::Log(number));
-        let log = Log::create(files.folder(), number, *seed, metrics)?;
+        let log = Log::create(&self.context, number)?;
         let installed = install(Edit::NextLog(Arc::new(log)));
         if may_have_landed(&installed) {
             draft.keep();
@@ -229,9 +253,13 @@ impl Versions {
         // The new tables are claimed first, because a write that fails may have landed all the same.
         let added = || splices.iter().flat_map(|splice| &splice.tables);
         added().for_each(|table| table.file().add_reference());
-        let head = Head { history, ..stored.next_head(logs, &runs, notes) };
+        let [removed_values, added_values] = edit.value_files();
+        let values = view.values.replacing(removed_values, added_values);
+        let head = Head { history, ..stored.next_head(logs, &runs, &values, notes) };
         let written = stored.writer.write(&self.context.files, head.clone(), &runs, &splices);
-        if !may_have_landed(&written) {
+        if may_have_landed(&written) {
+            added_values.iter().for_each(|sealed| sealed.file.keep());
+        } else {
             added().for_each(|table| table.file().remove_reference());
         }
         self.context.metrics.add(Total::BytesWritten, written?);
@@ -239,21 +267,26 @@ impl Versions {
         self.context.files.keep(head.history.files());
 
         removed.iter().for_each(|table| table.file().remove_reference());
+        removed_values.iter().for_each(|sealed| sealed.file.release(sealed.meta.size()));
         self.clipped_bytes.store(clipped_bytes(&self.context, &runs), Ordering::Relaxed);
         self.manifest_bytes.store(stored.writer.disk_bytes(), Ordering::Relaxed);
         self.publish(|view, logs| {
             view.runs = runs;
+            view.values = values;
             view.logs = head.logs;
             view.history = head.history;
             match edit {
                 Edit::NextLog(log) => assert!(logs.next.replace(log).is_none(), "there is one next log"),
-                Edit::Flush { .. } => {
+                Edit::Flush { values, .. } => {
                     view.frozen.pop();
                     let flushed_log = logs.current.pop_front().expect("each memtable has a log");
                     self.context.files.mark_obsolete(FileName::Log(flushed_log.number));
+                    if values.is_empty() && flushed_log.values.exists() {
+                        flushed_log.values.file().release(flushed_log.values.end());
+                    }
                 }
                 Edit::Ingest { memtable, .. } => view.active = memtable,
-                Edit::Notes | Edit::Slice { .. } => {}
+                Edit::Notes | Edit::Slice { .. } | Edit::Collect { .. } => {}
             }
         });
         let removed_bytes: u64 = removed.iter().map(Table::data_bytes).sum();
@@ -266,6 +299,7 @@ impl Versions {
         let mut view = View::clone(&self.view());
         let result = edit(&mut view, &mut logs);
         assert_eq!(logs.current.len(), view.frozen.len() + 1, "each memtable has a log");
+        view.values = view.values.with_open(logs.current.iter().map(|log| log.values.file().clone()).collect());
         let old_view = self.view.swap(Arc::new(view));
         // Freeing memtables, filters and indexes takes a while, so it is done without the lock.
         drop(logs);
@@ -275,14 +309,25 @@ impl Versions {
 }
 
 impl Stored {
-    fn next_head(&self, logs: Vec<u64>, runs: &[Arc<Run>], Notes { settings, clock, backlog }: Notes) -> Head {
+    fn next_head(&self, logs: Vec<u64>, runs: &[Arc<Run>], values: &ValueSet, notes: Notes) -> Head {
+        let Notes { settings, clock, backlog } = notes;
         let run_head = |run: &Arc<Run>| RunHead {
             id: run.id,
             dead_bytes: run.dead_bytes(),
             compaction_mark: run.notes.compaction_mark.load(Ordering::Relaxed),
         };
         let runs = runs.iter().map(run_head).collect();
-        Head { generation: self.head.generation + 1, logs, runs, settings, clock, backlog, ..self.head.clone() }
+        let value_files = values.metas();
+        Head {
+            generation: self.head.generation + 1,
+            logs,
+            runs,
+            value_files,
+            settings,
+            clock,
+            backlog,
+            ..self.head.clone()
+        }
     }
 }
 
@@ -299,8 +344,8 @@ impl Change {
     fn of(edit: &Edit, view: &View) -> Self {
         let mut change = Self { runs: view.runs.clone(), splices: Vec::new(), removed: Vec::new() };
         match edit {
-            Edit::Notes | Edit::NextLog(_) => {}
-            Edit::Flush { generation, run } => {
+            Edit::Notes | Edit::NextLog(_) | Edit::Collect { .. } => {}
+            Edit::Flush { generation, run, .. } => {
                 let oldest = view.frozen.last().map(|frozen| frozen.memtable.generation);
                 assert_eq!(oldest, Some(*generation), "memtables are flushed oldest first");
                 change.add_on_top(run);

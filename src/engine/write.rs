@@ -1,8 +1,9 @@
 //! The path of a write.
 //!
-//! 1. The write controller may hold the writer back. It waits without the turn.
+//! 1. Large values are compressed, and the write controller may hold the writer back. Neither
+//!    happens with the turn held.
 //! 2. It takes the turn, and makes room in the memtable: by a larger copy, or by freezing it.
-//! 3. It commits, and waits on its ticket.
+//! 3. It appends the large values to the log's value file, commits, and waits on its ticket.
 
 use super::Engine;
 use super::controller::{Admission, Cause, Pressure, admit};
@@ -13,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::memtable::BatchSize;
 use crate::options::Durability;
 use crate::resources::Account;
+use crate::values::Staged;
 
 /// What the write controller needs to know of a write.
 #[derive(Clone, Copy, Default)]
@@ -23,7 +25,52 @@ pub(super) struct Demand<'a> {
     pub(super) pauses: u32,
 }
 
+/// Entries on their way to a commit.
+pub(super) struct Write<'a> {
+    given: &'a Entries,
+    /// The same with their large values taken out, if they have any.
+    staged: Option<Box<Staged>>,
+}
+
+impl Write<'_> {
+    /// What the log and the memtable get.
+    #[inline]
+    fn entries(&self) -> &Entries {
+        self.staged.as_ref().map_or(self.given, |staged| staged.entries())
+    }
+
+    /// What the value file gets.
+    #[inline]
+    fn value_bytes(&self) -> u64 {
+        self.staged.as_ref().map_or(0, |staged| staged.record_bytes())
+    }
+
+    /// Step 3, up to the wait.
+    #[inline]
+    pub(super) fn commit(mut self, turn: Turn<'_>, durability: Durability) -> Result<Ticket> {
+        if let Some(staged) = &mut self.staged {
+            staged.append_to(turn.value_log())?;
+        }
+        turn.commit(self.entries(), durability)
+    }
+}
+
 impl Engine {
+    #[inline]
+    pub(super) fn stage<'a>(&self, entries: &'a Entries) -> Write<'a> {
+        Write { given: entries, staged: self.separate_values(entries) }
+    }
+
+    /// `None` unless `entries` have a large value.
+    #[inline]
+    pub(super) fn separate_values(&self, entries: &Entries) -> Option<Box<Staged>> {
+        let min_bytes = self.config.min_separated_bytes;
+        if entries.bytes().len() < min_bytes {
+            return None;
+        }
+        Staged::new(entries, min_bytes, self.config.settings.compression, self.pool()).map(Box::new)
+    }
+
     /// Commits `entries` unless `check`, which runs while nobody else can write, objects.
     #[inline]
     pub(crate) fn write(
@@ -47,9 +94,10 @@ impl Engine {
         durability: Durability,
         check: impl FnOnce() -> Result<()>,
     ) -> Result<Ticket> {
-        let turn = self.begin_write(entries)?;
+        let write = self.stage(entries);
+        let turn = self.begin_write(&write)?;
         check()?;
-        turn.commit(entries, durability)
+        write.commit(turn, durability)
     }
 
     /// If `error` is for lack of space, gives up the reserve. True if a write may now get further.
@@ -72,10 +120,10 @@ impl Engine {
 
     /// Steps 1 and 2.
     #[inline]
-    pub(super) fn begin_write(&self, entries: &Entries) -> Result<Turn<'_>> {
-        let batch = BatchSize::of(entries);
-        let mut demand =
-            Demand { entries: Some(entries), needs_memtable: false, pauses: self.controller.pauses_for(batch.bytes) };
+    pub(super) fn begin_write(&self, write: &Write<'_>) -> Result<Turn<'_>> {
+        let (batch, value_bytes) = (BatchSize::of(write.entries()), write.value_bytes());
+        let pauses = self.controller.pauses_for(batch.bytes + value_bytes as usize);
+        let mut demand = Demand { entries: Some(write.entries()), needs_memtable: false, pauses };
         loop {
             let is_short_of_room =
                 self.disk.is_unreserved() || self.account.as_ref().is_some_and(Account::is_over_limit);
@@ -83,7 +131,8 @@ impl Engine {
                 self.hold_back(demand)?;
             }
             let mut turn = self.pipeline.take_turn()?;
-            if self.make_room(&mut turn, batch)? {
+            let has_value_room = value_bytes == 0 || self.make_room_for_values(&mut turn, batch, value_bytes)?;
+            if has_value_room && self.make_room(&mut turn, batch)? {
                 self.prepare_ahead(&mut turn, batch);
                 return Ok(turn);
             }
@@ -93,8 +142,8 @@ impl Engine {
 
     /// Step 3. With no entries it only waits until all earlier writes are visible.
     #[inline]
-    pub(super) fn finish_write(&self, turn: Turn<'_>, entries: &Entries, durability: Durability) -> Result<()> {
-        self.pipeline.wait(turn.commit(entries, durability)?)
+    pub(super) fn finish_write(&self, turn: Turn<'_>, write: Write<'_>, durability: Durability) -> Result<()> {
+        self.pipeline.wait(write.commit(turn, durability)?)
     }
 
     /// Step 1: returns once the write may go on.
@@ -142,8 +191,7 @@ impl Engine {
     /// How far behind the background work is.
     pub(super) fn pressure(&self, scheduler: &mut Scheduler) -> Pressure {
         let view = self.view();
-        let frees_space = [Job::Flush, Job::DeleteObsolete, Job::FindHiddenTables, Job::EstimateGarbage, Job::Compact];
-        let has_work = frees_space.into_iter().any(|job| scheduler.is_under_way(job));
+        let has_work = Job::ALL.into_iter().filter(|job| job.can_free_space()).any(|job| scheduler.is_under_way(job));
         Pressure {
             frozen_memtables: view.frozen.len(),
             runs: view.runs.len(),
@@ -162,6 +210,20 @@ impl Engine {
             return Ok(true);
         }
         self.change_memtable(turn, batch)
+    }
+
+    /// The same for the log's value file, which is held to the size of a memtable.
+    #[cold]
+    fn make_room_for_values(&self, turn: &mut Turn<'_>, batch: BatchSize, value_bytes: u64) -> Result<bool> {
+        let used_bytes = turn.value_log().end();
+        if used_bytes == 0 || used_bytes + value_bytes <= self.space_plan().memtable_bytes {
+            return Ok(true);
+        }
+        if !self.may_freeze() {
+            return Ok(false);
+        }
+        let size = self.memtables.size_for(batch, self.space_plan().memtable_bytes as usize);
+        self.freeze(turn, size, batch, FlushReason::Full).map(|()| true)
     }
 
     #[cold]

@@ -19,12 +19,14 @@ pub(crate) enum FileName {
     Journal(u64),
     Log(u64),
     Table(u64),
+    /// Large values: those of the log with this number, or ones that have been moved or bulk-loaded.
+    Values(u64),
 }
 
 impl FileName {
     pub(crate) fn number(self) -> Option<u64> {
         match self {
-            Self::Journal(number) | Self::Log(number) | Self::Table(number) => Some(number),
+            Self::Journal(number) | Self::Log(number) | Self::Table(number) | Self::Values(number) => Some(number),
             _ => None,
         }
     }
@@ -33,7 +35,9 @@ impl FileName {
     pub(crate) fn parse(name: &str) -> Option<Self> {
         let stem = name.split('.').next()?;
         let candidates: &[Self] = match stem.parse() {
-            Ok(number) if number < MAX_FILE_NUMBER => &[Self::Table(number), Self::Log(number), Self::Journal(number)],
+            Ok(number) if number < MAX_FILE_NUMBER => {
+                &[Self::Table(number), Self::Log(number), Self::Journal(number), Self::Values(number)]
+            }
             _ => &[Self::Incomplete, Self::Lock, Self::Manifest, Self::NewManifest, Self::Reserve],
         };
         candidates.iter().copied().find(|candidate| candidate.to_string() == name)
@@ -51,6 +55,7 @@ impl fmt::Display for FileName {
             Self::Journal(number) => write!(f, "{number:06}.journal"),
             Self::Log(number) => write!(f, "{number:06}.log"),
             Self::Table(number) => write!(f, "{number:06}.sst"),
+            Self::Values(number) => write!(f, "{number:06}.val"),
         }
     }
 }

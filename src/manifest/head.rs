@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::filter::Filter;
 use crate::history::History;
 use crate::keys::{Prefix, Seed};
+use crate::values::ValueFileMeta;
 
 const FILTER_TAG: u64 = 1;
 const PREFIX_TAG: u64 = 2;
@@ -18,6 +19,8 @@ const SETTLE_CREDIT_TAG: u64 = 4;
 const UNMEASURED_TAG: u64 = 5;
 const COMPRESSION_TAG: u64 = 6;
 const HISTORY_TAG: u64 = 8;
+const VALUE_FILES_TAG: u64 = 10;
+const UNMEASURED_VALUES_TAG: u64 = 11;
 
 const RUN_DEAD_BYTES_TAG: u64 = 1;
 const RUN_COMPACTION_MARK_TAG: u64 = 2;
@@ -39,6 +42,8 @@ pub(crate) struct Head {
     pub(crate) logs: Vec<u64>,
     /// Newest first.
     pub(crate) runs: Vec<RunHead>,
+    /// The sealed ones. Each log may have one more.
+    pub(crate) value_files: Vec<ValueFileMeta>,
     pub(crate) settings: Settings,
     pub(crate) clock: ClockRecord,
     pub(crate) backlog: Backlog,
@@ -74,6 +79,8 @@ pub(crate) struct Backlog {
     pub(crate) settle_credit: u64,
     /// The most garbage that the writes since the last estimate can have made.
     pub(crate) unmeasured_bytes: u64,
+    /// The same for value files.
+    pub(crate) unmeasured_value_bytes: u64,
 }
 
 impl Head {
@@ -93,6 +100,10 @@ impl Head {
         fields.add_number(UNMEASURED_TAG, Some(self.backlog.unmeasured_bytes.min(MAX_COUNT)));
         fields.add(COMPRESSION_TAG, |out| out.push(self.settings.compression.codec() as u8));
         fields.add(HISTORY_TAG, |out| self.history.encode(out));
+        if !self.value_files.is_empty() {
+            fields.add(VALUE_FILES_TAG, |out| put_list(out, self.value_files.iter(), ValueFileMeta::encode));
+            fields.add_number(UNMEASURED_VALUES_TAG, Some(self.backlog.unmeasured_value_bytes.min(MAX_COUNT)));
+        }
         fields.finish(out);
     }
 
@@ -109,9 +120,10 @@ impl Head {
             history: Arc::new(History::new(database_id)),
             generation: 0,
             runs: Vec::new(),
+            value_files: Vec::new(),
             settings: Settings::default(),
             clock: ClockRecord::default(),
-            backlog: Backlog { settle_credit: MAX_COUNT, unmeasured_bytes: MAX_COUNT },
+            backlog: Backlog { settle_credit: MAX_COUNT, unmeasured_bytes: MAX_COUNT, unmeasured_value_bytes: 0 },
         };
         if version == 1 {
             return Some(head);
@@ -129,6 +141,9 @@ impl Head {
         head.backlog.unmeasured_bytes = fields.number(UNMEASURED_TAG)?.unwrap_or(0);
         let history = fields.get(HISTORY_TAG, |reader| History::decode(reader, head.database_id))?;
         head.history = Arc::new(history.unwrap_or_else(|| History::new(head.database_id)));
+        head.value_files =
+            fields.get(VALUE_FILES_TAG, |reader| reader.list(ValueFileMeta::decode))?.unwrap_or_default();
+        head.backlog.unmeasured_value_bytes = fields.number(UNMEASURED_VALUES_TAG)?.unwrap_or(0);
         head.runs.iter().all(|run| run.id < head.next_number).then_some(head)
     }
 }

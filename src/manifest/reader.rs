@@ -52,11 +52,17 @@ impl Manifest {
         Ok(Self { head, size, journal, runs })
     }
 
-    /// The logs, tables and journal that it names.
+    /// The logs, tables, sealed value files and journal that it names.
     pub(crate) fn files(&self) -> impl Iterator<Item = FileName> {
         let logs = self.head.logs.iter().copied().map(FileName::Log);
         let tables = self.runs.iter().flat_map(|run| &run.tables).map(|table| FileName::Table(table.meta.number));
-        logs.chain(tables).chain(self.journal.map(|journal| FileName::Journal(journal.number)))
+        let values = self.head.value_files.iter().map(|meta| FileName::Values(meta.number));
+        logs.chain(tables).chain(values).chain(self.journal.map(|journal| FileName::Journal(journal.number)))
+    }
+
+    /// The value files of its logs. Each exists only once its log has had a large value.
+    pub(crate) fn value_logs(&self) -> impl Iterator<Item = FileName> {
+        self.head.logs.iter().copied().map(FileName::Values)
     }
 
     /// The runs, newest first. No file is read.

@@ -38,7 +38,7 @@ const DOORKEEPER_RATE: f64 = 0.001;
 
 /// Where a block's cached copy lies: its segment's serial number, then its offset. 0 for nowhere.
 #[derive(Default)]
-pub(super) struct Slot(AtomicU64);
+pub(crate) struct Slot(AtomicU64);
 
 pub(super) struct Segment {
     serial: u64,
@@ -53,7 +53,7 @@ impl Segment {
 }
 
 /// A block in the cache, which stays readable while this lives.
-pub(super) struct Cached {
+pub(crate) struct Cached {
     segment: Guard<Option<Arc<Segment>>>,
     offset: usize,
 }
@@ -65,7 +65,7 @@ impl Cached {
     }
 
     #[inline(always)]
-    pub(super) fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         let mut reader = Reader(self.rest_of_segment());
         reader.u32().and_then(|len| reader.take(len as usize)).unwrap_or_default()
     }
@@ -155,7 +155,7 @@ impl Cache {
     }
 
     #[inline(always)]
-    pub(super) fn get(&self, slot: &Slot) -> Option<Cached> {
+    pub(crate) fn get(&self, slot: &Slot) -> Option<Cached> {
         let cached = self.peek(slot)?;
         if cached.segment.as_ref()?.serial < self.renew_below.load(Ordering::Relaxed) {
             self.renew(slot, cached.bytes());
@@ -173,7 +173,7 @@ impl Cache {
 
     /// Offers a block that was just read from a file. No reader waits for another here: a block
     /// that finds the cache busy is left for its next request.
-    pub(super) fn offer(&self, slot: &Slot, block: &[u8], block_id: u64) {
+    pub(crate) fn offer(&self, slot: &Slot, block: &[u8], block_id: u64) {
         if LENGTH_BYTES + block.len() > self.segment_bytes {
             return;
         }

@@ -11,7 +11,7 @@ use super::blocks::BlockReader;
 use super::filters::{Filters, KEY_FILTER, PREFIX_FILTER};
 use super::index::Index;
 use super::{Purpose, TableContext, TableCursor, TableFile, TableMeta};
-use crate::encoding::Value;
+use crate::encoding::{Entry, Value};
 use crate::error::Result;
 use crate::filter::{Shape, TableFilter};
 use crate::keys::{Direction, HashedKey, KeyRange};
@@ -168,11 +168,22 @@ impl Table {
     /// Whether it has an entry for `key`, which lies in its range. For background work: the cache
     /// and the counters are left alone.
     pub(crate) fn holds(&self, key: &[u8], hashed: HashedKey<'_>) -> Result<bool> {
+        Ok(self.with_entry(key, hashed, |_| ())?.is_some())
+    }
+
+    /// What `inspect` makes of the entry of `key`, if there is one. This is for background work too.
+    pub(crate) fn with_entry<T>(
+        &self,
+        key: &[u8],
+        hashed: HashedKey<'_>,
+        inspect: impl FnOnce(Entry<'_>) -> T,
+    ) -> Result<Option<T>> {
         if !self.key_filter()?.may_contain(hashed.hash) {
-            return Ok(false);
+            return Ok(None);
         }
         let mut cursor = TableCursor::new(self, Direction::Forward, Purpose::Background);
-        Ok(cursor.seek(key)?.is_some_and(|found| found.key(cursor.buffer()) == key))
+        let found = cursor.seek(key)?;
+        Ok(found.map(|found| found.entry(cursor.buffer())).filter(|entry| entry.key == key).map(inspect))
     }
 
     /// Where in the file the live blocks lie that start inside `range`.

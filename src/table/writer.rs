@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use super::block::{BLOCK_BYTES, BlockBuilder, single_entry_block_len};
 use super::index::{self, Index};
-use super::{Packed, Table, TableContext, TableMeta};
+use super::{Expiries, Packed, Table, TableContext, TableMeta};
 use crate::compression::Compression;
 use crate::encoding::{Entry, FORMAT_VERSION, Kind, Value, checksum};
 use crate::env::{FileName, NamedFile};
@@ -59,10 +59,8 @@ pub(crate) struct TableWriter {
     key_hashes: Vec<u64>,
     prefix_hashes: Vec<u64>,
     tombstone_count: u64,
-    entry_bytes: u64,
     largest_block_bytes: u64,
-    /// The deadline and size of each entry that expires.
-    expiring: Vec<(u64, u64)>,
+    expiries: Expiries,
 }
 
 impl TableWriter {
@@ -88,9 +86,8 @@ impl TableWriter {
             key_hashes: Vec::new(),
             prefix_hashes: Vec::new(),
             tombstone_count: 0,
-            entry_bytes: 0,
             largest_block_bytes: 0,
-            expiring: Vec::new(),
+            expiries: Expiries::default(),
         })
     }
 
@@ -133,10 +130,8 @@ impl TableWriter {
         {
             self.prefix_hashes.push(prefix_hash);
         }
-        let len = entry.encoded.len() as u64;
-        self.entry_bytes += len;
         self.tombstone_count += u64::from(entry.kind == Kind::Delete);
-        self.expiring.extend(entry.deadline_ms().map(|deadline| (deadline, len)));
+        self.expiries.add(entry.deadline_ms(), entry.encoded.len() as u64);
         Ok(())
     }
 
@@ -182,23 +177,6 @@ impl TableWriter {
         Ok(())
     }
 
-    /// When a quarter of the table will have expired or, if less ever does, when the last entry
-    /// will. A table with under a thirty-second to gain is not worth rewriting.
-    fn reclaim_at_ms(&mut self) -> u64 {
-        self.expiring.sort_unstable();
-        let mut expired_bytes = 0;
-        for &(deadline, len) in &self.expiring {
-            expired_bytes += len;
-            if expired_bytes * 4 >= self.entry_bytes {
-                return deadline;
-            }
-        }
-        self.expiring
-            .last()
-            .filter(|_| expired_bytes * 32 >= self.entry_bytes)
-            .map_or(u64::MAX, |&(deadline, _)| deadline)
-    }
-
     /// Completes and syncs a table of at least one entry.
     pub(crate) fn finish(mut self) -> Result<Table> {
         self.finish_block()?;
@@ -208,7 +186,7 @@ impl TableWriter {
             TableFilter::build(filter, &self.key_hashes, self.salt)?,
             TableFilter::build(prefix_rule.map_or(Filter::None, |_| filter), &self.prefix_hashes, self.salt)?,
         ];
-        let reclaim_at_ms = self.reclaim_at_ms();
+        let reclaim_at_ms = self.expiries.reclaim_at_ms();
         let sections = [&self.index[..], filters[0].as_bytes(), filters[1].as_bytes()];
         let meta = TableMeta {
             version: FORMAT_VERSION,
@@ -218,7 +196,7 @@ impl TableWriter {
             key_count: self.key_hashes.len() as u64,
             tombstone_count: self.tombstone_count,
             reclaim_at_ms,
-            first_deadline_ms: self.expiring.iter().map(|&(deadline, _)| deadline).min().unwrap_or(u64::MAX),
+            first_deadline_ms: self.expiries.first_deadline_ms(),
             first_key: self.first_key.clone(),
             last_key: self.last_key[..].into(),
             data_bytes: self.data_bytes(),

@@ -24,10 +24,13 @@ struct OneKey<'k, Located> {
 impl<Trace: Tracer> Lookup<'_, Trace> {
     #[inline(always)]
     pub(crate) fn get(&self, key: HashedKey<'_>, io: Io) -> Result<Answer> {
-        if self.state.sequence.end > LARGE_MEMTABLE_BYTES || self.state.view.runs.len() >= MANY_RUNS {
-            return self.get_with_prefetch(&key, io);
-        }
-        self.resolve(OneKey { key: &key, io, located: std::iter::empty() })
+        let mut answer = if self.state.sequence.end > LARGE_MEMTABLE_BYTES || self.state.view.runs.len() >= MANY_RUNS {
+            self.get_with_prefetch(&key, io)?
+        } else {
+            self.resolve(OneKey { key: &key, io, located: std::iter::empty() })?
+        };
+        self.fetch_value(&mut answer, io)?;
+        Ok(answer)
     }
 
     /// Starts fetching the memtable's slot and every filter's line, so that those cache misses overlap.

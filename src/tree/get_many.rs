@@ -29,7 +29,8 @@ impl<Trace: Tracer> Lookup<'_, Trace> {
     /// `answers` starts as all `None`. One that is left so is absent.
     pub(crate) fn get_many(&self, keys: &[HashedKey<'_>], answers: &mut [Option<Answer>]) -> Result<()> {
         debug_assert!(answers.len() >= keys.len() && answers.iter().all(Option::is_none));
-        self.resolve(ManyKeys { keys, answers, candidates: Vec::with_capacity(keys.len()), reads: Vec::new() })
+        self.resolve(ManyKeys { keys, answers, candidates: Vec::with_capacity(keys.len()), reads: Vec::new() })?;
+        answers.iter_mut().flatten().try_for_each(|answer| self.fetch_value(answer, Io::Wait))
     }
 }
 

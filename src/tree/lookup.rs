@@ -6,12 +6,13 @@
 //! 2. Then for each run, newest first:
 //!    1. The table whose key range holds the key: its filter, and only then its block.
 //!    2. The run's range tombstones. They hide older runs only, so they come after its tables.
+//! 3. If the entry points to a separated value, and that is wanted, the view's value files.
 //!
 //! [`Lookup::resolve`] is that order. A [`Query`] takes each step, for one key or for many.
 
 use super::{ReadStateRef, Run, Verdict};
 use crate::clock::CallTime;
-use crate::encoding::{Entry, Kind, Value};
+use crate::encoding::{Entry, Kind, Pointer, Value};
 use crate::error::Result;
 use crate::keys::HashedKey;
 use crate::memtable::{Memtable, Newest, Sequence};
@@ -32,7 +33,15 @@ impl<F: Fn(Place<'_>, Verdict)> Tracer for F {}
 
 pub(crate) enum Answer {
     Absent,
-    Found { value: Value, deadline_ms: Option<u64> },
+    Found {
+        value: Value,
+        deadline_ms: Option<u64>,
+    },
+    /// Found, with its value still to be fetched. A lookup never ends in this.
+    Separated {
+        pointer: Pointer,
+        deadline_ms: Option<u64>,
+    },
     NeedsIo,
 }
 
@@ -43,7 +52,7 @@ impl Answer {
         match self {
             Self::Found { value, .. } => Some(value),
             Self::Absent => None,
-            Self::NeedsIo => unreachable!("a lookup that may wait always finds out"),
+            Self::Separated { .. } | Self::NeedsIo => unreachable!("a lookup that may wait always finds out"),
         }
     }
 }
@@ -203,11 +212,24 @@ impl<'a, Trace: Tracer> Lookup<'a, Trace> {
         Some(Answer::Absent)
     }
 
+    /// Step 3, if `answer` needs it.
+    #[inline(always)]
+    pub(super) fn fetch_value(&self, answer: &mut Answer, io: Io) -> Result<()> {
+        if let Answer::Separated { pointer, deadline_ms } = *answer {
+            let value = self.state.view.values.try_read(pointer, io)?;
+            *answer = value.map_or(Answer::NeedsIo, |value| Answer::Found { value, deadline_ms });
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     fn judge(&self, entry: Entry<'_>, buffer: Option<&ReadBuffer>) -> (Verdict, Answer) {
         if !entry.is_live(|| self.time.ms()) {
             let verdict = if entry.kind == Kind::Delete { Verdict::Deleted } else { Verdict::Expired };
             return (verdict, Answer::Absent);
+        }
+        if let Some(pointer) = entry.pointer().filter(|_| self.wants_value) {
+            return (Verdict::Found, Answer::Separated { pointer, deadline_ms: entry.deadline_ms() });
         }
         let value = if self.wants_value { Value::within(entry.value(), buffer) } else { Value::default() };
         (Verdict::Found, Answer::Found { value, deadline_ms: entry.deadline_ms() })

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Run;
 use crate::history::{History, Position};
 use crate::memtable::{Memtable, MemtableSnapshot, Sequence};
+use crate::values::ValueSet;
 
 #[derive(Clone)]
 pub(crate) struct View {
@@ -14,6 +15,8 @@ pub(crate) struct View {
     pub(crate) frozen: Vec<MemtableSnapshot>,
     /// Newest first.
     pub(crate) runs: Vec<Arc<Run>>,
+    /// The files that have the large values of all those.
+    pub(crate) values: ValueSet,
     /// The numbers of the memtables' logs, oldest first. That of the next log may follow.
     pub(crate) logs: Vec<u64>,
     pub(crate) history: Arc<History>,

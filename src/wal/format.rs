@@ -98,6 +98,8 @@ pub(super) fn parse_record(log: &[u8], offset: usize, salt: u64) -> Option<(Reco
 pub(crate) struct Commit {
     pub(crate) range: Range<usize>,
     pub(crate) entry_count: usize,
+    /// Whether an entry points to a separated value.
+    pub(crate) has_pointers: bool,
 }
 
 /// The commits of `payload`, up to anything malformed.
@@ -106,10 +108,14 @@ pub(crate) fn commits(payload: &[u8]) -> impl Iterator<Item = Commit> {
     let mut next = Some(0);
     std::iter::from_fn(move || {
         let start = next?;
-        let (end, entry_count) = each_entry(&payload[start..])
-            .fold((start, 0), |(end, count), entry| (end + entry.encoded.len(), count + 1));
-        next = (payload.get(end) == Some(&BETWEEN_COMMITS)).then_some(end + 1);
-        (entry_count > 0).then_some(Commit { range: start..end, entry_count })
+        let mut commit = Commit { range: start..start, entry_count: 0, has_pointers: false };
+        for entry in each_entry(&payload[start..]) {
+            commit.range.end += entry.encoded.len();
+            commit.entry_count += 1;
+            commit.has_pointers |= entry.kind.is_separated();
+        }
+        next = (payload.get(commit.range.end) == Some(&BETWEEN_COMMITS)).then_some(commit.range.end + 1);
+        (commit.entry_count > 0).then_some(commit)
     })
 }
 

@@ -6,16 +6,20 @@
 //! 4. The bad record is damage if anything says that it had been synced: the header, a later record,
 //!    or a later log. Otherwise it is a torn write, which was never acknowledged as durable.
 //!
+//! A record whose separated value is missing counts as bad too, unless it had been synced.
+//!
 //! A later valid record alone proves nothing, as unsynced sectors reach the device in any order.
 
 use std::ops::Range;
 use std::path::PathBuf;
 
 use super::format::{FRAME_BYTES, HEADER_BYTES, Header, RecordKind, commits, parse_record};
+use crate::encoding::{Pointer, each_entry};
 use crate::env::NamedFile;
 use crate::error::{Error, Result};
 use crate::keys::Seed;
 use crate::memory::Pages;
+use crate::values::ValueFile;
 
 /// A whole log in memory.
 pub(crate) struct LogContents {
@@ -32,6 +36,8 @@ pub(crate) struct LogContents {
     /// Whether the writes go on in the next log.
     pub(crate) sealed: bool,
     pub(crate) entry_count: usize,
+    /// False if no entry points to a separated value.
+    has_pointers: bool,
 }
 
 impl LogContents {
@@ -59,6 +65,7 @@ impl LogContents {
             header_damage,
             sealed: false,
             entry_count: 0,
+            has_pointers: false,
         };
         log.parse();
         Ok(log)
@@ -76,6 +83,7 @@ impl LogContents {
                 self.end = offset;
                 self.sealed = record.kind == RecordKind::Seal;
                 self.entry_count += record.entry_count;
+                self.has_pointers |= record.has_pointers;
                 self.payloads.push(record.payload.start as u32..offset as u32);
             }
         }
@@ -87,12 +95,20 @@ impl LogContents {
             let (kind, payload) = parse_record(&self.bytes, start, self.header.salt)?;
             let mut entry_count = 0;
             let mut parsed_len = 0;
+            let mut has_pointers = false;
             for commit in commits(payload) {
                 entry_count += commit.entry_count;
                 parsed_len = commit.range.end;
+                has_pointers |= commit.has_pointers;
             }
             let range = start + FRAME_BYTES..start + FRAME_BYTES + parsed_len;
-            (parsed_len == payload.len()).then_some(ValidRecord { kind, start, payload: range, entry_count })
+            (parsed_len == payload.len()).then_some(ValidRecord {
+                kind,
+                start,
+                payload: range,
+                entry_count,
+                has_pointers,
+            })
         })
     }
 
@@ -104,6 +120,46 @@ impl LogContents {
     fn batches_in(&self, payload: Range<usize>) -> impl Iterator<Item = &[u8]> {
         let payload = &self.bytes[payload];
         commits(payload).map(|commit| &payload[commit.range])
+    }
+
+    /// The pointers of the unbroken records that start at `offset` or later, each with that start.
+    fn pointers_from(&self, offset: usize) -> impl Iterator<Item = (usize, Pointer)> {
+        let payloads = if self.has_pointers { &self.payloads[..] } else { &[] };
+        let ranges = payloads.iter().map(|payload| payload.start as usize..payload.end as usize);
+        ranges.filter(move |payload| payload.start - FRAME_BYTES >= offset).flat_map(|payload| {
+            let start = payload.start - FRAME_BYTES;
+            self.batches_in(payload).flat_map(each_entry).filter_map(move |entry| Some((start, entry.pointer()?)))
+        })
+    }
+
+    /// How much of the log's value file its records point to.
+    pub(crate) fn values_end(&self) -> u64 {
+        let ends = self.pointers_from(0).map(|(_, pointer)| u64::from(pointer.offset) + u64::from(pointer.len));
+        ends.max().unwrap_or(0)
+    }
+
+    /// From where on the value file may not have reached the device.
+    pub(super) fn unsynced_values_start(&self) -> u64 {
+        self.pointers_from(self.synced()).next().map_or_else(|| self.values_end(), |(_, pointer)| pointer.offset.into())
+    }
+
+    /// Ends the log before the first unsynced record that points to a value which `values` lacks. A
+    /// power cut can take a value and leave its record.
+    pub(crate) fn cut_at_torn_value(&mut self, values: &ValueFile) -> Result<()> {
+        let mut torn_start = None;
+        for (start, pointer) in self.pointers_from(self.synced()) {
+            if !values.holds_original(pointer)? {
+                torn_start = Some(start);
+                break;
+            }
+        }
+        if let Some(end) = torn_start {
+            self.payloads.retain(|payload| payload.end as usize <= end);
+            self.entry_count = self.batches().flat_map(each_entry).count();
+            self.end = end;
+            self.sealed = false;
+        }
+        Ok(())
     }
 
     /// The entries of the valid records that lie past a bad one.
@@ -145,4 +201,5 @@ struct ValidRecord {
     start: usize,
     payload: Range<usize>,
     entry_count: usize,
+    has_pointers: bool,
 }

@@ -19,7 +19,9 @@ use crate::env::{FileName, Folder, NamedFile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::keys::Seed;
 use crate::metrics::{Metrics, Total};
+use crate::table::TableContext;
 use crate::threads::Mutex;
+use crate::values::{ValueFile, ValueLog};
 
 /// A sync over blocks that are already written needs no commit of the file system's journal. So
 /// small synced records get zeros written ahead of them, more as the log grows.
@@ -32,6 +34,8 @@ const UNCOPIED_BYTES: usize = 64 << 10;
 pub(crate) struct Log {
     pub(crate) number: u64,
     file: NamedFile,
+    /// The large values that its records point to. Each sync of the log syncs them first.
+    pub(crate) values: ValueLog,
     salt: u64,
     metrics: Arc<Metrics>,
     /// Where the records end.
@@ -55,12 +59,13 @@ struct Durable {
 }
 
 impl Log {
-    fn new(number: u64, file: NamedFile, header: Header, metrics: &Arc<Metrics>) -> Self {
+    fn new(number: u64, file: NamedFile, header: Header, context: &Arc<TableContext>) -> Self {
         Self {
             number,
             file,
+            values: ValueLog::new(ValueFile::named(context, number)),
             salt: header.salt,
-            metrics: metrics.clone(),
+            metrics: context.metrics.clone(),
             end: (HEADER_BYTES as u64).into(),
             zeroed: 0.into(),
             has_failed_tail: false.into(),
@@ -69,17 +74,18 @@ impl Log {
     }
 
     /// An empty log whose contents are durable.
-    pub(crate) fn create(folder: &Folder, number: u64, seed: Seed, metrics: &Arc<Metrics>) -> Result<Self> {
-        let header = Header::new(seed, number);
-        let file = folder.create_file(FileName::Log(number))?;
+    pub(crate) fn create(context: &Arc<TableContext>, number: u64) -> Result<Self> {
+        let header = Header::new(context.seed, number);
+        let file = context.files.folder().create_file(FileName::Log(number))?;
         file.write_at(&header.encode(), 0)?;
         file.sync()?;
-        Ok(Self::new(number, file, header, metrics))
+        Ok(Self::new(number, file, header, context))
     }
 
     /// A log found at open. Call [`resume`](Self::resume) before appending to it.
-    pub(crate) fn recovered(number: u64, file: NamedFile, contents: &LogContents, metrics: &Arc<Metrics>) -> Self {
-        let log = Self::new(number, file, contents.header, metrics);
+    pub(crate) fn recovered(number: u64, file: NamedFile, contents: &LogContents, context: &Arc<TableContext>) -> Self {
+        let log = Self::new(number, file, contents.header, context);
+        log.values.set_recovered_end(contents.values_end());
         log.end.store(contents.end as u64, Ordering::Relaxed);
         log.zeroed.store(contents.bytes.len() as u64, Ordering::Relaxed);
         // The header that was read may come from the cache, with an older one on the device.
@@ -89,6 +95,7 @@ impl Log {
 
     /// Makes the recovered records durable and removes whatever follows them.
     pub(crate) fn resume(&self, contents: &LogContents) -> Result<()> {
+        self.values.resume(contents.unsynced_values_start())?;
         // After a failed sync these bytes can be read, yet reach the device only if written again.
         let unsynced = contents.synced().max(HEADER_BYTES);
         if unsynced < contents.end {
@@ -266,6 +273,7 @@ impl Log {
 
     #[cfg_attr(test, track_caller)]
     fn sync_file(&self, durable: &mut Durable) -> Result<()> {
+        self.values.sync()?;
         if durable.failed_sync.is_none() {
             self.metrics.add(Total::Syncs, 1);
             durable.failed_sync = self.file.sync().err().map(Error::in_doubt);

@@ -67,8 +67,9 @@ impl Stats {
         )?;
         write!(
             f,
-            "disk:    {} live, {} pinned, {} written, about {} garbage",
+            "disk:    {} live, {} of it in value files, {} pinned, {} written, about {} garbage",
             mib(self.disk_bytes),
+            mib(self.value_file_bytes),
             mib(self.pinned_bytes),
             mib(self.bytes_written),
             mib(self.garbage_bytes),

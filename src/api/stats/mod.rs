@@ -21,7 +21,7 @@ pub struct Stats {
     pub commits: u64,
     /// Times that a conditional write or a transaction had to start again.
     pub conflicts: u64,
-    /// Times that a log was synced.
+    /// Times that a log or its value file was synced.
     pub syncs: u64,
 
     /// Times that a table's filter was asked, by a lookup or a prefix scan.
@@ -34,7 +34,9 @@ pub struct Stats {
     pub out_of_range: u64,
     /// Data blocks read from files for lookups and scans: not from the cache, not by compaction.
     pub block_reads: u64,
-    /// Data blocks that lookups and scans found in the cache.
+    /// Large values read from value files.
+    pub value_reads: u64,
+    /// Data blocks and large values that lookups and scans found in the cache.
     pub cache_hits: u64,
 
     /// Times that a write had to wait for background work.
@@ -55,7 +57,7 @@ pub struct Stats {
     pub backlog_bytes: u64,
     /// Background jobs that have failed. [`Db::health`](crate::Db::health) has the current cause.
     pub background_failures: u64,
-    /// Log records, tables and manifests written.
+    /// Log records, values, tables and manifests written.
     pub bytes_written: u64,
 
     /// All memory that the database holds: loaded filters, indexes, cache, memtables and metadata.
@@ -76,9 +78,11 @@ pub struct Stats {
 
     /// Size of the live files.
     pub disk_bytes: u64,
-    /// An estimate of how much of that is overwritten, deleted or expired.
+    /// How much of that is in value files, which hold the values of 4 KiB or more.
+    pub value_file_bytes: u64,
+    /// An estimate of how much of the live files is overwritten, deleted or expired.
     pub garbage_bytes: u64,
-    /// Size of the replaced tables that a snapshot, a scan or a running compaction still holds.
+    /// Size of the replaced files that a snapshot, a scan or a running compaction still holds.
     pub pinned_bytes: u64,
     /// The sorted runs, newest first.
     pub runs: Vec<RunStats>,

@@ -27,6 +27,7 @@ use crate::memtable::Memtable;
 use crate::metrics::{Metrics, Total};
 use crate::options::Durability;
 use crate::threads::{CachePadded, Mutex, MutexGuard, Signal};
+use crate::values::ValueLog;
 use crate::wal::{Log, Record};
 
 pub(super) struct Pipeline {
@@ -146,6 +147,11 @@ impl Turn<'_> {
     #[inline]
     pub(super) fn memtable(&self) -> &Arc<Memtable> {
         &self.writer.memtable
+    }
+
+    /// The value file of the active log.
+    pub(super) fn value_log(&self) -> &ValueLog {
+        &self.writer.log.as_ref().expect("only a writer takes the turn").values
     }
 
     /// Step 2. The entries fit in the memtable.

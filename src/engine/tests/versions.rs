@@ -60,7 +60,7 @@ impl Rig {
         };
         let frozen = self.versions.view().frozen[place].clone();
         let run = compactor.flush(&frozen).unwrap().into_run(context.files.take_number());
-        Edit::Flush { generation: frozen.memtable.generation, run }
+        Edit::Flush { generation: frozen.memtable.generation, run, values: Vec::new() }
     }
 
     /// How many frozen memtables and runs the view has.

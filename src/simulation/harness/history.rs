@@ -29,6 +29,7 @@ pub(crate) struct Settings {
     filter: Filter,
     prefix: Option<Prefix>,
     write_buffer_bytes: usize,
+    min_separated_bytes: usize,
 }
 
 impl Settings {
@@ -39,12 +40,14 @@ impl Settings {
             filter: filters[rng.usize(..3)],
             prefix: [None, None, Some(Prefix::Through(b':')), Some(Prefix::Fixed(3))][rng.usize(..4)],
             write_buffer_bytes: if rng.u8(..4) == 0 { 16 << 10 } else { 4 << 10 },
+            min_separated_bytes: [60, 600, usize::MAX][rng.usize(..3)],
         }
     }
 
     pub(crate) fn options(self, machine: &Machine) -> Options {
-        let options =
+        let mut options =
             stepped(machine).durability(self.durability).filter(self.filter).write_buffer_size(self.write_buffer_bytes);
+        options.min_separated_bytes = self.min_separated_bytes;
         options.prefix_filter(self.prefix)
     }
 }

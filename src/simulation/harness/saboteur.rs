@@ -55,7 +55,8 @@ impl Saboteur {
         calls.push((call.action, call.path.extension().or(call.path.file_name()).unwrap_or_default().into()));
         if let Some(Injection { fault, .. }) = self.injection.filter(|injection| injection.call + 1 == calls.len()) {
             self.disk_is_full.store(fault == Fault::NoSpace, Relaxed);
-            let is_sync_to_rely_on = call.action == Action::SyncFolder || call.is(Action::Sync, ".log");
+            let is_sync_of_writes = call.is(Action::Sync, ".log") || call.is(Action::Sync, ".val");
+            let is_sync_to_rely_on = call.action == Action::SyncFolder || is_sync_of_writes;
             let is_unseen_rename = call.action == Action::Rename && fault == Fault::DoneButFailed;
             self.has_left_doubt.store(is_sync_to_rely_on || is_unseen_rename, Relaxed);
             return Some(fault);

@@ -133,7 +133,8 @@ fn a_forged_log_is_survived() {
         let folder = Folder::open(&(Arc::new(machine.clone()) as _), Path::new("/")).unwrap().unwrap();
         folder.create_file(FileName::Manifest).unwrap().write_at(&files["MANIFEST"], 0).unwrap();
         let head = Manifest::read(&folder).unwrap().head;
-        let log = Log::create(&folder, head.logs[0], head.seed, &Arc::default()).unwrap();
+        let context = crate::table::TableContext::uncached(crate::files::Files::new(folder, 0), head.seed);
+        let log = Log::create(&context, head.logs[0]).unwrap();
         let mut entries = Entries::default();
         for kind in [Kind::Put, Kind::Delete, Kind::Expiring, Kind::DeleteRange, Kind::Put, Kind::DeleteRange] {
             let [key, body] = [(); 2].map(|()| key(rng.u32(..50)));

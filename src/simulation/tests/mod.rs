@@ -96,8 +96,12 @@ fn key(number: u32) -> String {
 
 /// 100 bytes that do not compress, so that they can be found in a file.
 fn value(number: u32) -> Vec<u8> {
-    let mut rng = fastrand::Rng::with_seed(number.into());
-    (0..100).map(|_| rng.u8(1..)).collect()
+    noise(number, 100)
+}
+
+fn noise(seed: u32, len: usize) -> Vec<u8> {
+    let mut rng = fastrand::Rng::with_seed(seed.into());
+    (0..len).map(|_| rng.u8(1..)).collect()
 }
 
 fn put_rows(db: &Db, numbers: Range<u32>) {

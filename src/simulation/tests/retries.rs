@@ -129,7 +129,7 @@ fn a_write_that_is_larger_than_the_free_space_fails_and_leaves_that_space_free()
             None
         });
         for _ in 0..2 {
-            assert_eq!(kind_of(write(&db, &vec![1; 600 << 10])), ErrorKind::Io);
+            assert_eq!(kind_of(write(&db, &noise(0, 600 << 10))), ErrorKind::Io);
             assert!(machine.disk().used_bytes() < 100 << 10);
         }
         machine.stop_intercepting();

@@ -1,0 +1,203 @@
+//! A value file that no longer changes.
+//!
+//! ```text
+//! records | index
+//! ```
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use super::index::{Index, IndexBuilder};
+use super::log::{COPY_BYTES, pieces};
+use super::record::{self, Header};
+use super::{Extent, LiveRecord, ValueFile, ValueFileMeta};
+use crate::encoding::{Pointer, Value, checksum};
+use crate::env::{Access, NamedFile};
+use crate::error::{Error, Result};
+use crate::metrics::{Count, Total};
+use crate::table::{Io, TableContext};
+
+pub(crate) struct SealedFile {
+    pub(crate) file: Arc<ValueFile>,
+    pub(crate) meta: ValueFileMeta,
+    /// It loads at its first use.
+    index: OnceLock<Index>,
+    /// An estimate.
+    dead_bytes: AtomicU64,
+    /// Why garbage collection has to leave it where it is, once that is known.
+    pub(crate) damage: OnceLock<Error>,
+}
+
+impl SealedFile {
+    /// Reads nothing.
+    pub(crate) fn new(file: Arc<ValueFile>, meta: ValueFileMeta) -> Arc<Self> {
+        Arc::new(Self {
+            file,
+            dead_bytes: meta.dead_bytes.into(),
+            meta,
+            index: OnceLock::new(),
+            damage: OnceLock::new(),
+        })
+    }
+
+    /// Writes `index` behind the `data_bytes` of records in `writable`, and syncs.
+    pub(super) fn finish(
+        file: Arc<ValueFile>,
+        writable: &NamedFile,
+        mut index: IndexBuilder,
+        data_bytes: u64,
+    ) -> Result<Arc<Self>> {
+        assert!(index.record_bytes > 0, "a file without live records is removed, not sealed");
+        let salt = file.context.files.folder().env().random();
+        let meta = ValueFileMeta {
+            number: file.number,
+            salt,
+            data_bytes,
+            index_bytes: index.bytes.len() as u64,
+            index_checksum: checksum(salt as u32, &index.bytes),
+            largest_record_bytes: index.largest_record_bytes,
+            reclaim_at_ms: index.expiries.reclaim_at_ms(),
+            origins: index.origins.into(),
+            dead_bytes: data_bytes - index.record_bytes,
+        };
+        writable.write_at(&index.bytes, data_bytes)?;
+        // A write that failed may have left more.
+        if writable.size()? > meta.size() {
+            writable.set_size(meta.size())?;
+        }
+        writable.sync()?;
+        file.context.metrics.add(Total::BytesWritten, meta.index_bytes);
+        Ok(Self::new(file, meta))
+    }
+
+    /// A new file of `context` with the given records of other files; `None` if there are none.
+    /// They are copied unread, so a damaged one still fails its checksum.
+    pub(crate) fn copy(
+        context: &Arc<TableContext>,
+        mut records: Vec<(&ValueFile, LiveRecord)>,
+    ) -> Result<Option<Arc<Self>>> {
+        if records.is_empty() {
+            return Ok(None);
+        }
+        records.sort_unstable_by_key(|(_, record)| record.extent.id());
+        let file = ValueFile::draft(context, context.files.take_number());
+        let writable = context.files.folder().create_file(file.name())?;
+        let mut index = IndexBuilder::default();
+        let mut buffer = vec![0; COPY_BYTES as usize];
+        let mut filled = 0;
+        let mut written = 0;
+        for (source, LiveRecord { extent, deadline_ms }) in records {
+            index.add(Extent { position: written + filled as u64, ..extent }, deadline_ms);
+            for piece in pieces(extent.position..extent.end()) {
+                let len = (piece.end - piece.start) as usize;
+                if filled + len > buffer.len() {
+                    writable.write_at(&buffer[..filled], written)?;
+                    writable.file.start_writeback(written..written + filled as u64);
+                    written += std::mem::take(&mut filled) as u64;
+                }
+                source.with_descriptor(|source| source.read_at(&mut buffer[filled..filled + len], piece.start))?;
+                filled += len;
+            }
+        }
+        writable.write_at(&buffer[..filled], written)?;
+        written += filled as u64;
+        context.metrics.add(Total::BytesWritten, written);
+        Self::finish(file, &writable, index, written).map(Some)
+    }
+
+    pub(crate) fn dead_bytes(&self) -> u64 {
+        self.dead_bytes.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_dead_bytes(&self, bytes: u64) {
+        self.dead_bytes.store(bytes.min(self.meta.data_bytes), Ordering::Relaxed);
+    }
+
+    /// What a manifest is to say of it now.
+    pub(crate) fn current_meta(&self) -> ValueFileMeta {
+        ValueFileMeta { dead_bytes: self.dead_bytes(), ..self.meta.clone() }
+    }
+
+    /// The records that were live when it was written, in the order of their positions.
+    pub(crate) fn extents(&self) -> Result<&[Extent]> {
+        Ok(&self.index()?.extents)
+    }
+
+    /// The stored key of the row that the record at `extent` was written for.
+    pub(crate) fn key_at(&self, extent: Extent) -> Result<Value> {
+        Ok(self.file.with_descriptor(|file| Header::read(file, extent.position, extent.end()))?.key)
+    }
+
+    fn index(&self) -> Result<&Index> {
+        if let Some(index) = self.index.get() {
+            return Ok(index);
+        }
+        let index = self.file.with_descriptor(|file| self.read_index(file))?;
+        Ok(self.index.get_or_init(|| {
+            self.file.context.index_bytes.fetch_add(index.memory_bytes(), Ordering::Relaxed);
+            index
+        }))
+    }
+
+    fn read_index(&self, file: &NamedFile) -> Result<Index> {
+        let ValueFileMeta { data_bytes, index_bytes, salt, index_checksum, .. } = self.meta;
+        // The length is checked against the file before any memory is taken for it.
+        if file.size()? != self.meta.size() {
+            return Err(self.file.damaged(data_bytes, "the file does not have the size that the manifest gives"));
+        }
+        let bytes = file.read_vec(data_bytes, index_bytes)?;
+        if checksum(salt as u32, &bytes) != index_checksum {
+            return Err(self.file.damaged(data_bytes, "the index fails its checksum"));
+        }
+        Index::decode(&bytes, data_bytes).ok_or_else(|| self.file.damaged(data_bytes, "the index is malformed"))
+    }
+
+    /// The place in `index` of the record that `pointer` names.
+    fn place_of(&self, index: &Index, pointer: Pointer) -> Result<usize> {
+        index.find(pointer).ok_or_else(|| self.file.damaged(self.meta.data_bytes, "the index lacks a row's value"))
+    }
+
+    /// Fails unless it has the record that `pointer` names.
+    pub(super) fn check_holds(&self, pointer: Pointer) -> Result<()> {
+        self.place_of(self.index()?, pointer).map(drop)
+    }
+
+    /// `None` if the value is not cached and `io` forbids a wait.
+    pub(super) fn read(&self, pointer: Pointer, io: Io) -> Result<Option<Value>> {
+        if io != Io::Wait && self.index.get().is_none() {
+            return Ok(None);
+        }
+        let (context, index) = (&self.file.context, self.index()?);
+        let place = self.place_of(index, pointer)?;
+        if let Some(cached) = context.cache.get(&index.slots[place]) {
+            context.count(Count::CacheHits, 1);
+            return Ok(Some(cached.bytes().into()));
+        }
+        if io != Io::Wait {
+            return Ok(None);
+        }
+        let value = self.file.read_at(index.extents[place].position, pointer)?;
+        context.cache.offer(&index.slots[place], &value, self.meta.salt.wrapping_add(place as u64));
+        Ok(Some(value))
+    }
+
+    /// Reads the file afresh, and checks its index and every record in that. Returns their number.
+    pub(crate) fn verify(&self) -> Result<u64> {
+        // By name, because a descriptor that is already open would not notice a removed file.
+        let file = self.file.context.files.folder().open_file(self.file.name(), Access::Read)?;
+        let extents = self.read_index(&file)?.extents;
+        let mut stored = Vec::new();
+        for extent in &extents {
+            record::read_checked(&file, extent.position, extent.len, &mut stored)?;
+        }
+        Ok(extents.len() as u64)
+    }
+}
+
+impl Drop for SealedFile {
+    fn drop(&mut self) {
+        if let Some(index) = self.index.get() {
+            self.file.context.index_bytes.fetch_sub(index.memory_bytes(), Ordering::Relaxed);
+        }
+    }
+}

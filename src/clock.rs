@@ -115,6 +115,13 @@ impl Clock {
         Self::with_state(env, state)
     }
 
+    /// For a read-only handle: goes on from a `record` that the writer has stored since.
+    pub(crate) fn follow(&self, record: ClockRecord) {
+        let mut state = self.state.lock();
+        *state = *Self::resume(self.env.clone(), record).state.lock();
+        self.publish(&state);
+    }
+
     fn with_state(env: Arc<dyn Env>, state: ClockState) -> Self {
         let (skew_us, offset_ms, time_at_boot_us, probation_end_us) = Default::default();
         let clock = Self { env, state: Mutex::new(state), skew_us, offset_ms, time_at_boot_us, probation_end_us };

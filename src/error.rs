@@ -110,6 +110,15 @@ impl Error {
         self.io_error().is_some_and(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge))
     }
 
+    /// For the sync of what someone else has written: it may fail where we cannot write at all.
+    pub(crate) fn unless_unwritable(self) -> Result<()> {
+        use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+        match self.io_error().map(io::Error::kind) {
+            Some(InvalidInput | PermissionDenied | ReadOnlyFilesystem) => Ok(()),
+            _ => Err(self),
+        }
+    }
+
     pub(crate) fn about(kind: ErrorKind, path: &Path, message: impl Into<String>) -> Self {
         Self::build(kind, Some(path), None, message.into(), None)
     }

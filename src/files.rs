@@ -1,6 +1,8 @@
 //! One database's files: its folder, the numbers that name them, and those that are obsolete.
 //!
-//! Invariant: a file becomes obsolete only once no manifest that could survive a crash names it.
+//! Invariant: a file becomes obsolete only once no manifest that could survive a crash names it. It is
+//! then removed, unless a read-only handle has [pinned](crate::env::Pins) it. Such a file waits, and is
+//! tried again from time to time.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,6 +19,9 @@ pub(crate) struct Files {
     obsolete: Mutex<Vec<FileName>>,
     /// What the change feed's history names.
     kept: Mutex<BTreeMap<FileName, Kept>>,
+    /// The obsolete files that were pinned when last tried, with their sizes.
+    pinned: Mutex<BTreeMap<FileName, u64>>,
+    is_read_only: bool,
     fork_count: u32,
 }
 
@@ -29,13 +34,21 @@ struct Kept {
 impl Files {
     /// `next_number` is higher than that of any file in `folder`.
     pub(crate) fn new(folder: Folder, next_number: u64) -> Self {
+        let (obsolete, kept, pinned) = Default::default();
         Self {
             folder,
             next_number: next_number.into(),
-            obsolete: Mutex::default(),
-            kept: Mutex::default(),
+            obsolete,
+            kept,
+            pinned,
+            is_read_only: false,
             fork_count: fork_count(),
         }
+    }
+
+    /// For a folder that is someone else's, where nothing becomes obsolete.
+    pub(crate) fn read_only(folder: Folder) -> Self {
+        Self { is_read_only: true, ..Self::new(folder, 0) }
     }
 
     #[inline(always)]
@@ -54,7 +67,7 @@ impl Files {
 
     pub(crate) fn mark_obsolete(&self, name: FileName) {
         // In a forked child the list is not ours to keep, and its lock may be held for good.
-        if self.fork_count == fork_count() && !self.defer_if_kept(name) {
+        if self.fork_count == fork_count() && !self.is_read_only && !self.defer_if_kept(name) {
             self.obsolete.lock().push(name);
         }
     }
@@ -89,12 +102,38 @@ impl Files {
         let obsolete = std::mem::take(&mut *self.obsolete.lock());
         let mut result = Ok(());
         for name in obsolete {
-            if let Err(error) = self.folder.remove(name) {
+            if let Err(error) = self.remove_unless_pinned(name) {
                 self.mark_obsolete(name);
                 result = Err(error);
             }
         }
         result
+    }
+
+    /// Removes a file that the manifest does not name, or has it wait for its readers.
+    pub(crate) fn remove_unless_pinned(&self, name: FileName) -> Result<()> {
+        if !self.folder.is_pinned(name)? {
+            return self.folder.remove(name);
+        }
+        if let Some(status) = self.folder.status(name)? {
+            self.pinned.lock().insert(name, status.size);
+        }
+        Ok(())
+    }
+
+    /// Makes the waiting files obsolete again that no reader pins any more.
+    pub(crate) fn notice_ended_pins(&self) {
+        let waiting: Vec<_> = self.pinned.lock().keys().copied().collect();
+        for name in waiting {
+            if matches!(self.folder.is_pinned(name), Ok(false)) && self.pinned.lock().remove(&name).is_some() {
+                self.mark_obsolete(name);
+            }
+        }
+    }
+
+    /// The size of the files that wait for read-only handles.
+    pub(crate) fn pinned_bytes(&self) -> u64 {
+        self.pinned.lock().values().sum()
     }
 }
 

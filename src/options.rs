@@ -167,8 +167,10 @@ impl Options {
         Self { resources: Some(shared.clone()), ..self }
     }
 
-    /// Opens without changing any byte. Any number of readers may share a database, but not with
-    /// a writer. Default: false.
+    /// Opens without changing any byte, also while a writer has the database open, in this process or
+    /// another. The handle shows every write that had returned by then, and stays at that moment until
+    /// [`refresh`](crate::Db::refresh). Readers and a writer shut each other out only on systems other
+    /// than 64-bit Linux and macOS. Default: false.
     pub fn read_only(self, read_only: bool) -> Self {
         Self { read_only, ..self }
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::reads::Reads;
 use crate::encoding::Entries;
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind, Result};
@@ -72,6 +73,8 @@ struct Listing {
     by_name: BTreeMap<String, Arc<KeyspaceInfo>>,
     /// After a reopen this may be a dropped keyspace's id, whose rows are all deleted.
     next_id: u64,
+    /// Whether a refresh may have brought keyspaces that are not listed yet.
+    is_stale: bool,
 }
 
 impl Catalog {
@@ -160,6 +163,32 @@ impl Catalog {
         })
     }
 
+    /// Refreshes a read-only handle. A keyspace that the writer has dropped fails before the new state
+    /// shows, because its id may belong to another by now.
+    pub(super) fn refresh(&self, engine: &Engine) -> Result<()> {
+        engine.check_open()?;
+        let mut listing = self.listing.lock();
+        engine.refresh(|state| {
+            let Some(listing) = &mut *listing else { return Ok(()) };
+            listing.is_stale = true;
+            // A scan of the catalog would sort the memtable, so only those with handles are looked up.
+            listing.by_name.retain(|_, keyspace| keyspace.is_saved() && Arc::strong_count(keyspace) > 1);
+            listing.by_name.remove(DEFAULT_NAME);
+            let catalog = KeyspaceId::new(KeyspaceId::CATALOG_ID);
+            let rows = Reads::new(engine, &catalog, state.borrowed());
+            let mut dropped = Vec::new();
+            for (name, keyspace) in &listing.by_name {
+                if rows.get(name.as_bytes(), true)?.is_none_or(|id| *id != *keyspace.id.prefix()) {
+                    dropped.push(name.clone());
+                }
+            }
+            for keyspace in dropped.iter().filter_map(|name| listing.by_name.remove(name)) {
+                keyspace.is_dropped.store(true, Ordering::Relaxed);
+            }
+            Ok(())
+        })
+    }
+
     fn reserve_in(&self, listing: &mut Listing, name: &str) -> Result<Arc<KeyspaceInfo>> {
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
             return Err(Error::invalid(format!(
@@ -177,15 +206,17 @@ impl Catalog {
     fn with_listing<T>(&self, engine: &Engine, work: impl FnOnce(&mut Listing) -> Result<T>) -> Result<T> {
         engine.check_open()?;
         match &mut *self.listing.lock() {
-            Some(listing) => work(listing),
-            none => work(none.insert(self.read_listing(engine)?)),
+            Some(listing) if !listing.is_stale => work(listing),
+            other => work(other.insert(self.read_listing(engine, other.as_ref())?)),
         }
     }
 
-    fn read_listing(&self, engine: &Engine) -> Result<Listing> {
+    /// The keyspaces of `earlier` that still exist stay the same objects, which their handles share.
+    fn read_listing(&self, engine: &Engine, earlier: Option<&Listing>) -> Result<Listing> {
         let mut listing = Listing {
             by_name: [(DEFAULT_NAME.into(), self.default.clone())].into(),
             next_id: KeyspaceId::DEFAULT_ID + 1,
+            is_stale: false,
         };
         let state = engine.read_state();
         let rows = KeyspaceId::new(KeyspaceId::CATALOG_ID).starting_with(&[]);
@@ -199,7 +230,9 @@ impl Catalog {
                     "damaged: the list of keyspaces is malformed",
                 ));
             };
-            listing.by_name.insert(name.into(), KeyspaceInfo::new(name, id, true, self.default.owner.clone()));
+            let known = earlier.and_then(|earlier| earlier.by_name.get(name).cloned());
+            let keyspace = known.unwrap_or_else(|| KeyspaceInfo::new(name, id, true, self.default.owner.clone()));
+            listing.by_name.insert(name.into(), keyspace);
             listing.next_id = listing.next_id.max(id + 1);
             cursor.step(&state)?;
         }

@@ -138,6 +138,24 @@ impl Db {
         Loader::new(self.0.clone())
     }
 
+    /// Moves a [read-only](Options::read_only) handle, and all its clones, on to the writer's latest state.
+    /// Snapshots and scans stay where they are. On the writer's own handle it does nothing.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// let writer = nopedb::Db::open(&dir)?;
+    /// # if cfg!(not(target_os = "linux")) { return Ok(()); }
+    /// let reader = nopedb::Db::options().read_only(true).open(&dir)?;
+    /// writer.put("key", "value")?;
+    /// assert!(!reader.contains("key")?);
+    /// reader.refresh()?;
+    /// assert!(reader.contains("key")?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn refresh(&self) -> Result<()> {
+        self.handle.catalog.refresh(self.engine())
+    }
+
     /// Puts every write that has returned on the device. Needed only with
     /// [`Durability::Logged`]. Concurrent calls share a sync, and writers are not held up.
     pub fn sync(&self) -> Result<()> {

@@ -31,8 +31,7 @@ impl Engine {
         let value_names = values.files().iter().map(|sealed| sealed.file.name());
         names.into_iter().chain(value_names).try_for_each(|name| self.folder().share(name, target))?;
 
-        let context =
-            TableContext::uncached(Files::new(target.clone(), self.context.files.next_number()), self.context.seed);
+        let context = TableContext::uncached(Files::new(target.clone(), self.next_file_number()), self.context.seed);
         let plan = self.space_plan();
         let mut settings = self.output_settings(&plan, plan.load_table_limits());
         settings.stays_loaded = false;

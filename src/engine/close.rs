@@ -53,7 +53,8 @@ impl Engine {
         let mut lock = self.lock.lock();
         let Some(_folder_lock) = lock.take() else { return Ok(()) };
         self.status.close();
-        if self.status.is_read_only() {
+        if let Some(reader) = &self.reader {
+            reader.lock().close();
             return Ok(());
         }
         self.pool().remove_client(&self.client);
@@ -61,6 +62,7 @@ impl Engine {
         self.changed.notify_all();
 
         let result = last_work(self);
+        self.versions.all_logs().iter().for_each(|log| log.withdraw_limit());
         self.disk.close();
         self.memtables.release_retired();
         if let Some(account) = &self.account {
@@ -87,6 +89,7 @@ impl Engine {
         if synced.is_ok() {
             self.note_harmless(self.tidy_up());
         }
+        self.context.files.notice_ended_pins();
         self.note_harmless(self.context.files.delete_obsolete());
         synced.and(self.status.check_not_stopped())?;
         self.refresh_disk();

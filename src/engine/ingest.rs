@@ -181,7 +181,8 @@ impl Engine {
         let memtable = self.memtables.allocate(0, BatchSize::default(), generation + 2)?;
         // The load may have stored a key more than once.
         let value_bytes = values.iter().map(|file| file.meta.size()).sum();
-        self.install_on_top(run, value_bytes, Edit::Ingest { run: run.clone(), values, memtable: memtable.clone() })?;
+        let edit = Edit::Ingest { run: run.clone(), values, memtable: memtable.clone() };
+        self.with_loading_mark(|| self.install_on_top(run, value_bytes, edit))?;
         turn.replace_memtable(memtable);
         let totals = run.totals();
         log::info!(

@@ -22,6 +22,7 @@ pub(crate) struct Gauges {
     /// The value files among those.
     pub(crate) values: u64,
     pub(crate) pinned: u64,
+    pub(crate) pinned_by_readers: u64,
     pub(crate) garbage: u64,
     /// What the flushes and compactions that are under way have yet to read.
     pub(crate) backlog: u64,
@@ -50,8 +51,12 @@ impl Engine {
         let usage = self.versions.usage();
         let frozen_bytes: usize = view.frozen.iter().map(|frozen| frozen.memtable.used_bytes()).sum();
         let run_metadata: u64 = view.runs.iter().map(|run| run.memory_bytes()).sum();
-        let other_files = self.versions.log_bytes() + self.versions.manifest_bytes() + self.disk.reserve_bytes();
-        let open_value_bytes: u64 = self.versions.current_logs().iter().map(|log| log.values.end()).sum();
+        let pinned_by_readers = self.bytes_pinned_by_readers();
+        let (log_bytes, open_value_bytes) = match &self.reader {
+            Some(reader) => reader.lock().log_and_value_bytes(),
+            None => (self.versions.log_bytes(), self.versions.current_logs().iter().map(|log| log.values.end()).sum()),
+        };
+        let other_files = log_bytes + self.versions.manifest_bytes() + self.disk.reserve_bytes();
         let compaction_backlog = self.scheduler.lock().compactions().remaining_bytes();
         Gauges {
             runs: view.runs.clone(),
@@ -62,7 +67,9 @@ impl Engine {
             metadata: run_metadata + (size_of::<Self>() + context.metrics.memory_bytes()) as u64,
             disk: load(&context.table_bytes) + view.values.file_bytes() + other_files + context.files.deferred_bytes(),
             values: view.values.file_bytes() + open_value_bytes,
-            pinned: load(&context.pinned_bytes),
+            // What a read-only handle holds itself is among its pins.
+            pinned: pinned_by_readers + if self.reader.is_some() { 0 } else { load(&context.pinned_bytes) },
+            pinned_by_readers,
             garbage: usage.dead_bytes + usage.clipped_bytes + usage.dead_value_bytes,
             backlog: frozen_bytes as u64 + compaction_backlog,
         }

@@ -55,6 +55,7 @@ impl Engine {
         if self.memtable_has_dead_rows() || self.memtable_hides_much() {
             self.flush()?;
         }
+        self.context.files.notice_ended_pins();
         let _callers = (self.announce(Caller::Settling), self.announce(Caller::Waiting));
         let needs = Job::ALL.into_iter().filter(|&job| job != Job::Tick).collect::<Vec<_>>();
         self.wait_until(&needs, |scheduler| scheduler.is_idle()).map(drop)

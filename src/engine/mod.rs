@@ -18,6 +18,7 @@
 //!
 //! | Lock | Held across |
 //! |---|---|
+//! | a read-only handle's [`Reader`] | a refresh |
 //! | the pipeline's turn | a log append; changing the memtable |
 //! | the versions' manifest | writing it |
 //! | the scheduler | nothing slow |
@@ -40,6 +41,7 @@ mod memtables;
 mod open;
 mod optimistic;
 mod pipeline;
+mod reader;
 mod recovery;
 mod repair;
 mod retention;
@@ -66,6 +68,7 @@ use self::controller::WriteController;
 use self::disk::DiskMonitor;
 use self::memtables::Memtables;
 use self::pipeline::Pipeline;
+use self::reader::Reader;
 use self::scheduler::Scheduler;
 use self::status::Status;
 use self::versions::{Edit, Notes, Versions};
@@ -101,6 +104,8 @@ pub(crate) struct Engine {
     compacting: Mutex<()>,
     /// Held while value files are rewritten, so that none is rewritten twice.
     collecting: Mutex<()>,
+    /// How far a read-only handle has followed the writer; `None` for the writer.
+    reader: Option<Mutex<Reader>>,
     /// The folder's lock; `None` once closed.
     lock: Mutex<Option<Lock>>,
 }

@@ -15,12 +15,12 @@ use super::versions::Versions;
 use super::{Config, Engine};
 use crate::clock::{Clock, ClockRecord};
 use crate::encoding::MAGIC_PREFIX;
-use crate::env::{Access, FileName, Folder, Lock};
+use crate::env::{Access, FileName, Folder, Lock, Pins};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::Files;
 use crate::history::History;
 use crate::keys::Seed;
-use crate::manifest::{Backlog, Head, ManifestWriter, Settings};
+use crate::manifest::{Backlog, Head, ManifestWriter, PinnedManifest, Settings};
 use crate::options::Options;
 use crate::table::TableMeta;
 use crate::threads::{Client, Mutex, Priority};
@@ -38,7 +38,10 @@ impl Engine {
             _ if may_create => Folder::create(&env, path)?,
             _ => return Err(no_database(path)),
         };
-        let lock = folder.lock(!options.read_only)?;
+        if options.read_only {
+            return Self::start_reading(options, folder);
+        }
+        let lock = folder.lock(true)?;
         // Asked again under the lock: another process may have created it meanwhile.
         if may_create && !holds_database(&folder)? {
             create_database(&folder, options.settings_over(Settings::default()), Clock::new(env).record())?;
@@ -56,21 +59,40 @@ impl Engine {
             }
             recovered => recovered,
         }?;
-        let (runs, replayed) = (recovered.view.runs.len(), recovered.replayed_writes);
+        let replayed = recovered.replayed_writes;
         let disk = DiskMonitor::new(folder)?;
         let engine = Arc::new_cyclic(|this: &Weak<Self>| Self::assemble(options, recovered, disk, lock, this.clone()));
-        let (path, mode) = (engine.path().display(), if options.read_only { "to read" } else { "to write" });
+        engine.log_open(start, replayed);
+        engine
+            .begin_epoch(options)
+            .and_then(|()| engine.start_background_work())
+            .inspect_err(|_| drop(engine.close()))?;
+        Ok(engine)
+    }
+
+    /// Opens the database in `folder` read-only: with no runs and no logs, and then by a first refresh.
+    fn start_reading(options: &Options, folder: Folder) -> Result<Arc<Self>> {
+        let start = Instant::now();
+        // Where files cannot be pinned, only shutting the writer out keeps them there.
+        let lock = if Pins::are_supported(&folder)? { Box::new(()) } else { folder.lock(false)? };
+        let first = PinnedManifest::read_whole(&folder)?;
+        let recovered = Recovered::nothing_of(&first.manifest, options, &folder)?;
+        let (disk, reader) = (DiskMonitor::new(folder)?, Some(Mutex::default()));
+        let engine = Arc::new_cyclic(|this: &Weak<Self>| Self {
+            reader,
+            ..Self::assemble(options, recovered, disk, lock, this.clone())
+        });
+        engine.log_open(start, engine.catch_up_from(first)?);
+        Ok(engine)
+    }
+
+    fn log_open(&self, start: Instant, replayed: usize) {
+        let (path, runs) = (self.path().display(), self.view().runs.len());
+        let mode = if self.status.is_read_only() { "to read" } else { "to write" };
         log::info!(
             "{path}: opened {mode} in {:.1?}: {runs} runs, and {replayed} writes recovered from logs",
             start.elapsed()
         );
-        if !options.read_only {
-            engine
-                .begin_epoch(options)
-                .and_then(|()| engine.start_background_work())
-                .inspect_err(|_| drop(engine.close()))?;
-        }
-        Ok(engine)
     }
 
     fn assemble(
@@ -92,7 +114,7 @@ impl Engine {
             keeps_new_tables_loaded: options.filter_memory.is_none(),
         };
         let status = Arc::new(Status::new(folder.path(), options.read_only));
-        let active_log = logs.last().cloned().filter(|_| !options.read_only);
+        let active_log = logs.last().cloned();
         let scheduler =
             Scheduler::new(Compactions::new(head.backlog), pool.limit(Priority::Compaction), view.frozen.len());
         let account = options.resources.as_ref().filter(|_| !options.read_only).map(|resources| {
@@ -107,6 +129,7 @@ impl Engine {
             changed: Default::default(),
             compacting: Mutex::default(),
             collecting: Mutex::default(),
+            reader: None,
             lock: Mutex::new(Some(lock)),
             context,
             clock,
@@ -160,6 +183,11 @@ pub(super) fn create_database(folder: &Folder, settings: Settings, clock: ClockR
 /// False for a folder that is empty, or was left by a creation that never finished. Fails for one
 /// that holds anything else than a whole database.
 pub(super) fn holds_database(folder: &Folder) -> Result<bool> {
+    // A listing can miss the manifest while a writer replaces it, so the usual case goes without one.
+    let has = |name| Ok::<_, Error>(folder.status(name)?.is_some());
+    if has(FileName::Manifest)? && !has(FileName::Incomplete)? && starts_with_magic(folder, FileName::Manifest)? {
+        return Ok(true);
+    }
     let names = folder.list()?;
     let not_a_database = |message: String| Err(Error::about(ErrorKind::NotADatabase, folder.path(), message));
     let mut files: Vec<_> = names.iter().filter_map(|name| FileName::parse(name)).collect();

@@ -71,8 +71,8 @@ impl Engine {
 
     /// Writes into this database all that can be read in `source`, which is not changed.
     fn salvage(&self, source: &Folder, manifest: Option<&Manifest>, unread: &mut Unread) -> Result<()> {
-        // No key is looked up, so the seed does not matter. Nothing deletes this context's obsolete files.
-        let context = TableContext::uncached(Files::new(source.clone(), 0), Seed(0));
+        // No key is looked up, so the seed does not matter.
+        let context = TableContext::uncached(Files::read_only(source.clone()), Seed(0));
         let runs = match manifest {
             Some(manifest) => manifest.open_runs(&context),
             None => runs_from_footers(&context, unread)?,

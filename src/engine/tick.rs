@@ -17,6 +17,7 @@ impl Engine {
     pub(super) fn run_tick(&self) -> Result<()> {
         // Synced writes need no sync, but the log's header then covers their last group too.
         self.sync_logs()?;
+        self.context.files.notice_ended_pins();
         self.refresh_disk();
         self.drop_idle_indexes();
 

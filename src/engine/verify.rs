@@ -7,7 +7,7 @@ use super::Engine;
 use crate::env::{Access, FileName};
 use crate::error::{Error, Result};
 use crate::keys::{Direction, KeyRange};
-use crate::manifest::Manifest;
+use crate::manifest::PinnedManifest;
 use crate::memtable::{Memtable, Sequence};
 use crate::tree::{LiveCursor, ReadState};
 use crate::wal::Log;
@@ -33,7 +33,7 @@ impl Engine {
         self.check_open()?;
         let folder = self.folder();
         let (logs, state) = self.versions.inspect(|logs, _| {
-            Manifest::read(folder)?;
+            PinnedManifest::read(folder)?;
             // By name, because a descriptor that is already open would not notice a removed file.
             let reopen = |log: Arc<Log>| Ok((folder.open_file(FileName::Log(log.number), Access::Read)?, log));
             let logs = logs.into_iter().map(reopen).collect::<Result<Vec<_>>>()?;
@@ -41,7 +41,7 @@ impl Engine {
         })?;
 
         logs.iter().try_for_each(|(file, log)| log.verify(file, self.context.seed))?;
-        let mut verified = Verified { logs: logs.len() as u64, ..Verified::default() };
+        let mut verified = Verified { logs: logs.len() as u64 + self.verify_followed_logs()?, ..Verified::default() };
         // A file may be in the view in several parts, and is checked whole.
         let mut seen = HashSet::new();
         for table in

@@ -23,7 +23,7 @@ use crate::error::{ErrorKind, Result};
 use crate::files::Draft;
 use crate::history::History;
 use crate::keys::KeyRange;
-use crate::manifest::{Backlog, Head, ManifestWriter, RunHead, Settings};
+use crate::manifest::{Backlog, Head, Manifest, ManifestWriter, RunHead, Settings};
 use crate::memtable::{Memtable, MemtableSnapshot};
 use crate::metrics::Total;
 use crate::table::{Table, TableContext};
@@ -129,7 +129,7 @@ impl Versions {
     }
 
     /// Those and the next one.
-    fn all_logs(&self) -> Vec<Arc<Log>> {
+    pub(super) fn all_logs(&self) -> Vec<Arc<Log>> {
         let logs = self.logs.lock();
         logs.current.iter().chain(&logs.next).cloned().collect()
     }
@@ -156,6 +156,11 @@ impl Versions {
             usage.live_value_bytes += file.meta.size() - dead_bytes;
         }
         usage
+    }
+
+    /// The head of the manifest on disk.
+    pub(super) fn stored_head(&self) -> Head {
+        self.manifest.lock().head.clone()
     }
 
     /// The notes of the manifest on disk.
@@ -212,6 +217,22 @@ impl Versions {
             logs.current.push_back(log.clone());
             log
         })
+    }
+
+    /// For a read-only handle, which has no logs here: publishes what it has read. `manifest` is the
+    /// one that names the runs of `view`, if that is new.
+    pub(super) fn follow(&self, mut view: View, manifest: Option<&Manifest>) {
+        let mut stored = self.manifest.lock();
+        if let Some(manifest) = manifest {
+            *stored = Stored { writer: ManifestWriter::after(manifest), head: manifest.head.clone() };
+            view.runs = fit_filters(view.runs, self.filter_memory);
+            let old_view = self.view();
+            let old_tables = old_view.runs.iter().flat_map(|run| run.tables.iter());
+            old_tables.for_each(|table| table.file().remove_reference());
+            self.clipped_bytes.store(clipped_bytes(&self.context, &view.runs), Ordering::Relaxed);
+            self.manifest_bytes.store(stored.writer.disk_bytes(), Ordering::Relaxed);
+        }
+        self.view.store(Arc::new(view));
     }
 
     /// Replaces tables by other forms of themselves, which the manifest does not tell apart.

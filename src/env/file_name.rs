@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-const MAX_FILE_NUMBER: u64 = 1 << 43;
+pub(super) const MAX_FILE_NUMBER: u64 = 1 << 43;
 
 /// Sorted so that a database stays recognizable and locked while its files are removed from the
 /// last to the first.
@@ -11,6 +11,8 @@ pub(crate) enum FileName {
     /// Marks a checkpoint or a repair that has not ended.
     Incomplete,
     Lock,
+    /// Marks a manifest with a bulk load that may not be on the device yet.
+    Loading,
     Manifest,
     NewManifest,
     /// Disk space that is set aside for deleting on a full disk.
@@ -38,7 +40,7 @@ impl FileName {
             Ok(number) if number < MAX_FILE_NUMBER => {
                 &[Self::Table(number), Self::Log(number), Self::Journal(number), Self::Values(number)]
             }
-            _ => &[Self::Incomplete, Self::Lock, Self::Manifest, Self::NewManifest, Self::Reserve],
+            _ => &[Self::Incomplete, Self::Lock, Self::Loading, Self::Manifest, Self::NewManifest, Self::Reserve],
         };
         candidates.iter().copied().find(|candidate| candidate.to_string() == name)
     }
@@ -49,6 +51,7 @@ impl fmt::Display for FileName {
         match self {
             Self::Incomplete => f.write_str("INCOMPLETE"),
             Self::Lock => f.write_str("LOCK"),
+            Self::Loading => f.write_str("LOADING"),
             Self::Manifest => f.write_str("MANIFEST"),
             Self::NewManifest => f.write_str("MANIFEST.new"),
             Self::Reserve => f.write_str("RESERVE"),

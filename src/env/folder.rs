@@ -18,7 +18,7 @@ const OWNER_FILE_MODE: u32 = 0o600;
 #[derive(Clone)]
 pub(crate) struct Folder {
     env: Arc<dyn Env>,
-    dir: Arc<dyn Dir>,
+    pub(super) dir: Arc<dyn Dir>,
     path: Arc<Path>,
     /// New files are no wider open than the manifest.
     file_mode: u32,
@@ -150,11 +150,11 @@ impl Folder {
         })
     }
 
-    fn cannot(&self, action: &str, cause: io::Error) -> Error {
+    pub(super) fn cannot(&self, action: &str, cause: io::Error) -> Error {
         Error::io(action, &self.path, None, cause)
     }
 
-    fn cannot_on(&self, name: FileName, action: &str, cause: io::Error) -> Error {
+    pub(super) fn cannot_on(&self, name: FileName, action: &str, cause: io::Error) -> Error {
         Error::io(action, &self.path_of(name), None, cause)
     }
 }

@@ -7,6 +7,7 @@ mod folder;
 mod named_file;
 mod new_folder;
 mod open_files;
+mod pins;
 mod real;
 
 use std::any::Any;
@@ -19,6 +20,7 @@ pub(crate) use file_name::FileName;
 pub(crate) use folder::Folder;
 pub(crate) use named_file::NamedFile;
 pub(crate) use open_files::{Descriptor, OpenFiles};
+pub(crate) use pins::Pins;
 pub(crate) use real::{RealEnv, fork_count};
 
 use crate::threads::Pool;
@@ -68,6 +70,14 @@ pub(crate) trait Dir: Any + Send + Sync {
     /// Locks the folder and its file `name` until the result is dropped, or fails at once with
     /// `WouldBlock`. An exclusive lock creates the file if it is missing. A shared one changes nothing.
     fn lock(&self, name: &str, is_exclusive: bool) -> io::Result<Lock>;
+    /// Opens the folder itself once more, to hold [range locks](File::lock_range) on it.
+    fn open_for_locks(&self) -> io::Result<Box<dyn File>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    /// As [`File::find_lock`], for the folder itself.
+    fn find_lock(&self, _range: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        Ok(None)
+    }
     /// Lets nobody into this folder who cannot enter `original`, a folder of the same [`Env`].
     fn copy_permissions(&self, original: &dyn Dir) -> io::Result<()>;
     /// `None` where the file system does not tell.
@@ -76,6 +86,9 @@ pub(crate) trait Dir: Any + Send + Sync {
 
 /// Holds a lock for as long as it lives.
 pub(crate) type Lock = Box<dyn Send + Sync>;
+
+/// Where a range lock ends that has no end.
+pub(crate) const NO_LIMIT: u64 = i64::MAX as u64;
 
 /// What an existing file is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,5 +134,18 @@ pub(crate) trait File: Send + Sync {
     /// and returns false, so that several fetches overlap.
     fn read_or_announce(&self, _buffer: &mut [u8], _offset: u64) -> bool {
         false
+    }
+    /// Adds `range` to the offsets that this handle has locked. Such locks are signs for other processes
+    /// to read: they hold nobody up, change no byte, and end with the handle. Fails with `Unsupported`
+    /// where the system has none.
+    fn lock_range(&self, _range: Range<u64>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    fn unlock_range(&self, _range: Range<u64>) -> io::Result<()> {
+        Ok(())
+    }
+    /// All of one unbroken range that another handle has locked, and that overlaps `range`.
+    fn find_lock(&self, _range: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        Ok(None)
     }
 }

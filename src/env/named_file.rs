@@ -1,6 +1,7 @@
 //! An open file whose errors name its path and the offset.
 
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use super::{File, FileStatus};
@@ -45,6 +46,18 @@ impl NamedFile {
 
     pub(crate) fn allocate(&self, size: u64) -> Result<()> {
         self.file.allocate(size).map_err(|cause| Error::io("allocate space", &self.path, None, cause))
+    }
+
+    pub(crate) fn lock_range(&self, range: Range<u64>) -> Result<()> {
+        self.file.lock_range(range).map_err(|cause| Error::io("lock", &self.path, None, cause))
+    }
+
+    pub(crate) fn unlock_range(&self, range: Range<u64>) -> Result<()> {
+        self.file.unlock_range(range).map_err(|cause| Error::io("unlock", &self.path, None, cause))
+    }
+
+    pub(crate) fn find_lock(&self, range: Range<u64>) -> Result<Option<Range<u64>>> {
+        self.file.find_lock(range).map_err(|cause| Error::io("look for locks", &self.path, None, cause))
     }
 
     #[cfg_attr(test, track_caller)]

@@ -96,18 +96,15 @@ fn create_with_parents(env: &dyn Env, path: &Path) -> io::Result<()> {
 /// Syncs all of them, since any may come from the caller or from an attempt that died before its sync.
 #[cfg_attr(test, track_caller)]
 fn sync_ancestors(env: &dyn Env, path: &Path) -> Result<()> {
-    use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
     for ancestor in path.ancestors().skip(1) {
         let synced = match env.open_files().with_room(|| env.open_dir(ancestor)) {
             Ok(dir) => dir.sync(),
             Err(cause) => Err(cause),
         };
         // A folder that we may not read, or that lies on read-only media, was not just changed by us.
-        if let Err(cause) = synced
-            && !matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput)
-        {
-            return Err(Error::io("sync the folder", ancestor, None, cause));
-        }
+        synced
+            .map_err(|cause| Error::io("sync the folder", ancestor, None, cause))
+            .or_else(Error::unless_unwritable)?;
     }
     Ok(())
 }

@@ -7,10 +7,12 @@
 
 mod contents;
 mod head;
+mod pinned;
 mod reader;
 mod writer;
 
 pub(crate) use head::{Backlog, Head, RunHead, Settings};
+pub(crate) use pinned::{ManifestFile, PinnedManifest};
 pub(crate) use reader::Manifest;
 pub(crate) use writer::ManifestWriter;
 

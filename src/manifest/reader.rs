@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use super::contents::{self, RunContents, StoredTable};
 use super::{Head, JournalExtent, MAGIC, RunHead};
 use crate::encoding::{Reader, checksum, unwrap_envelope};
-use crate::env::{Access, FileName, Folder};
+use crate::env::{Access, FileName, Folder, NamedFile};
 use crate::error::{Error, Result};
 use crate::keys::RangeTombstones;
 use crate::table::{Table, TableContext};
@@ -31,7 +31,10 @@ enum Source<'a> {
 
 impl Manifest {
     pub(crate) fn read(folder: &Folder) -> Result<Self> {
-        let file = folder.open_file(FileName::Manifest, Access::Read)?;
+        Self::read_from(&folder.open_file(FileName::Manifest, Access::Read)?, folder)
+    }
+
+    pub(super) fn read_from(file: &NamedFile, folder: &Folder) -> Result<Self> {
         let size = file.size()?;
         let bytes = file.read_vec(0, size)?;
         let (mut head, source) = unwrap_envelope(MAGIC, &bytes, &file.path, 0, decode)?;
@@ -65,10 +68,27 @@ impl Manifest {
         self.head.logs.iter().copied().map(FileName::Values)
     }
 
+    /// All of those, and the files that are kept for the change feed.
+    pub(crate) fn all_files(&self) -> impl Iterator<Item = FileName> {
+        self.files().chain(self.value_logs()).chain(self.head.history.files().map(|(name, _)| name))
+    }
+
+    /// Fails unless all that it names is among `present`, the files of `folder`.
+    pub(crate) fn check_files(&self, present: &[FileName], folder: &Folder) -> Result<()> {
+        let missing = self.files().find(|name| present.binary_search(name).is_err());
+        missing.map_or(Ok(()), |name| Err(folder.missing(name)))
+    }
+
     /// The runs, newest first. No file is read.
     pub(crate) fn open_runs(&self, context: &Arc<TableContext>) -> Vec<Arc<Run>> {
+        self.open_runs_after(&[], context)
+    }
+
+    /// The same, taking over the tables of `earlier` with their filters, indexes and cached blocks.
+    pub(crate) fn open_runs_after(&self, earlier: &[Arc<Run>], context: &Arc<TableContext>) -> Vec<Arc<Run>> {
         // Several parts of one file share it.
-        let mut whole_tables = HashMap::new();
+        let earlier = earlier.iter().flat_map(|run| run.tables.iter());
+        let mut whole_tables: HashMap<_, _> = earlier.map(|table| (table.meta().number, table.clone())).collect();
         let mut open_table = |StoredTable { meta, clip }: &StoredTable| {
             let whole = whole_tables.entry(meta.number).or_insert_with(|| Table::new(context, meta.clone()));
             // Only a forged manifest describes one file in two ways.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Run;
+use crate::env::Pins;
 use crate::history::{History, Position};
 use crate::memtable::{Memtable, MemtableSnapshot, Sequence};
 use crate::values::ValueSet;
@@ -20,6 +21,8 @@ pub(crate) struct View {
     /// The numbers of the memtables' logs, oldest first. That of the next log may follow.
     pub(crate) logs: Vec<u64>,
     pub(crate) history: Arc<History>,
+    /// On a read-only handle, keeps the writer from removing the files of this view.
+    pub(crate) pins: Option<Arc<Pins>>,
 }
 
 /// The database at one moment. It keeps its memtables and tables alive.

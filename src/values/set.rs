@@ -32,7 +32,19 @@ enum Holder<'a> {
 impl ValueSet {
     /// The files that a manifest lists. None is read.
     pub(crate) fn open(context: &Arc<TableContext>, metas: &[ValueFileMeta]) -> Self {
-        let open_file = |meta: &ValueFileMeta| SealedFile::new(ValueFile::named(context, meta.number), meta.clone());
+        Self::default().open_after(context, metas)
+    }
+
+    /// The same, taking over those that this set has, with their indexes and cached values.
+    pub(crate) fn open_after(&self, context: &Arc<TableContext>, metas: &[ValueFileMeta]) -> Self {
+        let known: HashMap<_, _> = self.files().iter().map(|file| ((file.meta.number, file.meta.salt), file)).collect();
+        let open_file = |meta: &ValueFileMeta| match known.get(&(meta.number, meta.salt)) {
+            Some(&file) => {
+                file.set_dead_bytes(meta.dead_bytes);
+                file.clone()
+            }
+            None => SealedFile::new(ValueFile::named(context, meta.number), meta.clone()),
+        };
         Self::default().with_sealed(metas.iter().map(open_file).collect())
     }
 

@@ -77,9 +77,9 @@ pub(super) fn frame(kind: RecordKind, salt: u64, offset: u64, payload: &[u8]) ->
     [check(salt, offset, kind, len, crc), len, crc].map(u32::to_le_bytes)
 }
 
-/// The kind and payload of the record at `offset`, if a whole and valid one is there.
-pub(super) fn parse_record(log: &[u8], offset: usize, salt: u64) -> Option<(RecordKind, &[u8])> {
-    let mut reader = Reader(log.get(offset..)?);
+/// The kind and payload of the record at `offset`, if `rest`, the log from there on, starts with a valid one.
+pub(super) fn parse_record(rest: &[u8], offset: usize, salt: u64) -> Option<(RecordKind, &[u8])> {
+    let mut reader = Reader(rest);
     let kind = match reader.0.first()? {
         1 => RecordKind::Plain,
         2 => RecordKind::AfterSync,

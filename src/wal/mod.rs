@@ -2,8 +2,10 @@
 
 mod format;
 mod reader;
+mod shared;
 mod writer;
 
 pub(crate) use format::Record;
 pub(crate) use reader::LogContents;
+pub(crate) use shared::LogCursor;
 pub(crate) use writer::Log;

@@ -21,16 +21,18 @@ use crate::keys::Seed;
 use crate::memory::Pages;
 use crate::values::ValueFile;
 
-/// A whole log in memory.
+/// A log in memory: all of it, or what follows one of its records.
 pub(crate) struct LogContents {
     path: PathBuf,
     pub(super) bytes: Pages,
+    /// Where `bytes` start in the file.
+    base: usize,
     pub(super) header: Header,
     /// Where the unbroken records end.
     pub(super) end: usize,
     /// Where the last record that followed a sync starts, even one past `end`; or 0.
     last_after_sync: usize,
-    payloads: Vec<Range<u32>>,
+    pub(super) payloads: Vec<Range<u32>>,
     /// Why the header could not be used, if so.
     header_damage: Option<Error>,
     /// Whether the writes go on in the next log.
@@ -38,42 +40,59 @@ pub(crate) struct LogContents {
     pub(crate) entry_count: usize,
     /// False if no entry points to a separated value.
     has_pointers: bool,
+    /// Whether a writer had the log open, as [`read_shared`](Self::read_shared) found it.
+    pub(crate) has_writer: bool,
 }
 
 impl LogContents {
     /// Reads the first `len` bytes of log `number`. Damage is left for [`check`](Self::check).
     /// `seed` is `None` only where the manifest is lost.
     pub(crate) fn read(file: &NamedFile, len: u64, number: u64, seed: Option<Seed>) -> Result<Self> {
-        if u32::try_from(len).is_err() {
-            return Err(Error::corrupt(&file.path, 0, "the file is larger than any log"));
-        }
-        let mut bytes = Pages::zeroed(len as usize)?;
-        file.read_at(&mut bytes, 0)?;
+        let bytes = read_extent(file, 0..len)?;
+        let header = Header::decode(&bytes, &file.path);
+        let mut log = Self::unparsed(file, header, bytes, 0, number, seed);
+        log.parse(None);
+        Ok(log)
+    }
+
+    /// `bytes` are those from `base` on, which is 0 or the start of a record.
+    pub(super) fn unparsed(
+        file: &NamedFile,
+        header: Result<Header>,
+        bytes: Pages,
+        base: usize,
+        number: u64,
+        seed: Option<Seed>,
+    ) -> Self {
         let expected = Header::new(seed.unwrap_or(Seed(0)), number);
-        let (header, header_damage) = match Header::decode(&bytes, &file.path) {
+        let (header, header_damage) = match header {
             Ok(header) if seed.is_none() || header.salt == expected.salt => (header, None),
             Ok(_) => (expected, Some(Error::corrupt(&file.path, 0, "another log has taken this one's place"))),
             Err(damage) => (expected, Some(damage)),
         };
-        let mut log = Self {
+        Self {
             path: file.path.clone(),
             bytes,
+            base,
             header,
-            end: HEADER_BYTES,
+            end: base.max(HEADER_BYTES),
             last_after_sync: 0,
             payloads: Vec::new(),
             header_damage,
             sealed: false,
             entry_count: 0,
             has_pointers: false,
-        };
-        log.parse();
-        Ok(log)
+            has_writer: false,
+        }
     }
 
-    fn parse(&mut self) {
-        let mut offset = HEADER_BYTES;
-        while let Some(record) = self.next_record(offset) {
+    /// Steps 2 and 3. A live writer gives a `limit` instead of step 3, and what lies past that is ignored.
+    pub(super) fn parse(&mut self, limit: Option<u64>) {
+        let mut offset = self.end;
+        while let Some(record) = match limit {
+            Some(limit) => self.record_at(offset).filter(|record| record.payload.end as u64 <= limit),
+            None => self.next_record(offset),
+        } {
             if record.kind == RecordKind::AfterSync {
                 self.last_after_sync = record.start;
             }
@@ -91,25 +110,27 @@ impl LogContents {
 
     /// The first valid record at or after `from`.
     fn next_record(&self, from: usize) -> Option<ValidRecord> {
-        (from..self.bytes.len()).find_map(|start| {
-            let (kind, payload) = parse_record(&self.bytes, start, self.header.salt)?;
-            let mut entry_count = 0;
-            let mut parsed_len = 0;
-            let mut has_pointers = false;
-            for commit in commits(payload) {
-                entry_count += commit.entry_count;
-                parsed_len = commit.range.end;
-                has_pointers |= commit.has_pointers;
-            }
-            let range = start + FRAME_BYTES..start + FRAME_BYTES + parsed_len;
-            (parsed_len == payload.len()).then_some(ValidRecord {
-                kind,
-                start,
-                payload: range,
-                entry_count,
-                has_pointers,
-            })
-        })
+        (from..self.base + self.bytes.len()).find_map(|start| self.record_at(start))
+    }
+
+    #[inline]
+    fn record_at(&self, start: usize) -> Option<ValidRecord> {
+        let (kind, payload) = parse_record(self.bytes.get(start - self.base..)?, start, self.header.salt)?;
+        let mut entry_count = 0;
+        let mut parsed_len = 0;
+        let mut has_pointers = false;
+        for commit in commits(payload) {
+            has_pointers |= commit.has_pointers;
+            entry_count += commit.entry_count;
+            parsed_len = commit.range.end;
+        }
+        let range = start + FRAME_BYTES..start + FRAME_BYTES + parsed_len;
+        (parsed_len == payload.len()).then_some(ValidRecord { kind, start, payload: range, entry_count, has_pointers })
+    }
+
+    /// The bytes at these offsets of the file.
+    pub(super) fn at(&self, extent: Range<usize>) -> &[u8] {
+        &self.bytes[extent.start - self.base..extent.end - self.base]
     }
 
     /// The entries of each commit in the unbroken records.
@@ -118,7 +139,7 @@ impl LogContents {
     }
 
     fn batches_in(&self, payload: Range<usize>) -> impl Iterator<Item = &[u8]> {
-        let payload = &self.bytes[payload];
+        let payload = self.at(payload);
         commits(payload).map(|commit| &payload[commit.range])
     }
 
@@ -183,8 +204,9 @@ impl LogContents {
         if let Some(damage) = &self.header_damage {
             return Err(damage.clone());
         }
-        let ends_in_zeros = self.bytes.get(self.end..self.end + FRAME_BYTES) == Some(&[0; FRAME_BYTES]);
-        let cut_short = (self.bytes.len() as u64) < self.header.reserved && !ends_in_zeros;
+        let rest = self.bytes.get(self.end - self.base..).unwrap_or_default();
+        let ends_in_zeros = rest.starts_with(&[0; FRAME_BYTES]);
+        let cut_short = ((self.base + self.bytes.len()) as u64) < self.header.reserved && !ends_in_zeros;
         if cut_short || self.end < self.synced() || (is_known_synced && !self.sealed) {
             return Err(self.damage());
         }
@@ -194,6 +216,15 @@ impl LogContents {
     pub(super) fn damage(&self) -> Error {
         Error::corrupt(&self.path, self.end as u64, "a synced log record is missing, cut short or fails its checksum")
     }
+}
+
+pub(super) fn read_extent(file: &NamedFile, extent: Range<u64>) -> Result<Pages> {
+    if u32::try_from(extent.end).is_err() {
+        return Err(Error::corrupt(&file.path, 0, "the file is larger than any log"));
+    }
+    let mut bytes = Pages::zeroed(extent.end.saturating_sub(extent.start) as usize)?;
+    file.read_at(&mut bytes, extent.start)?;
+    Ok(bytes)
 }
 
 struct ValidRecord {

@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::LogContents;
 use super::format::{FRAME_BYTES, HEADER_BYTES, Header, Record, RecordKind, frame};
+use super::shared::Limit;
 use crate::env::{FileName, Folder, NamedFile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::keys::Seed;
@@ -44,6 +45,8 @@ pub(crate) struct Log {
     zeroed: AtomicU64,
     /// Whether part of a failed record may lie past `end`.
     has_failed_tail: AtomicBool,
+    /// How far read-only handles may show the records.
+    limit: Limit,
     /// Held across each sync: of two at once, only one would learn of a failure.
     durable: Mutex<Durable>,
 }
@@ -69,6 +72,7 @@ impl Log {
             end: (HEADER_BYTES as u64).into(),
             zeroed: 0.into(),
             has_failed_tail: false.into(),
+            limit: Limit::default(),
             durable: Mutex::new(Durable { header, synced: header.synced, may_claim_length: false, failed_sync: None }),
         }
     }
@@ -79,7 +83,9 @@ impl Log {
         let file = context.files.folder().create_file(FileName::Log(number))?;
         file.write_at(&header.encode(), 0)?;
         file.sync()?;
-        Ok(Self::new(number, file, header, context))
+        let log = Self::new(number, file, header, context);
+        log.limit.publish(&log.file, log.end());
+        Ok(log)
     }
 
     /// A log found at open. Call [`resume`](Self::resume) before appending to it.
@@ -101,7 +107,14 @@ impl Log {
         if unsynced < contents.end {
             self.file.write_at(&contents.bytes[unsynced..contents.end], unsynced as u64)?;
         }
-        self.finish()
+        self.finish()?;
+        self.limit.publish(&self.file, self.end());
+        Ok(())
+    }
+
+    /// Tells readers that this log has no writer any more.
+    pub(crate) fn withdraw_limit(&self) {
+        self.limit.withdraw(&self.file);
     }
 
     pub(crate) fn end(&self) -> u64 {
@@ -120,6 +133,7 @@ impl Log {
 
     /// Hands `entries` to the operating system as one record. `buffer` is empty before and after.
     pub(crate) fn append(&self, entries: &[u8], buffer: &mut Record) -> Result<()> {
+        self.limit.lift(&self.file)?;
         if entries.len() < UNCOPIED_BYTES {
             buffer.extend(entries);
             return self.write_record(buffer, RecordKind::Plain);
@@ -130,12 +144,14 @@ impl Log {
 
     /// Hands `record` to the operating system and empties it.
     pub(crate) fn append_record(&self, record: &mut Record) -> Result<()> {
+        self.limit.lift(&self.file)?;
         self.write_record(record, RecordKind::Plain)
     }
 
     /// Puts `record` and all before it on the device, and empties it. The older logs must be there already.
     pub(crate) fn append_synced(&self, record: &mut Record) -> Result<()> {
         let (old_end, old_size) = (self.end(), self.disk_bytes());
+        self.limit.stop_at(&self.file, old_end)?;
         let follows_sync = self.durable.lock().synced == old_end;
         self.write_record(record, if follows_sync { RecordKind::AfterSync } else { RecordKind::Plain })?;
         let end = self.end();
@@ -146,6 +162,7 @@ impl Log {
         let mut durable = self.durable.lock();
         self.sync_file(&mut durable)?;
         durable.synced = end;
+        self.limit.move_to(&self.file, end);
         // Only the header can tell that a plain record is synced.
         if has_grown || !follows_sync {
             let _ = self.write_header(&mut durable, self.disk_bytes());
@@ -164,6 +181,7 @@ impl Log {
 
     /// Ends the log: later writes go to the next one.
     pub(crate) fn seal(&self) -> Result<()> {
+        self.limit.lift(&self.file)?;
         self.write_record(&mut Record::default(), RecordKind::Seal)
     }
 

@@ -72,10 +72,10 @@ fn readers_change_no_file() {
 }
 
 #[test]
-fn a_database_in_use_says_so() {
+fn a_second_writer_is_told_that_the_database_is_in_use() {
     let sandbox = Sandbox::new();
     let db = sandbox.open("db");
-    for command in READERS.iter().chain(&["put db a 1", "load db", "dedup db", "compact db"]) {
+    for command in ["put db a 1", "load db", "dedup db", "compact db", "repair db copy"] {
         sandbox.run(command).fails("in use");
     }
     db.put("still", "works").unwrap();

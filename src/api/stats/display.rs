@@ -67,10 +67,11 @@ impl Stats {
         )?;
         write!(
             f,
-            "disk:    {} live, {} of it in value files, {} pinned, {} written, about {} garbage",
+            "disk:    {} live, {} of it in value files, {} pinned ({} by readers), {} written, about {} garbage",
             mib(self.disk_bytes),
             mib(self.value_file_bytes),
             mib(self.pinned_bytes),
+            mib(self.reader_pinned_bytes),
             mib(self.bytes_written),
             mib(self.garbage_bytes),
         )

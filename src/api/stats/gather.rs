@@ -51,6 +51,7 @@ impl Stats {
             value_file_bytes: gauges.values,
             garbage_bytes: gauges.garbage,
             pinned_bytes: gauges.pinned,
+            reader_pinned_bytes: gauges.pinned_by_readers,
             runs,
         }
     }

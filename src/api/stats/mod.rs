@@ -82,8 +82,10 @@ pub struct Stats {
     pub value_file_bytes: u64,
     /// An estimate of how much of the live files is overwritten, deleted or expired.
     pub garbage_bytes: u64,
-    /// Size of the replaced files that a snapshot, a scan or a running compaction still holds.
+    /// Size of the replaced files that a snapshot, a scan, a running compaction or a read-only handle still holds.
     pub pinned_bytes: u64,
+    /// The part of that which waits for read-only handles, of any process, to refresh or close.
+    pub reader_pinned_bytes: u64,
     /// The sorted runs, newest first.
     pub runs: Vec<RunStats>,
 }

@@ -41,6 +41,70 @@ pub(super) fn start_writeback(file: &std::fs::File, extent: std::ops::Range<u64>
     unsafe { libc::sync_file_range(file.as_raw_fd(), offset, len, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
+/// Locks that belong to an open file description. The classic ones of `fcntl` belong to the process: it
+/// cannot see its own, and loses them all when it closes any descriptor of the file.
+#[cfg(any(all(target_os = "linux", target_pointer_width = "64"), target_os = "macos"))]
+pub(super) mod range_locks {
+    use std::ops::Range;
+    use std::os::fd::AsRawFd;
+    use std::{fs, io};
+
+    use crate::env::NO_LIMIT;
+
+    pub(crate) fn lock(file: &fs::File, range: Range<u64>) -> io::Result<()> {
+        call(file, libc::F_OFD_SETLK, libc::F_RDLCK as _, range).map(drop)
+    }
+
+    pub(crate) fn unlock(file: &fs::File, range: Range<u64>) -> io::Result<()> {
+        call(file, libc::F_OFD_SETLK, libc::F_UNLCK as _, range).map(drop)
+    }
+
+    pub(crate) fn find(file: &fs::File, range: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        let found = match call(file, libc::F_OFD_GETLK, libc::F_WRLCK as _, range) {
+            Err(cause) if cause.kind() == io::ErrorKind::Unsupported => return Ok(None),
+            found => found?,
+        };
+        let start = found.l_start as u64;
+        let end = if found.l_len == 0 { NO_LIMIT } else { start + found.l_len as u64 };
+        Ok((found.l_type != libc::F_UNLCK as libc::c_short).then_some(start..end))
+    }
+
+    fn call(file: &fs::File, command: libc::c_int, kind: libc::c_short, range: Range<u64>) -> io::Result<libc::flock> {
+        assert!(!range.is_empty(), "a length of 0 would mean all the rest");
+        // SAFETY: the struct holds only integers. Its fields differ between systems, so it has no literal.
+        let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+        lock.l_type = kind;
+        lock.l_whence = libc::SEEK_SET as _;
+        lock.l_start = range.start as _;
+        lock.l_len = (range.end - range.start) as _;
+        // SAFETY: these commands take a pointer to a `flock`, and the borrow keeps the descriptor open.
+        if unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) } == 0 {
+            return Ok(lock);
+        }
+        let cause = io::Error::last_os_error();
+        let is_unsupported = matches!(cause.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS | libc::ENOTSUP));
+        Err(if is_unsupported { io::ErrorKind::Unsupported.into() } else { cause })
+    }
+}
+
+#[cfg(all(unix, not(any(all(target_os = "linux", target_pointer_width = "64"), target_os = "macos"))))]
+pub(super) mod range_locks {
+    use std::ops::Range;
+    use std::{fs, io};
+
+    pub(crate) fn lock(_: &fs::File, _: Range<u64>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) fn unlock(_: &fs::File, _: Range<u64>) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn find(_: &fs::File, _: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        Ok(None)
+    }
+}
+
 #[cfg(windows)]
 pub(super) mod windows {
     use std::io;

@@ -1,6 +1,7 @@
 //! Folders and files on Unix, where every call is made relative to the folder's descriptor.
 
 use std::any::Any;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use rustix::io::Errno;
 use rustix::time::ClockId;
 
 use super::lock::FileLock;
+use super::raw_calls::range_locks;
 use crate::env::{Access, Dir, DiskSpace, File, FileStatus, Lock};
 
 const GROUP_BITS: u32 = 0o070;
@@ -94,10 +96,10 @@ impl Dir for RealDir {
 
     fn lock(&self, name: &str, is_exclusive: bool) -> io::Result<Lock> {
         // The folder's lock holds even if someone deletes the file. The file's lock serves where
-        // folders cannot be locked, as on NFS.
-        let folder_lock = match FileLock::take(self.0.clone(), is_exclusive) {
-            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return Err(cause),
-            taken => taken.ok(),
+        // folders cannot be locked, as on NFS. On macOS the folder's lock would shut out readers' range locks.
+        let folder_lock = match (!cfg!(target_os = "macos")).then(|| FileLock::take(self.0.clone(), is_exclusive)) {
+            Some(Err(cause)) if cause.kind() == io::ErrorKind::WouldBlock => return Err(cause),
+            taken => taken.and_then(Result::ok),
         };
         let flags = if is_exclusive { OFlags::RDWR | OFlags::CREATE } else { OFlags::RDONLY };
         let file_lock = match self.open_at(name, flags, LOCK_FILE_MODE) {
@@ -105,6 +107,14 @@ impl Dir for RealDir {
             opened => Some(FileLock::take(Box::new(opened?), is_exclusive)?),
         };
         Ok(Box::new((file_lock, folder_lock)))
+    }
+
+    fn open_for_locks(&self) -> io::Result<Box<dyn File>> {
+        Ok(Box::new(self.open_at(".", OFlags::RDONLY | OFlags::DIRECTORY, 0)?))
+    }
+
+    fn find_lock(&self, range: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        range_locks::find(&self.0, range)
     }
 
     fn copy_permissions(&self, original: &dyn Dir) -> io::Result<()> {
@@ -183,7 +193,7 @@ impl File for fs::File {
     }
 
     #[cfg(target_os = "linux")]
-    fn start_writeback(&self, extent: std::ops::Range<u64>) {
+    fn start_writeback(&self, extent: Range<u64>) {
         super::raw_calls::start_writeback(self, extent);
     }
 
@@ -196,6 +206,18 @@ impl File for fs::File {
             let _ = rustix::fs::fadvise(self, offset, std::num::NonZero::new(len as u64), rustix::fs::Advice::WillNeed);
         }
         is_read
+    }
+
+    fn lock_range(&self, range: Range<u64>) -> io::Result<()> {
+        range_locks::lock(self, range)
+    }
+
+    fn unlock_range(&self, range: Range<u64>) -> io::Result<()> {
+        range_locks::unlock(self, range)
+    }
+
+    fn find_lock(&self, range: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        range_locks::find(self, range)
     }
 }
 

@@ -164,11 +164,14 @@ impl Process {
 
     /// Opens read-only, which must show an allowed state, pass `verify` and change nothing.
     pub(crate) fn inspect(&self) -> Outcome {
-        let (outcome, changes) = self.machine.record(|| match stepped(&self.machine).read_only(true).open(DIR) {
-            Ok(db) => read_one_of(&db, self.promise.allowed(), self.machine.now_ms()).and(Ok(db.verify().map(drop)?)),
-            Err(error) if self.was_never_created(&error) => Ok(()),
-            Err(error) => Err(error.into()),
-        });
+        let (outcome, changes) =
+            self.machine.record_writes(|| match stepped(&self.machine).read_only(true).open(DIR) {
+                Ok(db) => {
+                    read_one_of(&db, self.promise.allowed(), self.machine.now_ms()).and(Ok(db.verify().map(drop)?))
+                }
+                Err(error) if self.was_never_created(&error) => Ok(()),
+                Err(error) => Err(error.into()),
+            });
         ensure(changes.is_empty(), || format!("a read-only open changed {}", changes[0].path.display())).and(outcome)
     }
 

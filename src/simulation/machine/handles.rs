@@ -2,9 +2,11 @@
 
 use std::any::Any;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::range_locks::{Holder, Target};
 use super::{Action, Fault, Machine, SECTOR_BYTES, State};
 use crate::env::{Access, Dir, DiskSpace, File, FileStatus, Lock};
 
@@ -54,7 +56,19 @@ struct OpenDir {
 
 impl OpenDir {
     fn open_file(&self, id: usize, name: &str, access: Access, _descriptor: Descriptor) -> Box<dyn File> {
-        Box::new(OpenFile { machine: self.machine.clone(), id, path: self.path.join(name), access, _descriptor })
+        self.open_target(Target::File(id), id, name, access, _descriptor)
+    }
+
+    fn open_target(
+        &self,
+        target: Target,
+        id: usize,
+        name: &str,
+        access: Access,
+        _descriptor: Descriptor,
+    ) -> Box<dyn File> {
+        let (machine, holder) = (self.machine.clone(), Holder::new(target));
+        Box::new(OpenFile { machine, id, path: self.path.join(name), access, holder, _descriptor })
     }
 
     fn find(&self, name: &str) -> io::Result<usize> {
@@ -124,6 +138,14 @@ impl Dir for OpenDir {
         Ok(Box::new((lock.clone(), descriptor)))
     }
 
+    fn open_for_locks(&self) -> io::Result<Box<dyn File>> {
+        Ok(self.open_target(Target::Folder(self.id), self.id, "", Access::Read, self.machine.take_descriptor()?))
+    }
+
+    fn find_lock(&self, range: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        Ok(self.machine.state().range_locks.find(&Holder::new(Target::Folder(self.id)), range))
+    }
+
     fn copy_permissions(&self, _original: &dyn Dir) -> io::Result<()> {
         Ok(())
     }
@@ -142,6 +164,7 @@ struct OpenFile {
     id: usize,
     path: PathBuf,
     access: Access,
+    holder: Holder,
     _descriptor: Descriptor,
 }
 
@@ -196,6 +219,21 @@ impl File for OpenFile {
             return Err(io::ErrorKind::StorageFull.into());
         }
         self.set_size(size)
+    }
+
+    fn lock_range(&self, range: Range<u64>) -> io::Result<()> {
+        self.machine.state().range_locks.lock(&self.holder, range);
+        Ok(())
+    }
+
+    fn unlock_range(&self, range: Range<u64>) -> io::Result<()> {
+        self.machine.state().range_locks.unlock(&self.holder, range);
+        Ok(())
+    }
+
+    fn find_lock(&self, range: Range<u64>) -> io::Result<Option<Range<u64>>> {
+        self.machine.call(Action::Inspect, &self.path, |_| Ok(()))?;
+        Ok(self.machine.state().range_locks.find(&self.holder, range))
     }
 
     #[track_caller]

@@ -6,6 +6,7 @@ mod fault;
 mod file;
 mod gate;
 mod handles;
+mod range_locks;
 
 use std::collections::HashMap;
 use std::io;
@@ -48,6 +49,7 @@ struct State {
     rng: Rng,
     /// By folder: every holder has a clone, and the flag says whether the lock is exclusive.
     locks: HashMap<usize, Arc<bool>>,
+    range_locks: range_locks::RangeLocks,
     interceptor: Option<Interceptor>,
     moments: Option<Vec<Moment>>,
 }
@@ -75,6 +77,7 @@ impl Machine {
             descriptor_limit: usize::MAX,
             rng: Rng::with_seed(seed),
             locks: HashMap::new(),
+            range_locks: Default::default(),
             interceptor: None,
             moments: None,
         };
@@ -151,7 +154,9 @@ impl Machine {
     }
 
     pub(crate) fn stop_intercepting(&self) {
-        self.state().interceptor = None;
+        // Dropping it may close a database, which needs the state.
+        let interceptor = self.state().interceptor.take();
+        drop(interceptor);
     }
 
     /// Runs `work`, and returns the disk as it was after each change.
@@ -159,6 +164,13 @@ impl Machine {
         self.state().moments = Some(Vec::new());
         let result = work();
         (result, self.state().moments.take().unwrap_or_default())
+    }
+
+    /// The same without the syncs, which change no byte.
+    pub(crate) fn record_writes<T>(&self, work: impl FnOnce() -> T) -> (T, Vec<Moment>) {
+        let (result, mut moments) = self.record(work);
+        moments.retain(|moment| !moment.action.is_sync());
+        (result, moments)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

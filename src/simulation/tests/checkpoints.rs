@@ -55,7 +55,7 @@ fn a_read_only_open_changes_no_byte_after_a_crash() {
     let ((), moments) = machine.record(|| put_rows(&db, 100..200));
     for moment in moments {
         let machine = machine.with_disk(moment.disk).after(Crash::PowerCut { bytes: 0.5, names: 0.5 });
-        let (rows, changes) = machine.record(|| {
+        let (rows, changes) = machine.record_writes(|| {
             let readers = [(); 2].map(|()| stepped(&machine).read_only(true).open(DIR).unwrap());
             readers[0].verify().unwrap();
             count_rows(&readers[1])

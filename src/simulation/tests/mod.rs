@@ -17,6 +17,7 @@ mod machine;
 mod mixed_durability;
 mod moved_folders;
 mod pending_writes;
+mod readers;
 mod retries;
 mod rows;
 mod settings;

@@ -57,7 +57,7 @@ fn upgrade(machine: &Machine, is_written: &Cell<bool>) -> crate::Result<()> {
 fn a_read_only_open_leaves_it_as_it_is() {
     for name in SAMPLES {
         let machine = boot(&sample(name));
-        let ((), changes) = machine.record(|| {
+        let ((), changes) = machine.record_writes(|| {
             let db = open_to_read(&machine);
             assert!(old_rows(&db)["default"].len() >= 120);
             db.verify().unwrap();

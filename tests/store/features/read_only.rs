@@ -53,9 +53,9 @@ fn it_creates_nothing() {
     assert!(files(dir.path()).is_empty());
 }
 
-#[cfg(unix)]
+#[cfg(any(target_os = "linux", target_os = "macos"))]
 #[test]
-fn it_is_shared_between_processes_and_excludes_a_writer() {
+fn it_is_shared_between_processes_and_with_a_writer() {
     if let Some(dir) = child::folder() {
         let db = read_only().open(dir).unwrap();
         assert_holds(&db, &numbered(0..100));
@@ -63,14 +63,13 @@ fn it_is_shared_between_processes_and_excludes_a_writer() {
     }
     let (dir, db) = fresh(small());
     put_numbered(&db, 0..100);
-    assert_refused(read_only().open(dir.path()), ErrorKind::Locked);
+    assert_holds(&read_only().open(dir.path()).unwrap(), &numbered(0..100));
     db.close().unwrap();
 
     let readers = [child::Child::ready(dir.path()), child::Child::ready(dir.path())];
     assert_holds(&read_only().open(dir.path()).unwrap(), &numbered(0..100));
-    assert_refused(Db::open(dir.path()), ErrorKind::Locked);
-    drop(readers);
     Db::open(dir.path()).unwrap();
+    drop(readers);
 }
 
 #[cfg(target_os = "linux")]

@@ -36,6 +36,8 @@ struct History {
     models: BTreeMap<&'static str, Model>,
     snapshots: Vec<(Snapshot, Model)>,
     scans: Vec<(Scan, Remaining)>,
+    /// A read-only handle, which outlives the writer's reopens, with what it should show.
+    reader: Option<(Db, BTreeMap<&'static str, Model>)>,
     dir: TempDir,
 }
 
@@ -65,6 +67,7 @@ const MENU: &[Step] = &[
     (1, "compact", History::compact),
     (4, "compact_range", History::compact_range),
     (1, "checkpoint", History::checkpoint),
+    (if cfg!(target_os = "linux") { 6 } else { 0 }, "refresh a reader", History::refresh_reader),
     (4, "reopen", History::reopen),
 ];
 
@@ -74,7 +77,7 @@ impl History {
         let dir = folder();
         let db = choose.options().open(dir.path()).unwrap();
         let models = BTreeMap::from([("default", Model::new())]);
-        Self { choose, db, models, snapshots: Vec::new(), scans: Vec::new(), dir }
+        Self { choose, db, models, snapshots: Vec::new(), scans: Vec::new(), reader: None, dir }
     }
 
     /// A live keyspace, more often the default one than not.

@@ -35,6 +35,21 @@ impl History {
         self.check_all(&copy);
     }
 
+    pub fn refresh_reader(&mut self) {
+        let reader = match self.reader.take().filter(|_| !self.choose.one_in(8)) {
+            Some((reader, earlier)) => {
+                let present = mem::replace(&mut self.models, earlier);
+                self.check_all(&reader);
+                self.models = present;
+                reader.refresh().unwrap();
+                reader
+            }
+            None => self.choose.options().read_only(true).open(self.dir.path()).unwrap(),
+        };
+        self.check_all(&reader);
+        self.reader = Some((reader, self.models.clone()));
+    }
+
     pub fn reopen(&mut self) {
         self.db.verify().unwrap();
         self.db.close().unwrap();

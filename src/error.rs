@@ -31,6 +31,8 @@ pub enum ErrorKind {
     WritesStopped,
     /// The database has been closed, or was opened by the process that this one was forked from.
     Closed,
+    /// Another write has changed what a transaction read. Nothing was written; begin it again.
+    Conflict,
     /// The changes after a [`Position`](crate::Position) are no longer kept, or the database has not come
     /// that way. A follower has to start again from a copy.
     PositionLost,

@@ -133,6 +133,28 @@ impl Db {
         transaction::run(&self.0, body)
     }
 
+    /// Starts a serializable transaction that the caller [commits](Transaction::commit), for work that does not fit in
+    /// a closure. It can move between threads and be held across an `await`. Dropping it aborts it.
+    ///
+    /// It takes no lock, and keeps its moment's files alive as a [`Snapshot`] does. Unlike
+    /// [`transaction`](Self::transaction), it leaves trying again to the caller, and can keep losing to other writers.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let db = nopedb::Db::open(&dir)?;
+    /// let tx = db.begin()?;
+    /// let seat = tx.get("seat:1")?;
+    /// db.put("seat:1", "grace")?;
+    /// if seat.is_none() {
+    ///     tx.put("seat:1", "ada")?;
+    /// }
+    /// assert_eq!(tx.commit().unwrap_err().kind(), nopedb::ErrorKind::Conflict);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn begin(&self) -> Result<Transaction<'static>> {
+        Transaction::begin(&self.0)
+    }
+
     /// Starts a bulk load, into the default keyspace until another is selected.
     pub fn loader(&self) -> Result<Loader> {
         Loader::new(self.0.clone())

@@ -80,7 +80,13 @@ impl Loader {
         self.add(key.as_ref(), value.as_ref(), Some(deadline_ms))
     }
 
-    /// Makes all rows durable and visible at once. Returns the number of distinct keys.
+    /// Has the commit remove `key`, unless the load puts it again later.
+    pub fn delete(&mut self, key: impl AsRef<[u8]>) -> Result<()> {
+        self.batch.delete(self.current.info.id.prefix(), key.as_ref())?;
+        self.submit_batch_if_full()
+    }
+
+    /// Makes all rows durable and visible at once. Returns the number of distinct keys, put or deleted.
     pub fn commit(mut self) -> Result<u64> {
         self.submit_batch()?;
         let key_count = self.ingest.commit(&self.cleared, || self.targets.iter().try_for_each(KeyspaceInfo::check))?;
@@ -92,6 +98,11 @@ impl Loader {
     #[inline]
     fn add(&mut self, key: &[u8], value: &[u8], deadline_ms: Option<u64>) -> Result<()> {
         self.batch.put(self.current.info.id.prefix(), key, value, deadline_ms)?;
+        self.submit_batch_if_full()
+    }
+
+    #[inline]
+    fn submit_batch_if_full(&mut self) -> Result<()> {
         if self.batch.bytes().len() >= BATCH_BYTES { self.submit_batch() } else { Ok(()) }
     }
 

@@ -10,12 +10,15 @@ mod handle;
 mod keys;
 mod keyspace;
 mod loader;
+mod pop;
 mod reads;
 mod repair;
+mod retain;
 mod scan;
 mod snapshot;
 mod stats;
 mod transaction;
+mod workspace;
 
 pub use batch::Batch;
 pub use db::Db;

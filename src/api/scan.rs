@@ -239,7 +239,7 @@ impl Scan {
         let left_behind = self.cursors[Direction::Forward as usize].take_if(|_| phase == Phase::Sought);
         let cursor = match left_behind {
             Some(mut cursor) if direction == Direction::Forward => {
-                cursor.jump(&self.state, &KeyRange { start: Value::default(), end: range.start })?;
+                cursor.move_ahead_to(&self.state, &range.start)?;
                 cursor
             }
             _ => {

@@ -93,6 +93,7 @@ impl Engine {
             totals.file_bytes,
             start.elapsed(),
         );
+        memtable.hand_on_gaps();
         self.memtables.retire(memtable);
         Ok(())
     }

@@ -61,7 +61,7 @@ use arc_swap::Guard;
 
 pub(crate) use ingest::Ingest;
 pub use loss::{Loss, Lost};
-pub(crate) use optimistic::Changes;
+pub(crate) use optimistic::{Attempt, Changes};
 pub use verify::Verified;
 
 use self::controller::WriteController;

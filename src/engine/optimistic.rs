@@ -14,9 +14,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Engine;
-use crate::encoding::{Entries, Entry};
+use crate::encoding::{Entries, Kind};
 use crate::error::Result;
-use crate::keys::HashedKey;
+use crate::keys::{HashedKey, KeyRange, RangeTombstones, SplitKey};
 use crate::memtable::{Memtable, MemtableSnapshot};
 use crate::metrics::Total;
 use crate::options::Durability;
@@ -35,9 +35,14 @@ impl Changes {
         self.0.iter().any(|(now, since)| now.memtable.has_changed(key, *since, &now.sequence))
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        let positioned = self.0.iter().flat_map(|(now, since)| now.memtable.entries_between(*since, now.sequence.end));
-        positioned.map(|(_, entry)| entry)
+    /// Whether they concern a key in one of `ranges`.
+    pub(crate) fn concern_any_in(&self, ranges: &RangeTombstones) -> bool {
+        let mut entries = self.0.iter().flat_map(|(now, since)| now.memtable.entries_between(*since, now.sequence.end));
+        !ranges.is_empty()
+            && entries.any(|(_, entry)| match entry.kind {
+                Kind::DeleteRange => ranges.overlaps(&KeyRange::deleted_by(entry)),
+                _ => ranges.covering(SplitKey::new(entry.key)).is_some(),
+            })
     }
 }
 
@@ -87,7 +92,7 @@ impl Engine {
     }
 
     /// `None` if some have left the memtables, or never were in one.
-    fn changes_since(&self, state: &ReadState) -> Option<Changes> {
+    pub(crate) fn changes_since(&self, state: &ReadState) -> Option<Changes> {
         let (view, then) = (self.view(), state.view.active.latest());
         let memtables = std::iter::once(&view.active).chain(view.frozen.iter().map(|frozen| &frozen.memtable));
         let later = memtables.filter(|memtable| memtable.generation > then.generation);
@@ -150,9 +155,14 @@ impl Attempt<'_> {
         let memtable = turn.memtable();
         let is_unchanged =
             memtable.generation == state.view.active.generation && memtable.used_bytes() == state.sequence.end as usize;
-        if !is_unchanged && self.engine.changes_since(state).is_none_or(|changes| conflicts(&changes)) {
+        let has_conflict = if is_unchanged {
+            Some(false)
+        } else {
+            self.engine.changes_since(state).map(|changes| conflicts(&changes))
+        };
+        if has_conflict != Some(false) {
             self.conflicts += 1;
-            self.engine.context.metrics.add(Total::Conflicts, 1);
+            self.engine.context.metrics.add(Total::Conflicts, has_conflict.is_some().into());
             return Ok(false);
         }
         if std::mem::take(&mut self.has_reservation) {

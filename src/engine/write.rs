@@ -288,6 +288,7 @@ impl Engine {
         self.prepare_next_log()?;
         turn.seal_log()?;
         self.scheduler.lock().add_flush_reason(reason);
+        frozen.precede(&memtable);
         let log = self.versions.freeze(memtable.clone());
         turn.switch_to(memtable, log);
 

@@ -80,7 +80,7 @@ impl Memtable {
         larger.copy_from(self);
         assert_eq!(larger.used_bytes(), self.used_bytes(), "no write may await its sync");
         *larger.order.lock() = self.order.lock().clone();
-        *larger.gaps.lock() = self.gaps.lock().clone();
+        self.copy_gaps_into(larger);
         self.successor.get_or_init(|| larger.clone());
     }
 

@@ -66,12 +66,18 @@ impl ChunkCursor {
     /// Moves on past keys that were first written after the sequence.
     #[inline]
     fn skip_invisible(&mut self) -> Option<EntryOffsets> {
-        loop {
-            self.position = self.memtable.version_before(*self.chunk.positions.get(self.index)?, self.sequence_end);
-            if self.position != 0 {
-                return EntryOffsets::parse(self.buffer(), self.position as usize);
-            }
-            self.index = self.direction.step(self.index);
+        self.position = self.visible_position()?;
+        if self.position == 0 {
+            std::hint::cold_path();
+            self.index = self.chunk.next_visible(&self.memtable, self.index, self.sequence_end, self.direction);
+            self.position = self.visible_position()?;
         }
+        EntryOffsets::parse(self.buffer(), self.position as usize)
+    }
+
+    /// The current key's version at the sequence, or 0. `None` past either end of the chunk.
+    #[inline(always)]
+    fn visible_position(&self) -> Option<u32> {
+        Some(self.memtable.version_before(*self.chunk.positions.get(self.index)?, self.sequence_end))
     }
 }

@@ -97,6 +97,17 @@ impl Memtable {
         Links { previous: links as u32, jump: (links >> 32) as u32 }
     }
 
+    /// The oldest version of the key at `position`.
+    pub(super) fn first_version(&self, mut position: u32) -> u32 {
+        loop {
+            match self.links(position) {
+                Links { previous: 0, .. } => return position,
+                Links { previous, jump: 0 } => position = previous,
+                Links { jump, .. } => position = jump,
+            }
+        }
+    }
+
     /// The newest version before `end` of the key at `position`, or 0.
     #[inline(always)]
     pub(super) fn version_before(&self, mut position: u32, end: u32) -> u32 {

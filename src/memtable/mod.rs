@@ -22,6 +22,7 @@
 
 mod allocation;
 mod cursor;
+mod first_versions;
 mod gaps;
 mod index;
 mod order;

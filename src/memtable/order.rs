@@ -4,10 +4,13 @@
 //! chunks of like size are merged, so scans between writes never sort the same entries again.
 //!
 //! The chunks cover the arena from position 0 on, with no hole and no overlap. A chunk holds each of
-//! its keys once, and never changes.
+//! its keys once, and never changes. A scan of an earlier sequence uses the same chunks, and passes
+//! the keys that are too new for it.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
+use super::first_versions::FirstVersions;
 use super::sort::newest_in_key_order;
 use super::{ChunkCursor, Memtable};
 use crate::encoding::Kind;
@@ -15,10 +18,6 @@ use crate::keys::{Direction, compare};
 
 /// Each chunk is kept this many times the size of the next newer one.
 const CHUNK_RATIO: usize = 8;
-/// A scan steps over the writes in a chunk that came after its sequence. With more of them than this, it
-/// gets a chunk of its own.
-const MAX_INVISIBLE_BYTES: u32 = 128 << 10;
-const KEPT_SNAPSHOT_CHUNKS: usize = 8;
 
 /// The keys written between two positions.
 pub(super) struct Chunk {
@@ -26,19 +25,51 @@ pub(super) struct Chunk {
     pub(super) end: u32,
     /// The newest position of each key, in key order.
     pub(super) positions: Vec<u32>,
+    /// How many keys scans have passed one by one for being newer than their sequence.
+    passed_keys: AtomicUsize,
+    first_versions: OnceLock<FirstVersions>,
+}
+
+impl Chunk {
+    fn new(start: u32, end: u32, positions: Vec<u32>) -> Self {
+        Self { start, end, positions, passed_keys: 0.into(), first_versions: OnceLock::new() }
+    }
+
+    /// The first place from `index` on whose key was written before `sequence_end`, or one out of bounds.
+    pub(super) fn next_visible(
+        &self,
+        memtable: &Memtable,
+        mut index: usize,
+        sequence_end: u32,
+        direction: Direction,
+    ) -> usize {
+        if self.passed_keys.load(Ordering::Relaxed) > self.positions.len() {
+            let first_versions = self.first_versions.get_or_init(|| FirstVersions::new(memtable, &self.positions));
+            return first_versions.next_visible(index, sequence_end, direction);
+        }
+        let mut passed = 0;
+        while self.positions.get(index).is_some_and(|&position| memtable.version_before(position, sequence_end) == 0) {
+            index = direction.step(index);
+            passed += 1;
+        }
+        self.passed_keys.fetch_add(passed, Ordering::Relaxed);
+        index
+    }
+
+    fn memory_bytes(&self) -> usize {
+        size_of_val(&self.positions[..]) + self.first_versions.get().map_or(0, FirstVersions::memory_bytes)
+    }
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Order {
     /// Oldest first.
     chunks: Vec<Arc<Chunk>>,
-    /// Chunks that end at an old snapshot's sequence, most recently made last.
-    for_snapshots: Vec<Arc<Chunk>>,
 }
 
 impl Order {
     pub(super) fn memory_bytes(&self) -> usize {
-        self.chunks.iter().chain(&self.for_snapshots).map(|chunk| size_of_val(&chunk.positions[..])).sum()
+        self.chunks.iter().map(|chunk| chunk.memory_bytes()).sum()
     }
 }
 
@@ -53,16 +84,10 @@ impl Memtable {
         if sequence_end == 0 {
             return;
         }
-        let Order { chunks, for_snapshots } = &mut *self.order.lock();
+        let Order { chunks } = &mut *self.order.lock();
         self.extend_order(chunks, sequence_end);
         for chunk in chunks.iter().rev().filter(|chunk| chunk.start < sequence_end) {
-            let is_far_ahead = chunk.end.saturating_sub(sequence_end) > MAX_INVISIBLE_BYTES;
-            let chunk = if is_far_ahead {
-                self.chunk_for_snapshot(for_snapshots, chunk.start, sequence_end)
-            } else {
-                chunk.clone()
-            };
-            each(ChunkCursor::new(self.clone(), chunk, sequence_end, direction));
+            each(ChunkCursor::new(self.clone(), chunk.clone(), sequence_end, direction));
         }
     }
 
@@ -77,24 +102,15 @@ impl Memtable {
         {
             debug_assert_eq!(older.end, newest.start);
             let positions = merge(&newest.positions, &older.positions, |position| self.entry(position).key);
-            newest = Chunk { start: older.start, end, positions };
+            newest = Chunk::new(older.start, end, positions);
         }
         chunks.push(Arc::new(newest));
-    }
-
-    fn chunk_for_snapshot(&self, kept: &mut Vec<Arc<Chunk>>, start: u32, end: u32) -> Arc<Chunk> {
-        if let Some(chunk) = kept.iter().find(|chunk| (chunk.start, chunk.end) == (start, end)) {
-            return chunk.clone();
-        }
-        let excess = (kept.len() + 1).saturating_sub(KEPT_SNAPSHOT_CHUNKS);
-        kept.drain(..excess);
-        kept.push_mut(Arc::new(self.sorted_chunk(start, end))).clone()
     }
 
     fn sorted_chunk(&self, start: u32, end: u32) -> Chunk {
         let keyed = self.entries_between(start, end).filter(|(_, entry)| entry.kind != Kind::DeleteRange);
         let positions = newest_in_key_order(keyed.map(|(position, _)| position), |position| self.entry(position).key);
-        Chunk { start, end, positions }
+        Chunk::new(start, end, positions)
     }
 }
 

@@ -6,6 +6,9 @@
 //! 1. After every few dead entries, ask the active memtable for a known gap, and seek past it.
 //! 2. At the next live entry, record the stretch as a gap, for later scans.
 //!
+//! A transaction's own deletes must not form a gap for other readers. So its scans keep two kinds of
+//! stretches: shared ones, which end at its writes, and its own, whose gaps its overlay keeps.
+//!
 //! Unless a step has failed, the cursor rests at a live entry or at the end.
 
 use std::sync::Arc;
@@ -13,12 +16,14 @@ use std::sync::Arc;
 use super::{MergingIterator, ReadState, Run};
 use crate::encoding::{Entry, Kind, Value};
 use crate::error::Result;
-use crate::keys::{Direction, KeyRange, successor};
+use crate::keys::{Direction, KeyRange};
+use crate::memtable::Memtable;
 use crate::metrics::Count;
 use crate::table::{Purpose, TableContext};
 
 /// After this many dead entries in a row, a scan asks whether it can jump, and reports the gap.
 const DEAD_BEFORE_GAP: usize = 8;
+const MISSES_BEFORE_SHARING: usize = 512;
 
 pub(crate) struct LiveCursor {
     entries: MergingIterator,
@@ -66,9 +71,10 @@ impl LiveCursor {
         self.entries.kind().is_none()
     }
 
-    /// Moves to the first live row past `passed`, which holds the current key.
-    pub(crate) fn jump(&mut self, state: &ReadState, passed: &KeyRange) -> Result<()> {
-        self.entries.jump(passed, 0)?;
+    /// Moves a forward cursor to the first live row at or after `target`, unless it is there or further already.
+    pub(crate) fn move_ahead_to(&mut self, state: &ReadState, target: &Value) -> Result<()> {
+        debug_assert!(self.entries.direction == Direction::Forward);
+        self.entries.jump(&KeyRange { start: Value::default(), end: target.clone() }, 0)?;
         self.skip_dead(state)
     }
 
@@ -87,15 +93,19 @@ impl LiveCursor {
 
     #[inline(never)]
     fn skip_dead(&mut self, state: &ReadState) -> Result<()> {
-        // Gaps are shared with other readers, so keys that only this transaction has deleted must not form one.
+        let Some(newest) = state.overlay.first() else { return self.skip_shared_stretch(state) };
         let has_own_range_deletes = state.overlay.iter().any(|own| own.sequence.range_tombstones().next().is_some());
+        let mut stretch = Stretch::new(&newest.memtable, newest.sequence.end, self.now_ms);
         while self.is_at_dead() {
-            if has_own_range_deletes || self.is_at_own_write(state) {
+            if let Some(gap) = stretch.ask(&self.entries) {
+                self.entries.jump(&gap, 0)?;
+            } else if has_own_range_deletes || self.is_at_own_write(state) {
                 self.entries.step()?;
             } else {
-                self.skip_gap(state)?;
+                self.skip_shared_stretch(state)?;
             }
         }
+        stretch.record();
         Ok(())
     }
 
@@ -104,38 +114,69 @@ impl LiveCursor {
     }
 
     /// Skips the dead entries up to the next live one or the transaction's next write.
-    fn skip_gap(&mut self, state: &ReadState) -> Result<()> {
-        let memtable = &state.view.active;
-        let sequence_end = state.sequence.end;
-        let mut first_dead: Option<Value> = None;
-        let mut skipped = 0;
+    fn skip_shared_stretch(&mut self, state: &ReadState) -> Result<()> {
+        let mut stretch = Stretch::new(&state.view.active, state.sequence.end, self.now_ms);
         while self.is_at_dead() && !self.is_at_own_write(state) {
-            skipped += 1;
-            if (skipped % DEAD_BEFORE_GAP == 0 || self.entries.is_at_hidden)
-                && let Some(entry) = self.entries.entry()
-            {
-                first_dead.get_or_insert_with(|| entry.key.into());
-                if let Some(gap) = memtable.gap_around(entry.key, sequence_end, self.now_ms) {
-                    self.entries.jump(&gap, state.overlay.len())?;
-                    continue;
-                }
+            match stretch.ask(&self.entries) {
+                Some(gap) => self.entries.jump(&gap, state.overlay.len())?,
+                None => self.entries.step()?,
             }
-            self.entries.step()?;
         }
-        if let Some(first_dead) = first_dead {
-            let range = &self.entries.range;
-            let live = self.entries.entry().map(|entry| entry.key);
-            let gap = match self.entries.direction {
-                Direction::Forward => {
-                    KeyRange { start: first_dead, end: live.map_or_else(|| range.end.clone(), Value::from) }
-                }
-                Direction::Backward => {
-                    KeyRange { start: live.map_or_else(|| range.start.clone(), successor), end: successor(&first_dead) }
-                }
-            };
-            memtable.record_gap(gap, sequence_end, self.now_ms);
-        }
+        stretch.record();
         Ok(())
+    }
+}
+
+/// Dead entries in a row, and the memtable that keeps their gaps.
+struct Stretch<'a> {
+    keeper: &'a Arc<Memtable>,
+    sequence_end: u32,
+    now_ms: u64,
+    steps: usize,
+    /// From the first key that was asked about to the last, with the gaps that were jumped.
+    range: Option<KeyRange>,
+    /// How often no gap was known.
+    misses: usize,
+}
+
+impl<'a> Stretch<'a> {
+    fn new(keeper: &'a Arc<Memtable>, sequence_end: u32, now_ms: u64) -> Self {
+        Self { keeper, sequence_end, now_ms, steps: 0, range: None, misses: 0 }
+    }
+
+    /// Call at each dead entry. Returns a gap around it, now and then.
+    #[inline]
+    fn ask(&mut self, entries: &MergingIterator) -> Option<KeyRange> {
+        self.steps += 1;
+        if !self.steps.is_multiple_of(DEAD_BEFORE_GAP) && !entries.is_at_hidden {
+            return None;
+        }
+        let key = entries.entry()?.key;
+        let gap = self.keeper.gap_around(key, entries.direction, self.sequence_end, self.now_ms);
+        let dead = gap.clone().unwrap_or_else(|| KeyRange::spanning(key, key));
+        self.range = Some(match self.range.take() {
+            Some(so_far) => KeyRange { start: so_far.start.min(dead.start), end: so_far.end.max(dead.end) },
+            None => dead,
+        });
+        if gap.is_none() {
+            self.misses += 1;
+            // A long walk shares what it has found so far, in case it ends too late for that to be checked.
+            if self.misses >= MISSES_BEFORE_SHARING && self.misses.is_power_of_two() {
+                self.record();
+            }
+        }
+        gap
+    }
+
+    #[inline]
+    fn record(&self) {
+        // One question alone spans no more than its own key.
+        if self.misses > 0
+            && (self.misses > 1 || self.steps >= 2 * DEAD_BEFORE_GAP)
+            && let Some(range) = &self.range
+        {
+            self.keeper.record_gap(range.clone(), self.sequence_end, self.now_ms, self.steps);
+        }
     }
 }
 

@@ -68,7 +68,7 @@ impl Race {
     fn transfer(&self, random: &mut Rng) -> Result<()> {
         let (from, to) = (key(random.u64(..ACCOUNTS)), key(random.u64(..ACCOUNTS)));
         self.db.transaction(|tx| {
-            let mut accounts = tx.keyspace(&self.accounts)?;
+            let accounts = tx.keyspace(&self.accounts)?;
             let balance = number(accounts.get(&from)?);
             accounts.put(&from, (balance - balance / 2).to_be_bytes())?;
             let other = number(accounts.get(&to)?);

@@ -19,7 +19,7 @@ pub struct Stats {
     pub writes: u64,
     /// The calls that made those writes: single ones, batches and transactions.
     pub commits: u64,
-    /// Times that a conditional write or a transaction had to start again.
+    /// Times that a conditional write or a transaction met a write to what it had read.
     pub conflicts: u64,
     /// Times that a log or its value file was synced.
     pub syncs: u64,

@@ -23,7 +23,7 @@ impl Stats {
             ("scans_total", "Scans started.", self.scans),
             ("writes_total", "Puts, deletes and range deletes.", self.writes),
             ("commits_total", "Calls that wrote.", self.commits),
-            ("conflicts_total", "Conditional writes and transactions that started again.", self.conflicts),
+            ("conflicts_total", "Conditional writes and transactions that met a conflict.", self.conflicts),
             ("syncs_total", "Syncs of a log.", self.syncs),
             ("filter_checks_total", "Times that a table's filter was asked.", self.filter_checks),
             ("reads_skipped_total", "Filter checks that avoided a read.", self.reads_skipped),

@@ -61,6 +61,14 @@ pub(crate) enum Write {
     Single(String, Edit),
     Batch(Edits),
     Transaction(Edits),
+    /// The same through `begin`, with flushes before its commit, so that the memtables cannot validate it.
+    LongTransaction(Edits),
+    Pop {
+        keyspace: String,
+        is_last: bool,
+    },
+    /// Keeps the rows whose values have an even length. There are too few keys for a second batch.
+    Retain(String, (Bound<Key>, Bound<Key>)),
     Claim {
         keyspace: String,
         pairs: Vec<(Key, Bytes)>,
@@ -72,7 +80,7 @@ pub(crate) enum Write {
         expected: Option<Bytes>,
         new: Option<Bytes>,
     },
-    /// Puts only. Their keyspaces need not exist yet.
+    /// No range deletes. Their keyspaces need not exist yet.
     Load {
         rows: Edits,
         commit: bool,
@@ -148,6 +156,9 @@ impl Draw<'_> {
             }
             10..13 => Write::Transaction(self.edits()),
             13..21 => Write::Batch(self.edits()),
+            21 => Write::Pop { keyspace: self.keyspace(), is_last: self.rng.bool() },
+            22 if self.rng.bool() => Write::Retain(self.keyspace(), (self.bound(), self.bound())),
+            22 => Write::LongTransaction(self.edits()),
             _ => Write::Single(self.keyspace(), self.edit()),
         }
     }
@@ -159,7 +170,8 @@ impl Draw<'_> {
         if self.rng.bool() {
             rows.sort();
         }
-        let rows = rows.into_iter().map(|(keyspace, key)| (keyspace, self.put(key))).collect();
+        let mut edit = |key| if self.rng.u8(..6) == 0 { Edit::Delete(key) } else { self.put(key) };
+        let rows = rows.into_iter().map(|(keyspace, key)| (keyspace, edit(key))).collect();
         Write::Load { rows, commit: self.rng.u8(..8) != 0 }
     }
 

@@ -89,6 +89,11 @@ impl Model {
         self.0.get(keyspace)?.get(key).filter(|row| row.is_live(now_ms)).map(|row| &row.value)
     }
 
+    /// The live keys of a keyspace, in order.
+    pub(crate) fn keys(&self, keyspace: &str, now_ms: u64) -> Vec<Key> {
+        self.live_rows(now_ms).filter(|(name, ..)| *name == keyspace).map(|(_, key, _)| key.clone()).collect()
+    }
+
     /// Gives a live key another value and keeps its deadline, as a swap does.
     pub(crate) fn replace_value(&mut self, keyspace: &str, key: &str, value: Bytes, now_ms: u64) {
         let rows = Arc::make_mut(self.0.entry(keyspace.into()).or_default());

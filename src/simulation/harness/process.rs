@@ -66,6 +66,8 @@ pub(crate) fn read_one_of(db: &Db, allowed: &[Model], now_ms: u64) -> Outcome<Mo
 fn check_gets(db: &Db, snapshot: &Snapshot, model: &Model, now_ms: u64) -> Outcome {
     for name in model.keyspaces() {
         let snapshot = snapshot.keyspace(&existing(db, name)?)?;
+        let (len, expected) = (snapshot.len()?, model.keys(name, now_ms).len() as u64);
+        ensure(len == expected, || format!("{name} counts {len} keys, not {expected}"))?;
         for key in KEYS.iter() {
             let (found, expected) = (snapshot.get(key)?, model.get(name, key, now_ms));
             ensure(found.as_deref() == expected.map(AsRef::as_ref), || {

@@ -1,13 +1,15 @@
 //! Carries out a write twice: on the model and on the database.
 
+use std::ops::RangeBounds;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::history::Write;
+use super::history::{KEYS, Write};
 use super::model::{Edit, Model};
-use crate::{Batch, Db, Error, Keyspace, Result};
+use crate::{Batch, Db, Error, Keyspace, Result, Transaction};
 
 /// What a write tells its caller: which claims won, whether a swap or a drop took place, and for
-/// each put and delete of a transaction whether the key existed.
+/// each put and delete of a transaction whether the key existed. A pop tells of each key whether
+/// it took that, and `retain` gives one answer for each row that it removed.
 pub(crate) type Answers = Vec<bool>;
 
 impl Write {
@@ -19,7 +21,21 @@ impl Write {
                 edits.iter().for_each(|(keyspace, edit)| model.apply(keyspace, edit, now_ms));
             }
             Self::Load { commit: false, .. } => {}
-            Self::Transaction(edits) => {
+            Self::Pop { keyspace, is_last } => {
+                let keys = model.keys(keyspace, now_ms);
+                let popped = if *is_last { keys.last() } else { keys.first() };
+                answers.extend(KEYS.iter().map(|key| Some(key) == popped));
+                popped.into_iter().for_each(|key| model.apply(keyspace, &Edit::Delete(key.clone()), now_ms));
+            }
+            Self::Retain(keyspace, range) => {
+                for key in model.keys(keyspace, now_ms).into_iter().filter(|key| range.contains(key)) {
+                    if model.get(keyspace, &key, now_ms).is_some_and(|value| !has_even_len(value.as_ref())) {
+                        model.apply(keyspace, &Edit::Delete(key), now_ms);
+                        answers.push(true);
+                    }
+                }
+            }
+            Self::Transaction(edits) | Self::LongTransaction(edits) => {
                 for (keyspace, edit) in edits {
                     if let Edit::Put { key, .. } | Edit::Delete(key) = edit {
                         answers.push(model.get(keyspace, key, now_ms).is_some());
@@ -55,7 +71,25 @@ impl Write {
         match self {
             Self::Single(keyspace, edit) => write_one(&existing(db, keyspace)?, edit)?,
             Self::Batch(edits) => write_batch(db, edits)?,
-            Self::Transaction(edits) => return transact(db, edits),
+            Self::Transaction(edits) => return db.transaction(|tx| transact(db, tx, edits)),
+            Self::LongTransaction(edits) => {
+                let tx = db.begin()?;
+                let answers = transact(db, &tx, edits)?;
+                for _ in 0..2 {
+                    db.delete("no such key")?;
+                    db.flush()?;
+                }
+                return tx.commit().map(|()| answers);
+            }
+            Self::Pop { keyspace, is_last } => {
+                let keyspace = existing(db, keyspace)?;
+                let row = if *is_last { keyspace.pop_last() } else { keyspace.pop_first() }?;
+                return Ok(KEYS.iter().map(|key| row.as_ref().is_some_and(|(popped, _)| popped == key)).collect());
+            }
+            Self::Retain(keyspace, range) => {
+                let removed = existing(db, keyspace)?.retain(range.clone(), |_, value| has_even_len(value))?;
+                return Ok(vec![true; removed as usize]);
+            }
             Self::Load { rows, commit } => load(db, rows, *commit, now_ms)?,
             Self::Claim { keyspace, pairs, ttl_ms } => {
                 let keyspace = existing(db, keyspace)?;
@@ -104,33 +138,38 @@ fn write_batch(db: &Db, edits: &[(String, Edit)]) -> Result<()> {
     db.write(batch)
 }
 
-fn transact(db: &Db, edits: &[(String, Edit)]) -> Result<Answers> {
-    db.transaction(|tx| {
-        let mut answers = Vec::new();
-        for (name, edit) in edits {
-            let mut tx = tx.keyspace(&existing(db, name)?)?;
-            if let Edit::Put { key, .. } | Edit::Delete(key) = edit {
-                answers.push(tx.contains(key)?);
-            }
-            match edit {
-                Edit::Put { key, value, ttl_ms: None } => tx.put(key, value),
-                Edit::Put { key, value, ttl_ms: Some(ms) } => tx.put_with_ttl(key, value, Duration::from_millis(*ms)),
-                Edit::Delete(key) => tx.delete(key),
-                Edit::DeleteRange(range) => tx.delete_range(range.clone()),
-            }?;
+fn has_even_len(value: &[u8]) -> bool {
+    value.len().is_multiple_of(2)
+}
+
+fn transact(db: &Db, tx: &Transaction<'_>, edits: &[(String, Edit)]) -> Result<Answers> {
+    let mut answers = Vec::new();
+    for (name, edit) in edits {
+        let tx = tx.keyspace(&existing(db, name)?)?;
+        if let Edit::Put { key, .. } | Edit::Delete(key) = edit {
+            answers.push(tx.contains(key)?);
         }
-        Ok(answers)
-    })
+        match edit {
+            Edit::Put { key, value, ttl_ms: None } => tx.put(key, value),
+            Edit::Put { key, value, ttl_ms: Some(ms) } => tx.put_with_ttl(key, value, Duration::from_millis(*ms)),
+            Edit::Delete(key) => tx.delete(key),
+            Edit::DeleteRange(range) => tx.delete_range(range.clone()),
+        }?;
+    }
+    Ok(answers)
 }
 
 fn load(db: &Db, rows: &[(String, Edit)], commit: bool, now_ms: u64) -> Result<()> {
     let mut loader = db.loader()?;
     for (name, edit) in rows {
-        let Edit::Put { key, value, ttl_ms } = edit else { unreachable!("a load has only puts") };
         loader.select(name)?;
-        match ttl_ms {
-            None => loader.put(key, value),
-            Some(ms) => loader.put_expiring(key, value, UNIX_EPOCH + Duration::from_millis(now_ms + ms)),
+        match edit {
+            Edit::Put { key, value, ttl_ms: None } => loader.put(key, value),
+            Edit::Put { key, value, ttl_ms: Some(ms) } => {
+                loader.put_expiring(key, value, UNIX_EPOCH + Duration::from_millis(now_ms + ms))
+            }
+            Edit::Delete(key) => loader.delete(key),
+            Edit::DeleteRange(_) => unreachable!("a load deletes no range"),
         }?;
     }
     if commit { loader.commit().map(drop) } else { Ok(()) }

@@ -1,5 +1,6 @@
 //! Each feature on its own, and its misuse.
 
+mod begin;
 mod checkpoint;
 mod claims;
 mod counters;
@@ -8,5 +9,6 @@ mod expiry;
 mod ingest;
 mod keyspaces;
 mod logging;
+mod queues;
 mod read_only;
 mod transactions;

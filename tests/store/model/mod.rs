@@ -3,6 +3,7 @@
 //! A failure prints its seed. `NOPEDB_SEEDS=17..18` replays one history and `NOPEDB_SEEDS=0..5000`
 //! runs many. A seed fixes the calls, but not the timing of background work.
 
+mod begun;
 mod choices;
 mod reads;
 mod upkeep;
@@ -38,6 +39,7 @@ struct History {
     scans: Vec<(Scan, Remaining)>,
     /// A read-only handle, which outlives the writer's reopens, with what it should show.
     reader: Option<(Db, BTreeMap<&'static str, Model>)>,
+    begun: Option<begun::Begun>,
     dir: TempDir,
 }
 
@@ -53,6 +55,10 @@ const MENU: &[Step] = &[
     (20, "put_many_if_absent", History::put_many_if_absent),
     (30, "compare_and_swap", History::compare_and_swap),
     (30, "transaction", History::transaction),
+    (15, "begin a transaction", History::begin),
+    (10, "commit a transaction", History::commit),
+    (30, "pop", History::pop),
+    (4, "retain", History::retain),
     (5, "ingest", History::ingest),
     (4, "load", History::load),
     (4, "create or drop a keyspace", History::create_or_drop_keyspace),
@@ -77,7 +83,7 @@ impl History {
         let dir = folder();
         let db = choose.options().open(dir.path()).unwrap();
         let models = BTreeMap::from([("default", Model::new())]);
-        Self { choose, db, models, snapshots: Vec::new(), scans: Vec::new(), reader: None, dir }
+        Self { choose, db, models, snapshots: Vec::new(), scans: Vec::new(), reader: None, begun: None, dir }
     }
 
     /// A live keyspace, more often the default one than not.

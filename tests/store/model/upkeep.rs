@@ -54,7 +54,7 @@ impl History {
         self.db.verify().unwrap();
         self.db.close().unwrap();
         // Handles that outlive `close` must not disturb the next owner of the folder.
-        let stale = (mem::take(&mut self.snapshots), mem::take(&mut self.scans));
+        let stale = (mem::take(&mut self.snapshots), mem::take(&mut self.scans), self.begun.take());
         if self.choose.one_in(3) {
             let reader = self.choose.options().read_only(true).open(self.dir.path()).unwrap();
             self.check_all(&reader);

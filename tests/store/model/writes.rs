@@ -154,7 +154,7 @@ impl History {
             let mut models = self.models.clone();
             for _ in 0..self.choose.below(16) {
                 let (name, keyspace) = self.choose.among(&keyspaces);
-                step_in_transaction(&mut self.choose, &mut tx.keyspace(keyspace)?, models.get_mut(name).unwrap());
+                step_in_transaction(&mut self.choose, &tx.keyspace(keyspace)?, models.get_mut(name).unwrap());
             }
             if abort { Err(Aborted) } else { Ok(models) }
         });
@@ -162,6 +162,27 @@ impl History {
         if let Ok(models) = outcome {
             self.models = models;
         }
+    }
+
+    pub fn pop(&mut self) {
+        let (name, keyspace) = self.keyspace();
+        let is_last = self.choose.one_in(3);
+        for _ in 0..self.choose.among([1, 1, 1, 2, 20]) {
+            let row = if is_last { keyspace.pop_last() } else { keyspace.pop_first() }.unwrap();
+            let expected = if is_last { self.model(name).pop_last() } else { self.model(name).pop_first() };
+            let row = row.map(|(key, value)| (key.to_vec(), value.to_vec()));
+            assert_eq!(row, expected.map(|(key, stored)| (key, stored.value)));
+        }
+    }
+
+    pub fn retain(&mut self) {
+        let (name, keyspace) = self.keyspace();
+        let (range, divisor) = (self.choose.range(), self.choose.among([2, 3, 1_000]));
+        let keep = |key: &[u8], value: &[u8]| (key.len() + value.len()).is_multiple_of(divisor);
+        let model = self.model(name);
+        let before = model.len();
+        model.retain(|key, stored| !range.contains(key) || keep(key, &stored.value));
+        assert_eq!(keyspace.retain(range, keep).unwrap(), (before - model.len()) as u64);
     }
 
     pub fn ingest(&mut self) {
@@ -187,6 +208,11 @@ impl History {
             loader.select(name).unwrap();
             let model = models.entry(name).or_default();
             for (key, value) in self.rows(100) {
+                if self.choose.one_in(5) {
+                    loader.delete(&key).unwrap();
+                    model.remove(&key);
+                    continue;
+                }
                 let ttl = self.choose.ttl();
                 match ttl {
                     Some(MOMENT) => loader.put_expiring(&key, &value, SystemTime::now() - HOUR).unwrap(),
@@ -222,7 +248,7 @@ impl History {
     }
 }
 
-fn step_in_transaction(choose: &mut Choices, tx: &mut Transaction, model: &mut Model) {
+fn step_in_transaction(choose: &mut Choices, tx: &Transaction, model: &mut Model) {
     let (key, value) = (choose.key(), choose.value());
     match choose.below(12) {
         0..4 => {
@@ -241,6 +267,13 @@ fn step_in_transaction(choose: &mut Choices, tx: &mut Transaction, model: &mut M
             let range = choose.narrow_range();
             tx.delete_range(range.clone()).unwrap();
             remove_range(model, &range);
+        }
+        8 if choose.one_in(2) => {
+            for _ in 0..choose.below(40) {
+                let first = tx.iter().keys().next().transpose().unwrap();
+                assert_eq!(first.as_deref(), model.pop_first().map(|(key, _)| key).as_deref());
+                first.into_iter().for_each(|key| tx.delete(key).unwrap());
+            }
         }
         8 | 9 => {
             let (mut scan, mut remaining) = any_scan!(choose, tx, model);

@@ -60,6 +60,7 @@
 //! | bulk loads | [`Keyspace::ingest`], [`Loader`] |
 //! | async servers | [`Keyspace::try_get`] |
 //! | backups and damage | [`Db::checkpoint`], [`Db::verify`], [`Db::repair`] |
+//! | replicas, and following writes | [`Db::changes_since`], [`Db::apply`] |
 //! | monitoring | [`Db::health`], [`Db::stats`], and events through the `log` crate |
 //! | many databases in one process | [`Resources`] |
 //! | choosing filters | [`Filter`], [`Prefix`] |
@@ -93,12 +94,14 @@ mod values;
 mod wal;
 
 pub use api::{
-    Batch, Db, Explanation, Keys, Keyspace, Loader, Probe, Repaired, RunStats, Scan, Snapshot, Stats, Step, Transaction,
+    Batch, Changes, Db, Explanation, Keys, Keyspace, Loader, Probe, Repaired, RunStats, Scan, Snapshot, Stats, Step,
+    Transaction,
 };
 pub use compression::Compression;
 pub use encoding::Value;
 pub use engine::{Loss, Lost, Verified};
 pub use error::{Error, ErrorKind, Result};
+pub use feed::{Change, Operation};
 pub use filter::Filter;
 pub use history::Position;
 pub use keys::{KeyBounds, Prefix};

@@ -9,12 +9,12 @@ use super::reads::Reads;
 use crate::encoding::Entries;
 use crate::engine::Engine;
 use crate::error::{Error, ErrorKind, Result};
-use crate::keys::{Direction, KeyspaceId};
+use crate::keys::KeyspaceId;
 use crate::options::Durability;
 use crate::threads::Mutex;
-use crate::tree::LiveCursor;
+use crate::tree::read_catalog;
 
-pub(super) const DEFAULT_NAME: &str = "default";
+const DEFAULT_NAME: &str = KeyspaceId::DEFAULT_NAME;
 const MAX_NAME_BYTES: usize = 255;
 
 /// One keyspace. A name that is dropped and created again is another one.
@@ -218,23 +218,11 @@ impl Catalog {
             next_id: KeyspaceId::DEFAULT_ID + 1,
             is_stale: false,
         };
-        let state = engine.read_state();
-        let rows = KeyspaceId::new(KeyspaceId::CATALOG_ID).starting_with(&[]);
-        let mut cursor = LiveCursor::open(engine.context(), &state, rows, None, Direction::Forward, 0)?;
-        while let Some(entry) = cursor.entry() {
-            let name = KeyspaceId::split(entry.key).and_then(|(_, name)| str::from_utf8(name).ok());
-            let (Some(name), Some((id, []))) = (name, KeyspaceId::split(entry.value())) else {
-                return Err(Error::about(
-                    ErrorKind::Corrupt,
-                    engine.path(),
-                    "damaged: the list of keyspaces is malformed",
-                ));
-            };
-            let known = earlier.and_then(|earlier| earlier.by_name.get(name).cloned());
-            let keyspace = known.unwrap_or_else(|| KeyspaceInfo::new(name, id, true, self.default.owner.clone()));
-            listing.by_name.insert(name.into(), keyspace);
+        for (name, id) in read_catalog(engine.context(), &engine.read_state())? {
+            let known = earlier.and_then(|earlier| earlier.by_name.get(&name).cloned());
+            let keyspace = known.unwrap_or_else(|| KeyspaceInfo::new(&name, id, true, self.default.owner.clone()));
+            listing.by_name.insert(name, keyspace);
             listing.next_id = listing.next_id.max(id + 1);
-            cursor.step(&state)?;
         }
         Ok(listing)
     }

@@ -10,7 +10,7 @@ use super::handle::Handle;
 use super::{Batch, Keyspace, Loader, Snapshot, Stats, Transaction, transaction};
 use crate::engine::{Engine, Verified};
 use crate::error::{Error, Result};
-use crate::history::Position;
+use crate::feed::verify_kept;
 use crate::keys::KeyRange;
 use crate::options::{Durability, Options};
 
@@ -31,7 +31,7 @@ impl Options {
 impl Db {
     pub(super) fn over(engine: Arc<Engine>) -> Self {
         let durability = engine.default_durability();
-        let handle = Handle { engine, catalog: Catalog::new() };
+        let handle = Handle { engine, catalog: Catalog::new(), bookmarks: Default::default() };
         Self(Keyspace { info: handle.catalog.default.clone(), handle: Arc::new(handle), durability })
     }
 
@@ -93,11 +93,6 @@ impl Db {
     /// The database as it is now, unaffected by later writes.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot::new(self.0.clone())
-    }
-
-    /// Where the database stands: just after the newest commit that a read would see.
-    pub fn position(&self) -> Position {
-        self.engine().read_state().position()
     }
 
     /// Runs `body` as one serializable transaction, and commits its writes if it returns `Ok`.
@@ -212,7 +207,8 @@ impl Db {
     /// Reads every file afresh, and checks each checksum, the key order, and that each key passes
     /// its table's filter. Fails at the first damage, naming the file and the offset.
     pub fn verify(&self) -> Result<Verified> {
-        self.engine().verify()
+        let verified = self.engine().verify()?;
+        verify_kept(&self.handle.engine).map(|()| verified)
     }
 
     /// `Ok`, or why writes or background work are held up: a stop, a full disk, a background job that

@@ -7,12 +7,14 @@ use super::catalog::{Catalog, KeyspaceInfo};
 use crate::clock::milliseconds;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
+use crate::feed::Bookmarks;
 
 /// Shared by everything that users hold of one open database. The workers hold only the
 /// engine, so the last user to let go closes it.
 pub(super) struct Handle {
     pub(super) engine: Arc<Engine>,
     pub(super) catalog: Catalog,
+    pub(super) bookmarks: Bookmarks,
 }
 
 impl Handle {

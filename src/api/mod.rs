@@ -1,7 +1,9 @@
 //! The types that users hold.
 
+mod apply;
 mod batch;
 mod catalog;
+mod changes;
 mod conditional;
 mod db;
 mod explain;
@@ -21,6 +23,7 @@ mod transaction;
 mod workspace;
 
 pub use batch::Batch;
+pub use changes::Changes;
 pub use db::Db;
 pub use explain::{Explanation, Step};
 pub use keys::Keys;

@@ -196,6 +196,10 @@ impl Entries {
         &self.bytes
     }
 
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
     pub(crate) fn count(&self) -> usize {
         self.count
     }
@@ -254,6 +258,12 @@ impl Entries {
         let kind = if entry.kind.has_deadline() { Kind::SeparatedExpiring } else { Kind::Separated };
         let deadline = &entry.body[..entry.body.len() - entry.value().len()];
         self.append(kind, [entry.key, &[]], [deadline, &pointer.encode()]);
+    }
+
+    /// Adds the put `entry` with `value` in the place of its pointer.
+    pub(crate) fn push_resolved(&mut self, entry: Entry<'_>, value: &[u8]) -> Result<()> {
+        let kind = if entry.kind.has_deadline() { Kind::Expiring } else { Kind::Put };
+        self.push(kind, [entry.key, &[]], [&entry.body[..entry.body.len() - Pointer::BYTES], value])
     }
 
     /// Points at records that lie back to back from `offset` in value file `origin`.

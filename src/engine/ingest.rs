@@ -184,6 +184,7 @@ impl Engine {
         let edit = Edit::Ingest { run: run.clone(), values, memtable: memtable.clone() };
         self.with_loading_mark(|| self.install_on_top(run, value_bytes, edit))?;
         turn.replace_memtable(memtable);
+        self.status.followers.wake();
         let totals = run.totals();
         log::info!(
             "{}: loaded {} keys in {} tables of {} bytes",

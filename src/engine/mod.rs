@@ -33,6 +33,8 @@ mod compactions;
 mod controller;
 mod disk;
 mod flush;
+mod follow;
+mod followers;
 mod ingest;
 mod inspect;
 mod loss;

@@ -64,7 +64,7 @@ impl Engine {
         let engine = Arc::new_cyclic(|this: &Weak<Self>| Self::assemble(options, recovered, disk, lock, this.clone()));
         engine.log_open(start, replayed);
         engine
-            .begin_epoch(options)
+            .begin_epoch(options.keep_changes)
             .and_then(|()| engine.start_background_work())
             .inspect_err(|_| drop(engine.close()))?;
         Ok(engine)

@@ -64,7 +64,13 @@ impl Engine {
             let (settings, clock) = head.map(|head| (head.settings, head.clock)).unwrap_or_default();
             create_database(target, settings, clock)?;
             let engine = Self::start(&options.durability(Durability::Logged), target.clone(), lock)?;
-            engine.salvage(&source, manifest.as_ref(), &mut unread).inspect_err(|_| drop(engine.close()))?;
+            let salvaged = engine.salvage(&source, manifest.as_ref(), &mut unread);
+            // The copy's history begins once it is whole.
+            let keep_bytes = head.map(|head| head.history.keep_bytes);
+            salvaged
+                .and_then(|()| engine.sync())
+                .and_then(|()| engine.begin_epoch(keep_bytes))
+                .inspect_err(|_| drop(engine.close()))?;
             finish(engine, unread)
         })
     }

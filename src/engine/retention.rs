@@ -11,21 +11,20 @@ use super::Engine;
 use super::versions::Edit;
 use crate::env::FileName;
 use crate::error::Result;
-use crate::feed::dropped_in;
 use crate::files::Files;
-use crate::history::{History, LOAD_LENGTH, Source};
-use crate::options::Options;
+use crate::history::{History, LOAD_LENGTH, Source, dropped_in};
 use crate::tree::View;
 use crate::wal::Log;
 
 impl Engine {
-    /// For a writer that has just opened, and has written nothing yet.
-    pub(super) fn begin_epoch(&self, options: &Options) -> Result<()> {
+    /// Call before any user can write, with all so far durable. `None` keeps the stored `keep_bytes`.
+    pub(super) fn begin_epoch(&self, keep_bytes: Option<u64>) -> Result<()> {
         let state = self.read_state();
-        let keep_bytes = options.keep_changes.unwrap_or(state.view.history.keep_bytes);
+        let keep_bytes = keep_bytes.unwrap_or(state.view.history.keep_bytes);
         if keep_bytes == 0 && !state.view.history.is_kept() {
             return Ok(());
         }
+        self.status.followers.expect(keep_bytes > 0);
         let id = self.folder().env().random() as u32;
         self.versions.change_history(|history| history.begin_epoch(state.position().offset, id, keep_bytes));
         let stored = match self.install(Edit::Notes) {
@@ -54,18 +53,28 @@ impl Engine {
 pub(super) fn history_after(edit: &Edit, view: &View, logs: &[Arc<Log>], files: &Files) -> Arc<History> {
     let mut history = History::clone(&view.history);
     match (edit, view.frozen.last()) {
-        (Edit::Flush { .. }, Some(flushed)) => history.advance(flushed.sequence.end.into(), || {
+        (Edit::Flush { values, .. }, Some(flushed)) => history.advance(flushed.sequence.end.into(), || {
             let (log, start) = (&logs[0], view.history.flushed);
-            let source = Source::Log { number: log.number, dropped: dropped_in(flushed, start, start) };
-            (source, vec![(FileName::Log(log.number), log.disk_bytes())])
+            let source = Source::Log {
+                number: log.number,
+                dropped: dropped_in(&flushed.memtable, &flushed.sequence, start, start),
+            };
+            let value_bytes = values.first().map_or(log.values.end(), |sealed| sealed.meta.size());
+            let value_file = (value_bytes > 0).then_some((FileName::Values(log.number), value_bytes));
+            (source, [(FileName::Log(log.number), log.disk_bytes())].into_iter().chain(value_file).collect())
         }),
-        (Edit::Ingest { run, .. }, _) => history.advance(LOAD_LENGTH, || {
+        (Edit::Ingest { run, values, .. }, _) => history.advance(LOAD_LENGTH, || {
             let source = Source::Load { cleared: run.range_tombstones.ranges().cloned().collect() };
-            (source, run.tables.iter().map(|table| (table.file().name(), table.file().size)).collect())
+            let tables = run.tables.iter().map(|table| (table.file().name(), table.file().size));
+            (source, tables.chain(values.iter().map(|sealed| (sealed.file.name(), sealed.meta.size()))).collect())
         }),
         _ => {}
     }
-    history.trim(most_bytes(&history, files));
+    let most_bytes = most_bytes(&history, files);
+    if history.surplus(most_bytes) > history.surplus(u64::MAX) {
+        log::warn!("{}: the disk is filling, so the oldest kept changes are let go", files.folder().path().display());
+    }
+    history.trim(most_bytes);
     Arc::new(history)
 }
 

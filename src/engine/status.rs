@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::followers::Followers;
 use crate::env::fork_count;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -17,12 +18,13 @@ pub(super) struct Status {
     is_read_only: bool,
     stopped_by: OnceLock<Error>,
     path: PathBuf,
+    pub(super) followers: Followers,
 }
 
 impl Status {
     pub(super) fn new(path: &Path, is_read_only: bool) -> Self {
-        let (is_closed, stopped_by) = Default::default();
-        Self { is_closed, fork_count: fork_count(), is_read_only, stopped_by, path: path.into() }
+        let (is_closed, stopped_by, followers) = Default::default();
+        Self { is_closed, fork_count: fork_count(), is_read_only, stopped_by, path: path.into(), followers }
     }
 
     #[inline(always)]
@@ -66,6 +68,7 @@ impl Status {
 
     pub(super) fn close(&self) {
         self.is_closed.store(true, Ordering::Relaxed);
+        self.followers.wake_all();
     }
 
     /// Set once the database is being closed, for long work to watch.

@@ -1,38 +1,36 @@
-//! The names that keyspaces had at some offset.
+//! The names that keyspaces had at some offset. Entries hold only ids, and an id can be used again.
+//!
+//! 1. Read the catalog as it is now.
+//! 2. Undo the drops since that offset, from the newest back.
+//!
+//! Keyspaces that were created since stay in the result. They do no harm, as no earlier entry has their ids.
 
-use crate::encoding::{Entry, Kind};
-use crate::history::DroppedKeyspace;
-use crate::keys::KeyspaceId;
-use crate::memtable::MemtableSnapshot;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-/// The keyspace's name, if `entry` is a row of the catalog or the deletion of one.
-pub(super) fn catalog_name(entry: Entry<'_>) -> Option<&str> {
-    let (id, name) = KeyspaceId::split(entry.key)?;
-    (id == KeyspaceId::CATALOG_ID).then(|| str::from_utf8(name).ok())?
-}
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::history::{Position, Source, dropped_in};
+use crate::tree::read_catalog;
 
-/// The keyspaces that a memtable drops after the offset `since`. Its own offsets begin at `start`.
-pub(crate) fn dropped_in(snapshot: &MemtableSnapshot, start: u64, since: u64) -> Vec<DroppedKeyspace> {
+/// By id. The default keyspace is not among them.
+pub(super) type Names = BTreeMap<u64, Arc<str>>;
+
+pub(super) fn names_at(engine: &Engine, position: Position) -> Result<Names> {
+    let state = engine.read_state();
+    state.check_position(position, engine.path())?;
+    let mut names: Names =
+        read_catalog(engine.context(), &state)?.into_iter().map(|(name, id)| (id, name.into())).collect();
+
     let mut dropped = Vec::new();
-    let end = snapshot.sequence.end;
-    if snapshot.sequence.range_tombstones().next().is_none() {
-        return dropped;
-    }
-    // A drop is the deletion of the name, and then that of the rows.
-    let mut deleted_name = None;
-    for (position, entry) in snapshot.memtable.entries_between(since.saturating_sub(start).min(end.into()) as u32, end)
-    {
-        if let Some(name) = deleted_name.take()
-            && let Some((id, _)) = KeyspaceId::split(entry.key)
-        {
-            dropped.push(DroppedKeyspace {
-                offset: start + u64::from(position) + entry.encoded.len() as u64,
-                id,
-                name,
-            });
-        } else if entry.kind == Kind::Delete {
-            deleted_name = catalog_name(entry).map(Into::into);
+    for segment in &state.view.history.segments {
+        if let Source::Log { dropped: in_log, .. } = &segment.source {
+            dropped.extend(in_log.iter().filter(|keyspace| keyspace.offset > position.offset).cloned());
         }
     }
-    dropped
+    for (offsets, memtable, sequence) in state.memtables_with_offsets() {
+        dropped.extend(dropped_in(memtable, sequence, offsets.start, position.offset));
+    }
+    names.extend(dropped.into_iter().rev().map(|keyspace| (keyspace.id, keyspace.name)));
+    Ok(names)
 }

@@ -14,15 +14,18 @@
 //! - Every commit after `oldest` is in a segment or in a current log.
 //! - The epochs start at ascending offsets, none before `oldest`.
 
+mod dropped;
 mod encoding;
 mod position;
 
+use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use dropped::{DroppedKeyspace, catalog_name, dropped_in};
 pub use position::Position;
 
 use crate::env::FileName;
-use crate::error::ErrorKind;
+use crate::error::{Error, ErrorKind, Result};
 use crate::keys::KeyRange;
 
 /// Every manifest lists the epochs, so their number needs a bound.
@@ -62,21 +65,13 @@ pub(crate) struct Segment {
 pub(crate) enum Source {
     Log {
         number: u64,
-        /// Oldest first. The catalog has forgotten them, and earlier changes need their names.
+        /// Oldest first.
         dropped: Vec<DroppedKeyspace>,
     },
     Load {
         /// What it has deleted.
         cleared: Vec<KeyRange>,
     },
-}
-
-#[derive(Clone)]
-pub(crate) struct DroppedKeyspace {
-    /// Where the commit that dropped it ends.
-    pub(crate) offset: u64,
-    pub(crate) id: u64,
-    pub(crate) name: Arc<str>,
 }
 
 impl Segment {
@@ -119,10 +114,9 @@ impl History {
     }
 
     /// Fails unless the changes from `position` up to the offset `end` can be read.
-    #[expect(dead_code)]
-    pub(crate) fn check(&self, position: Position, end: u64) -> Result<(), (ErrorKind, String)> {
+    pub(crate) fn check(&self, position: Position, end: u64, path: &Path) -> Result<()> {
         let (oldest, newest) = (self.oldest, self.position_at(end));
-        Err(if position.database != oldest.database {
+        let (kind, message) = if position.database != oldest.database {
             (ErrorKind::InvalidInput, format!("position {position} is of another database; this one is at {newest}"))
         } else if !self.is_kept() {
             (ErrorKind::InvalidInput, "this database keeps no changes; open it to write with keep_changes".into())
@@ -135,7 +129,8 @@ impl History {
             (ErrorKind::InvalidInput, format!("position {position} is ahead of this handle, which is at {newest}"))
         } else {
             return Ok(());
-        })
+        };
+        Err(Error::about(kind, path, message))
     }
 
     /// A writer opens the database, which has got as far as `end`.

@@ -65,6 +65,7 @@ impl KeyspaceId {
     /// Maps the names of the other keyspaces to their ids.
     pub(crate) const CATALOG_ID: u64 = 0;
     pub(crate) const DEFAULT_ID: u64 = 1;
+    pub(crate) const DEFAULT_NAME: &str = "default";
 
     pub(crate) fn new(id: u64) -> Self {
         let mut bytes = Vec::new();

@@ -30,7 +30,8 @@ impl BatchSize {
         self.arena_bytes().max(slots * ARENA_BYTES_PER_SLOT)
     }
 
-    pub(super) fn arena_bytes(self) -> usize {
+    /// Positions are counted in these, so the sum is part of the format.
+    pub(crate) fn arena_bytes(self) -> usize {
         self.bytes + self.entries * LINKS_BYTES
     }
 }

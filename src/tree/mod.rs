@@ -1,6 +1,7 @@
 //! The tree as readers see it: memtables over sorted runs.
 
 mod budget;
+mod catalog;
 mod compare;
 mod count;
 mod get;
@@ -17,6 +18,7 @@ mod verdict;
 mod view;
 
 pub(crate) use budget::{bits_for_new_run, fit_filters};
+pub(crate) use catalog::read_catalog;
 pub(crate) use compare::Comparison;
 pub(crate) use count::Counter;
 pub(crate) use live::LiveCursor;

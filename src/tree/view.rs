@@ -1,9 +1,12 @@
 //! Which memtables and runs make up the database. A view never changes; a new one replaces it.
 
+use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Run;
 use crate::env::Pins;
+use crate::error::Result;
 use crate::history::{History, Position};
 use crate::memtable::{Memtable, MemtableSnapshot, Sequence};
 use crate::values::ValueSet;
@@ -50,9 +53,24 @@ impl ReadState {
     }
 
     pub(crate) fn position(&self) -> Position {
-        let View { history, frozen, .. } = &*self.view;
-        let frozen_length: u64 = frozen.iter().map(|frozen| u64::from(frozen.sequence.end)).sum();
-        history.position_at(history.flushed + frozen_length + u64::from(self.sequence.end))
+        let end = self.memtables_with_offsets().fold(0, |_, (offsets, ..)| offsets.end);
+        self.view.history.position_at(end)
+    }
+
+    /// Fails unless the changes from `position` up to this state can be read. `path` is the database's.
+    pub(crate) fn check_position(&self, position: Position, path: &Path) -> Result<()> {
+        self.view.history.check(position, self.position().offset, path)
+    }
+
+    /// The database's memtables, oldest first, each with the offsets of its commits.
+    pub(crate) fn memtables_with_offsets(&self) -> impl Iterator<Item = (Range<u64>, &Memtable, &Sequence)> {
+        let frozen = self.view.frozen.iter().rev().map(|frozen| (&*frozen.memtable, &frozen.sequence));
+        let mut end = self.view.history.flushed;
+        frozen.chain([(&*self.view.active, &self.sequence)]).map(move |(memtable, sequence)| {
+            let start = end;
+            end += u64::from(sequence.end);
+            (start..end, memtable, sequence)
+        })
     }
 
     /// The history of a copy that holds all of this state in runs.

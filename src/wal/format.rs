@@ -78,20 +78,31 @@ pub(super) fn frame(kind: RecordKind, salt: u64, offset: u64, payload: &[u8]) ->
 }
 
 /// The kind and payload of the record at `offset`, if `rest`, the log from there on, starts with a valid one.
+#[inline]
 pub(super) fn parse_record(rest: &[u8], offset: usize, salt: u64) -> Option<(RecordKind, &[u8])> {
-    let mut reader = Reader(rest);
-    let kind = match reader.0.first()? {
+    let (kind, len, crc) = parse_frame(rest, offset as u64, salt)?;
+    let payload = rest[FRAME_BYTES..].get(..len as usize)?;
+    (checksum(0, payload) == crc).then_some((kind, payload))
+}
+
+/// The length of the whole record, if `bytes` start with a valid frame.
+#[inline]
+pub(super) fn record_len(bytes: &[u8], offset: u64, salt: u64) -> Option<u64> {
+    parse_frame(bytes, offset, salt).map(|(_, len, _)| FRAME_BYTES as u64 + u64::from(len))
+}
+
+/// The kind, and the payload's length and CRC.
+#[inline]
+fn parse_frame(bytes: &[u8], offset: u64, salt: u64) -> Option<(RecordKind, u32, u32)> {
+    let kind = match bytes.first()? {
         1 => RecordKind::Plain,
         2 => RecordKind::AfterSync,
         3 => RecordKind::Seal,
         _ => return None,
     };
-    let stored_check = reader.u32()?;
-    let len = reader.u32()?;
-    let crc = reader.u32()?;
-    let payload = reader.take(len as usize)?;
-    let is_valid = stored_check == check(salt, offset as u64, kind, len, crc) && checksum(0, payload) == crc;
-    is_valid.then_some((kind, payload))
+    let mut reader = Reader(bytes);
+    let (stored_check, len, crc) = (reader.u32()?, reader.u32()?, reader.u32()?);
+    (stored_check == check(salt, offset, kind, len, crc)).then_some((kind, len, crc))
 }
 
 /// Where one commit lies in a record's payload.

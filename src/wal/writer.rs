@@ -41,6 +41,8 @@ pub(crate) struct Log {
     metrics: Arc<Metrics>,
     /// Where the records end.
     end: AtomicU64,
+    /// Everything before this offset has reached the device. It changes only with `durable` locked.
+    synced: AtomicU64,
     /// Where the zeros past them end, if there are any.
     zeroed: AtomicU64,
     /// Whether part of a failed record may lie past `end`.
@@ -54,8 +56,6 @@ pub(crate) struct Log {
 struct Durable {
     /// As last written to the file.
     header: Header,
-    /// Everything before this offset has reached the device.
-    synced: u64,
     /// Whether the header on the device may claim a length for the file.
     may_claim_length: bool,
     failed_sync: Option<Error>,
@@ -70,10 +70,11 @@ impl Log {
             salt: header.salt,
             metrics: context.metrics.clone(),
             end: (HEADER_BYTES as u64).into(),
+            synced: header.synced.into(),
             zeroed: 0.into(),
             has_failed_tail: false.into(),
             limit: Limit::default(),
-            durable: Mutex::new(Durable { header, synced: header.synced, may_claim_length: false, failed_sync: None }),
+            durable: Mutex::new(Durable { header, may_claim_length: false, failed_sync: None }),
         }
     }
 
@@ -121,6 +122,10 @@ impl Log {
         self.end.load(Ordering::Acquire)
     }
 
+    pub(crate) fn synced(&self) -> u64 {
+        self.synced.load(Ordering::Acquire)
+    }
+
     pub(crate) fn disk_bytes(&self) -> u64 {
         self.end().max(self.zeroed.load(Ordering::Relaxed))
     }
@@ -152,7 +157,7 @@ impl Log {
     pub(crate) fn append_synced(&self, record: &mut Record) -> Result<()> {
         let (old_end, old_size) = (self.end(), self.disk_bytes());
         self.limit.stop_at(&self.file, old_end)?;
-        let follows_sync = self.durable.lock().synced == old_end;
+        let follows_sync = self.synced() == old_end;
         self.write_record(record, if follows_sync { RecordKind::AfterSync } else { RecordKind::Plain })?;
         let end = self.end();
         let has_grown = end > old_size;
@@ -161,7 +166,7 @@ impl Log {
         }
         let mut durable = self.durable.lock();
         self.sync_file(&mut durable)?;
-        durable.synced = end;
+        self.synced.store(end, Ordering::Release);
         self.limit.move_to(&self.file, end);
         // Only the header can tell that a plain record is synced.
         if has_grown || !follows_sync {
@@ -247,11 +252,11 @@ impl Log {
     #[cfg_attr(test, track_caller)]
     pub(crate) fn sync_to(&self, end: u64) -> Result<()> {
         let mut durable = self.durable.lock();
-        if durable.synced < end {
+        if self.synced() < end {
             // The sync covers all that is there by now, which spares those who wait behind it theirs.
             let covered = self.end();
             self.sync_file(&mut durable)?;
-            durable.synced = covered;
+            self.synced.store(covered, Ordering::Release);
         }
         let reserved = durable.header.reserved;
         let _ = self.write_header(&mut durable, reserved);
@@ -266,7 +271,7 @@ impl Log {
         let has_tail = self.disk_bytes() > end || self.has_failed_tail.load(Ordering::Relaxed);
         if has_tail || durable.header.synced < end {
             self.truncate(&mut durable)?;
-            durable.synced = end;
+            self.synced.store(end, Ordering::Release);
             let _ = self.write_header(&mut durable, 0);
         }
         Ok(())
@@ -300,7 +305,7 @@ impl Log {
     }
 
     fn write_header(&self, durable: &mut Durable, reserved: u64) -> Result<()> {
-        let header = Header { salt: self.salt, synced: durable.synced, reserved };
+        let header = Header { salt: self.salt, synced: self.synced(), reserved };
         if header != durable.header {
             // A write that fails may have landed all the same.
             durable.may_claim_length |= reserved > 0;

@@ -13,4 +13,6 @@ mod kill;
 mod large;
 mod limits;
 mod model;
+#[cfg(target_os = "linux")]
+mod replica;
 mod support;

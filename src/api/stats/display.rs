@@ -67,13 +67,14 @@ impl Stats {
         )?;
         write!(
             f,
-            "disk:    {} live, {} of it in value files, {} pinned ({} by readers), {} written, about {} garbage",
+            "disk:    {} live, {} of it in value files, {} pinned ({} by readers), {} written, about {} garbage, {} kept changes",
             mib(self.disk_bytes),
             mib(self.value_file_bytes),
             mib(self.pinned_bytes),
             mib(self.reader_pinned_bytes),
             mib(self.bytes_written),
             mib(self.garbage_bytes),
+            mib(self.kept_change_bytes),
         )
     }
 }

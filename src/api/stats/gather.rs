@@ -52,6 +52,7 @@ impl Stats {
             garbage_bytes: gauges.garbage,
             pinned_bytes: gauges.pinned,
             reader_pinned_bytes: gauges.pinned_by_readers,
+            kept_change_bytes: engine.context().files.deferred_bytes(),
             runs,
         }
     }

@@ -86,6 +86,8 @@ pub struct Stats {
     pub pinned_bytes: u64,
     /// The part of that which waits for read-only handles, of any process, to refresh or close.
     pub reader_pinned_bytes: u64,
+    /// How much of `disk_bytes` is there only for [`keep_changes`](crate::Options::keep_changes).
+    pub kept_change_bytes: u64,
     /// The sorted runs, newest first.
     pub runs: Vec<RunStats>,
 }

@@ -60,6 +60,7 @@ impl Stats {
             ("garbage_bytes", "Estimated size of overwritten, deleted and expired rows.", self.garbage_bytes),
             ("pinned_bytes", "Size of replaced files that are still being read.", self.pinned_bytes),
             ("reader_pinned_bytes", "The part of that which read-only handles hold.", self.reader_pinned_bytes),
+            ("kept_change_bytes", "Size of the files that only the change feed needs.", self.kept_change_bytes),
             ("runs", "Sorted runs.", self.runs.len() as u64),
             ("tables", "Tables in all runs.", self.runs.iter().map(|run| run.tables).sum()),
             ("entries", "Entries in all tables, dead ones included.", self.runs.iter().map(|run| run.keys).sum()),

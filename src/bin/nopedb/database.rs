@@ -104,6 +104,9 @@ pub struct WritableDatabase {
     /// How to compress what is written from now on [default: as stored, at first lz4]
     #[arg(long, value_name = "CODEC", help_heading = TUNING)]
     compression: Option<Compression>,
+    /// History to keep for `watch` and replicas from now on, such as 1GiB; 0 ends that [default: as stored, at first 0]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = TUNING)]
+    keep_changes: Option<usize>,
     /// Memory for rows not yet in a table [default: 64MiB]
     #[arg(long, visible_alias = "memory", value_name = "SIZE", value_parser = parse_size, help_heading = TUNING)]
     write_buffer_size: Option<usize>,
@@ -158,6 +161,9 @@ impl WritableDatabase {
                 Compression::Lz4 => nopedb::Compression::Lz4,
                 Compression::Zstd => nopedb::Compression::Zstd,
             });
+        }
+        if let Some(bytes) = self.keep_changes {
+            options = options.keep_changes(bytes as u64);
         }
         if let Some(bytes) = self.write_buffer_size {
             options = options.write_buffer_size(bytes);

@@ -85,6 +85,7 @@ impl GroupCommit {
             return Err(error);
         }
         group.applied.memtable.visible.store(&group.applied.sequence);
+        status.followers.wake();
         self.hidden_groups.fetch_sub(1, Ordering::AcqRel);
         Ok(())
     }

@@ -166,6 +166,7 @@ impl Turn<'_> {
                 pipeline.status.guard(|| log.append(entries.bytes(), &mut writer.record))?;
                 let sequence = writer.memtable.apply(entries.bytes());
                 writer.memtable.visible.store(&sequence);
+                pipeline.status.followers.wake();
                 Ticket::DONE
             }
             _ => {

@@ -29,6 +29,7 @@ pub(crate) struct Settings {
     filter: Filter,
     prefix: Option<Prefix>,
     write_buffer_bytes: usize,
+    keep_changes: u64,
     min_separated_bytes: usize,
 }
 
@@ -40,6 +41,7 @@ impl Settings {
             filter: filters[rng.usize(..3)],
             prefix: [None, None, Some(Prefix::Through(b':')), Some(Prefix::Fixed(3))][rng.usize(..4)],
             write_buffer_bytes: if rng.u8(..4) == 0 { 16 << 10 } else { 4 << 10 },
+            keep_changes: [0, 6 << 10, 1 << 20, 1 << 20][rng.usize(..4)],
             min_separated_bytes: [60, 600, usize::MAX][rng.usize(..3)],
         }
     }
@@ -48,7 +50,7 @@ impl Settings {
         let mut options =
             stepped(machine).durability(self.durability).filter(self.filter).write_buffer_size(self.write_buffer_bytes);
         options.min_separated_bytes = self.min_separated_bytes;
-        options.prefix_filter(self.prefix)
+        options.prefix_filter(self.prefix).keep_changes(self.keep_changes)
     }
 }
 
@@ -109,6 +111,8 @@ pub(crate) enum Op {
     },
     /// Checks the snapshot in hand and takes a new one, which keeps replaced files alive.
     Snapshot,
+    /// The follower catches up.
+    Follow,
     Read,
 }
 
@@ -134,6 +138,7 @@ impl Draw<'_> {
             33..36 => Op::Read,
             36..38 => Op::CompactRange(self.keyspace(), (self.bound(), self.bound())),
             38..46 => Op::Switch(if self.rng.bool() { Durability::Synced } else { Durability::Logged }),
+            94.. => Op::Follow,
             _ => Op::Write(self.write()),
         }
     }

@@ -4,6 +4,7 @@
 //! handed to a new process, which must open it and find a state that the promise allows. Some of
 //! those processes go on writing and are crashed in turn, during their recovery as well.
 
+mod follower;
 mod history;
 mod model;
 mod process;
@@ -194,7 +195,9 @@ impl Run {
             checked
                 .map_err(|failure| format!("after its change {number}, {action:?} {}: {failure}", path.display()))?;
         }
-        if moments.is_empty() && !matches!(op, Op::Write(_) | Op::Sync | Op::Flush | Op::Tick(_) | Op::Close) {
+        if moments.is_empty()
+            && !matches!(op, Op::Write(_) | Op::Follow | Op::Sync | Op::Flush | Op::Tick(_) | Op::Close)
+        {
             return Ok(());
         }
         let (disk, promise) = (self.process.machine.disk(), self.process.promise.clone());

@@ -5,6 +5,7 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use super::follower::Follower;
 use crate::{Db, Result};
 
 pub(crate) const DEFAULT: &str = "default";
@@ -137,11 +138,13 @@ pub(crate) struct Promise {
     states: Vec<Model>,
     /// The state that was acknowledged last. Any after it are writes that have not returned `Ok`.
     acknowledged: usize,
+    /// Whatever state it reopens in, this must be able to catch up with it.
+    pub(crate) follower: Option<Follower>,
 }
 
 impl Promise {
     pub(crate) fn exactly(state: Model) -> Self {
-        Self { states: vec![state], acknowledged: 0 }
+        Self { states: vec![state], acknowledged: 0, follower: None }
     }
 
     pub(crate) fn attempt(&mut self, state: Model) {

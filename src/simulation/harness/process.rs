@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::follower::Follower;
 use super::history::{KEYS, Op, Settings, Write, stepped};
 use super::model::{Model, Promise};
 use super::saboteur::Saboteur;
@@ -136,6 +137,7 @@ impl Process {
             Op::Checkpoint { hard_links } => return self.make_checkpoint(&db, *hard_links),
             Op::Snapshot => return self.renew_snapshot(&db),
             Op::Read => return read_one_of(&db, std::slice::from_ref(&self.model), now_ms).map(drop),
+            Op::Follow => return self.follow(&db),
             Op::Step => return Ok(db.step().map(drop)?),
             Op::WaitIdle => return Ok(db.wait_idle()?),
             Op::Close => {
@@ -157,10 +159,25 @@ impl Process {
 
     /// What a writable open shows is durable from then on, as later writes build on it.
     fn open(&mut self, settings: Settings) -> Outcome {
+        let had_struck = self.saboteur.has_struck();
         let db = settings.options(&self.machine).open(DIR)?;
         self.model = read_one_of(&db, self.promise.allowed(), self.machine.now_ms())?;
+        self.follow(&db)?;
         self.promise = Promise::exactly(self.model.clone());
+        // An open that meets a full disk may not have stored that changes are kept.
+        if had_struck == self.saboteur.has_struck() && !self.saboteur.disk_is_full.load(Relaxed) {
+            self.promise.follower =
+                db.oldest_position().map(|_| Follower { position: db.position(), holds: self.model.clone() });
+        }
         (self.db, self.durability) = (Some(db), settings.durability);
+        Ok(())
+    }
+
+    /// From then on no crash may take what the follower has seen.
+    fn follow(&mut self, db: &Db) -> Outcome {
+        if let Some(follower) = &self.promise.follower {
+            self.promise.follower = follower.after_following(db, &self.model, self.machine.now_ms())?;
+        }
         Ok(())
     }
 

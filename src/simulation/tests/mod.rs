@@ -6,6 +6,7 @@ mod cold_damage;
 mod compaction;
 mod cut_off_copies;
 mod damage;
+mod feed;
 mod full_disk;
 mod fuzz;
 mod gauges;

@@ -6,6 +6,7 @@ mod claims;
 mod counters;
 mod delete_range;
 mod expiry;
+mod feed;
 mod ingest;
 mod keyspaces;
 mod logging;

@@ -6,6 +6,7 @@
 mod begun;
 mod choices;
 mod reads;
+mod replica;
 mod upkeep;
 mod writes;
 
@@ -17,6 +18,7 @@ use tempfile::TempDir;
 
 use crate::support::folder;
 use choices::Choices;
+use replica::Replica;
 
 const STEPS: usize = 1500;
 
@@ -40,6 +42,7 @@ struct History {
     /// A read-only handle, which outlives the writer's reopens, with what it should show.
     reader: Option<(Db, BTreeMap<&'static str, Model>)>,
     begun: Option<begun::Begun>,
+    replica: Option<Replica>,
     dir: TempDir,
 }
 
@@ -68,6 +71,7 @@ const MENU: &[Step] = &[
     (60, "read a snapshot", History::read_snapshot),
     (15, "start a scan", History::start_scan),
     (40, "continue a scan", History::continue_scan),
+    (12, "follow", History::follow),
     (8, "flush", History::flush),
     (3, "wait_idle", History::wait_idle),
     (1, "compact", History::compact),
@@ -81,9 +85,19 @@ impl History {
     fn new(seed: u64) -> Self {
         let mut choose = Choices::new(seed);
         let dir = folder();
-        let db = choose.options().open(dir.path()).unwrap();
+        let db = choose.options().keep_changes(choose.among([0, u64::MAX])).open(dir.path()).unwrap();
         let models = BTreeMap::from([("default", Model::new())]);
-        Self { choose, db, models, snapshots: Vec::new(), scans: Vec::new(), reader: None, begun: None, dir }
+        Self {
+            replica: Replica::of(&db),
+            choose,
+            db,
+            models,
+            snapshots: Vec::new(),
+            scans: Vec::new(),
+            reader: None,
+            begun: None,
+            dir,
+        }
     }
 
     /// A live keyspace, more often the default one than not.

@@ -12,6 +12,7 @@ mod one_key;
 mod scan;
 mod size;
 mod stats;
+mod watch;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -52,6 +53,7 @@ enum Command {
     Drop(delete::DropKeyspace),
     Scan(scan::Scan),
     Count(scan::Count),
+    Watch(watch::Watch),
     Load(load::Load),
     Dump(dump::Dump),
     Check(check::Check),
@@ -93,6 +95,7 @@ impl Command {
             Self::Drop(command) => command.run(),
             Self::Scan(command) => command.run(),
             Self::Count(command) => command.run(),
+            Self::Watch(command) => command.run(),
             Self::Load(command) => command.run(),
             Self::Dump(command) => command.run(),
             Self::Check(command) => command.run(),

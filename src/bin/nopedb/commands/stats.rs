@@ -37,10 +37,10 @@ impl Stats {
             return Output::report(stats.to_prometheus());
         }
         if !self.json {
-            return Output::report(describe(&stats, &keyspaces));
+            return Output::report(describe(&db, &stats, &keyspaces));
         }
         let mut output = Output::new()?;
-        output.json(&as_json(&stats, &keyspaces))?;
+        output.json(&as_json(&db, &stats, &keyspaces))?;
         output.flush()
     }
 }
@@ -54,7 +54,7 @@ fn total(runs: &[RunStats], figure: fn(&RunStats) -> u64) -> u64 {
     runs.iter().map(figure).sum()
 }
 
-fn as_json(stats: &nopedb::Stats, keyspaces: &[String]) -> serde_json::Value {
+fn as_json(db: &nopedb::Db, stats: &nopedb::Stats, keyspaces: &[String]) -> serde_json::Value {
     let run = |run: &RunStats| {
         json!({
             "tables": run.tables,
@@ -68,10 +68,13 @@ fn as_json(stats: &nopedb::Stats, keyspaces: &[String]) -> serde_json::Value {
     };
     json!({
         "keyspaces": keyspaces,
+        "position": db.position().to_string(),
+        "oldest_position": db.oldest_position().map(|oldest| oldest.to_string()),
         "tables": total(&stats.runs, |run| run.tables),
         "keys": total(&stats.runs, |run| run.keys),
         "disk_bytes": stats.disk_bytes,
         "garbage_bytes": stats.garbage_bytes,
+        "kept_change_bytes": stats.kept_change_bytes,
         "memory_bytes": stats.memory_bytes,
         "filter_bytes": stats.filter_bytes,
         "index_bytes": stats.index_bytes,
@@ -86,12 +89,14 @@ fn as_json(stats: &nopedb::Stats, keyspaces: &[String]) -> serde_json::Value {
     })
 }
 
-fn describe(stats: &nopedb::Stats, keyspaces: &[String]) -> String {
+fn describe(db: &nopedb::Db, stats: &nopedb::Stats, keyspaces: &[String]) -> String {
     let runs = &stats.runs;
     let table = if runs.is_empty() { "no tables yet\n".into() } else { draw(runs) };
     let (keys, tables) = (counted(total(runs, |run| run.keys), "key"), counted(total(runs, |run| run.tables), "table"));
+    let kept = db.oldest_position().map_or("no changes kept".into(), |oldest| format!("changes kept since {oldest}"));
     let lines = [
         ("keyspaces", listed(keyspaces)),
+        ("position", format!("{}, with {kept}", db.position())),
         ("on disk", format!("{}, with {keys} in {tables}", size(stats.disk_bytes))),
         ("garbage", format!("about {} overwritten, deleted or expired", size(stats.garbage_bytes))),
         ("memory", format!("{} once open, with {} of memtable", size(stats.memory_bytes), size(stats.memtable_bytes))),

@@ -127,13 +127,16 @@ pub fn write_row(row: &Row, all_hex: bool, output: &mut Output) -> Result<()> {
     let (key, key_hex) = spell(row.key, all_hex);
     let (value, value_hex) = row.value.map_or((None, None), |value| spell(value, all_hex));
     let keyspace = row.keyspace.filter(|&name| name != DEFAULT_KEYSPACE).map(|name| Text(name.into()));
-    let unix_ms = |at: SystemTime| at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-    let expires_unix_ms = row.expires.map(|at| u64::try_from(unix_ms(at)).unwrap_or(u64::MAX));
+    let expires_unix_ms = row.expires.map(unix_ms);
     output.json(&Line { keyspace, key, key_hex, value, value_hex, expires_unix_ms, rows: None })
 }
 
+pub(super) fn unix_ms(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX)
+}
+
 /// `bytes` as text, or else as hexadecimal.
-fn spell(bytes: &[u8], all_hex: bool) -> (Option<Text<'_>>, Option<Text<'_>>) {
+pub(super) fn spell(bytes: &[u8], all_hex: bool) -> (Option<Text<'_>>, Option<Text<'_>>) {
     // An escape takes six bytes, which could make a line too long to read back.
     let may_be_text = !all_hex && bytes.len() <= LONGEST_VALUE / 3;
     if may_be_text && let Ok(text) = str::from_utf8(bytes) {

@@ -1,5 +1,6 @@
 //! The file formats of `load` and `dump`.
 
+pub mod changes;
 pub mod csv;
 pub mod dump;
 pub mod json;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nopedb::Batch;
+use nopedb::{Batch, Db, Probe};
 
 use crate::support::*;
 
@@ -31,7 +31,7 @@ fn large_values_pass_through_merges_whole() {
     }
     let expected: Rows = expected.into_iter().collect();
     let stored: usize = expected.iter().map(|(_, value)| value.len()).sum();
-    assert!(table_bytes(dir.path()) < stored as u64 * 2 / 3, "what compresses stays compressed");
+    assert!(db.stats().disk_bytes < stored as u64 * 2 / 3, "what compresses stays compressed");
     for cache_size in [0, 64 * MIB] {
         db.close().unwrap();
         let db = logged().cache_size(cache_size).open(dir.path()).unwrap();
@@ -57,12 +57,33 @@ fn one_pass_over_large_values_leaves_a_full_cache_alone() {
     let (_dir, db) = fresh(logged().cache_size(2 * MIB));
     db.ingest((0..200).map(|number| (key(number), noise(number, 50 * KIB)))).unwrap();
     let read = |numbers: std::ops::Range<u64>| {
-        counted(&db, || numbers.for_each(|number| assert!(db.contains(key(number)).unwrap()))).block_reads
+        counted(&db, || numbers.for_each(|number| assert!(db.get(key(number)).unwrap().is_some()))).value_reads
     };
     assert_eq!(read(0..10), 10);
     // Each is asked for again only after five times the cache has gone by.
     (0..3).for_each(|_| assert!(read(10..200) > 150));
     assert!(read(0..10) <= 5);
+}
+
+#[test]
+fn calls_that_need_only_keys_read_no_large_value() {
+    let (_dir, db) = fresh(logged());
+    (0..20).for_each(|number| db.put_with_ttl(key(number), noise(number, 50 * KIB), HOUR).unwrap());
+    for _ in 0..2 {
+        let work = counted(&db, || {
+            assert!(db.contains(key(1)).unwrap() && db.contains_many([key(2)]).unwrap()[0]);
+            assert!(!db.put_if_absent(key(3), noise(0, 50 * KIB)).unwrap());
+            assert_eq!(db.put_many_if_absent([(key(4), noise(0, 50 * KIB))]).unwrap(), [false]);
+            assert_eq!((db.iter().keys().count(), db.len().unwrap()), (20, 20));
+            assert!(db.expires_at(key(5)).unwrap().is_some() && db.export_filter(0.01).unwrap().contains(key(6)));
+            assert_eq!(db.try_get(key(7)).unwrap(), Probe::NeedsIo);
+        });
+        assert_eq!(work.value_reads, 0);
+        assert!(db.stats().value_file_bytes < 21 * 50 * KIB as u64, "a claim that fails writes nothing");
+        db.flush().unwrap();
+    }
+    let value = db.get(key(7)).unwrap().unwrap();
+    assert_eq!((db.stats().value_reads, db.try_get(key(7)).unwrap()), (1, Probe::Found(value)));
 }
 
 #[test]
@@ -81,4 +102,25 @@ fn a_flush_on_two_threads_keeps_every_row_and_deletion() {
     let kept = (0..15_000).chain(19_000..21_000).chain(25_000..40_000);
     assert_holds(&db, &numbered(kept.filter(|number| number % 1000 != 0)));
     db.verify().unwrap();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn huge_values_take_memory_only_while_a_call_has_them() {
+    const VALUE: usize = 24 * MIB;
+    if let Some(dir) = child::folder() {
+        let value = noise(1, VALUE);
+        let at_start = linux::peak_memory_bytes();
+        let db = Db::open(dir).unwrap();
+        (0..6).for_each(|number| db.put(key(number % 4), &value).unwrap());
+        db.ingest([(key(9), &value)]).unwrap();
+        db.compact().unwrap();
+        db.verify().unwrap();
+        assert!(db.iter().all(|row| row.unwrap().1 == value));
+        let used = linux::peak_memory_bytes() - at_start;
+        assert!(used < 3 * VALUE, "used {used}");
+        return child::say("passed");
+    }
+    let dir = folder();
+    child::Child::start(dir.path()).assert_passes();
 }

@@ -50,6 +50,7 @@ fn run(options: &Options) -> Result<()> {
             Suite::Junk => suites::junk::run(options)?,
             Suite::Many => suites::many::run(options)?,
             Suite::Churn => suites::churn::run(options)?,
+            Suite::Values => suites::values::run(options)?,
             Suite::Chart => chart::run(options)?,
         };
         ensure!(made > 0, "the options select nothing in this suite");

@@ -25,6 +25,8 @@ pub enum Suite {
     Many,
     /// Disk use and compaction: overwrites, a slow writer, a nearly full disk, a long run
     Churn,
+    /// Values from 1 KiB to 10 MB and real files, beside the peers' value separation
+    Values,
     /// Draws the charts from the results of main, filters and churn
     Chart,
 }
@@ -107,6 +109,9 @@ pub struct Options {
     /// Real keys, one a line
     #[arg(long, default_value = "/usr/share/dict/polish")]
     pub words: PathBuf,
+    /// Real files of mixed sizes, for the suite values
+    #[arg(long, default_value = "/usr/share")]
+    pub files: PathBuf,
     /// Runs one stage of growth, many or churn in this process, in --dir
     #[arg(long, hide = true)]
     pub stage: Option<Stage>,

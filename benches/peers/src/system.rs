@@ -50,7 +50,12 @@ fn space_taken(file: &Metadata) -> u64 {
 }
 
 pub fn disk_bytes(folder: &Path) -> Result<u64> {
-    WalkDir::new(folder).into_iter().map(|entry| Ok(space_taken(&entry?.metadata()?))).sum()
+    let space = |entry: walkdir::Result<walkdir::DirEntry>| match entry.and_then(|entry| entry.metadata()) {
+        // The engine has removed the file since it was listed.
+        Err(error) if error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => Ok(0),
+        metadata => Ok(space_taken(&metadata?)),
+    };
+    WalkDir::new(folder).into_iter().map(space).sum()
 }
 
 /// The space that an open LSM's folder takes.

@@ -177,6 +177,24 @@ fn any_damage_to_a_killed_database_gives_the_right_answer_or_names_the_file() {
 }
 
 #[test]
+fn any_damage_to_a_database_with_value_files_is_reported_and_never_gives_a_wrong_answer() {
+    let machine = Machine::new();
+    let mut options = stepped(&machine);
+    options.min_separated_bytes = 100;
+    let db = options.open(DIR).unwrap();
+    // One file is rewritten, one is as it was sealed, and one belongs to the log.
+    put_rows(&db, 0..4);
+    db.flush().unwrap();
+    db.put(key(1), [b'z'; 300]).unwrap();
+    db.compact().unwrap();
+    put_rows(&db, IN_LOGS.start..IN_LOGS.start + 2);
+    let rows = rows_of(&db);
+    db.close().unwrap();
+    assert_eq!(files(&machine, ".val").len(), 3);
+    damage_every_file(&machine.disk(), &rows, |name| name == "LOCK");
+}
+
+#[test]
 fn repair_loses_only_the_damaged_block() {
     let (machine, db) = small_database(Filter::default());
     let rows = rows_of(&db);

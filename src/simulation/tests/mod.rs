@@ -29,6 +29,7 @@ mod space;
 mod table_list;
 mod threads;
 mod trials;
+mod values;
 mod version_1;
 
 use std::ops::Range;

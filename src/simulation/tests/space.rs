@@ -7,12 +7,6 @@ use super::*;
 use crate::simulation::machine::Crash;
 use crate::{Batch, Resources};
 
-fn noise(seed: u32, len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    fastrand::Rng::with_seed(seed.into()).fill(&mut bytes);
-    bytes
-}
-
 /// Once what is due has been done, nothing more is read, written or even tried.
 #[track_caller]
 fn assert_comes_to_rest(machine: &Machine, db: &Db) {

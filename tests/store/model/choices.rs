@@ -75,8 +75,8 @@ impl Choices {
 
     pub fn value(&mut self) -> Vec<u8> {
         let len = match self.below(200) {
-            0 => self.below(20 * KIB),
-            1..20 => 0,
+            0..4 => self.below(20 * KIB),
+            4..20 => 0,
             _ => self.below(150),
         };
         if self.one_in(2) { noise(self.random.u64(..), len) } else { vec![self.random.u8(..); len] }

@@ -147,6 +147,7 @@ pub fn counted(db: &Db, work: impl FnOnce()) -> Stats {
     stats.false_positives -= before.false_positives;
     stats.out_of_range -= before.out_of_range;
     stats.block_reads -= before.block_reads;
+    stats.value_reads -= before.value_reads;
     stats.cache_hits -= before.cache_hits;
     stats.bytes_written -= before.bytes_written;
     stats

@@ -14,6 +14,8 @@ use crate::{digest, system};
 
 /// RocksDB sizes a Ribbon filter by the Bloom filter that it equals: its 14.6 stores 10 bits a key.
 const RIBBON_PARAMETER_PER_BIT: f64 = 1.46;
+/// As in fjall.
+const MIN_BLOB_BYTES: u64 = 1 << 10;
 /// As many as nopedb has.
 const MEMTABLES: i32 = 3;
 /// Spares an open the work that nopedb's leaves for later. The crate has no setters for some of these.
@@ -60,6 +62,9 @@ pub fn options(settings: &Settings) -> Result<Options> {
     }
     if settings.separate_values {
         options.set_enable_blob_files(true);
+        options.set_min_blob_size(MIN_BLOB_BYTES);
+        // Without it, a blob file stays until all of it is dead.
+        options.set_enable_blob_gc(true);
         options.set_blob_compression_type(compression);
         options.set_blob_cache(&cache);
     }

@@ -7,4 +7,5 @@ pub mod junk;
 pub mod main_table;
 pub mod many;
 mod one_off;
+pub mod values;
 pub mod wide;

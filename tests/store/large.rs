@@ -107,7 +107,8 @@ fn a_flush_on_two_threads_keeps_every_row_and_deletion() {
 #[cfg(target_os = "linux")]
 #[test]
 fn huge_values_take_memory_only_while_a_call_has_them() {
-    const VALUE: usize = 24 * MIB;
+    // The allocator gives memory of this size back at once.
+    const VALUE: usize = 33 * MIB;
     if let Some(dir) = child::folder() {
         let value = noise(1, VALUE);
         let at_start = linux::peak_memory_bytes();

@@ -65,7 +65,7 @@ fn every_way_of_removing_large_values_gives_their_space_back() {
         |db, _| (0..100).for_each(|number| db.delete(key(number)).unwrap()),
         |db, _| (0..100).for_each(|number| db.put(key(number), "word").unwrap()),
         |db, _| db.delete_range(key(0)..key(100)).unwrap(),
-        |db, _| drop(db.ingest((0..100).map(|number| (key(number), "word"))).unwrap()),
+        |db, _| assert_eq!(db.ingest((0..100).map(|number| (key(number), "word"))).unwrap(), 100),
         |_, machine| machine.advance_clock(3_600_000),
     ];
     for (place, (remove, reopens)) in removals.iter().flat_map(|remove| [(remove, false), (remove, true)]).enumerate() {

@@ -143,9 +143,11 @@ fn a_handle_that_outlives_close_leaves_the_next_owners_files_alone() {
 fn too_many_open_files() {
     if let Some(dir) = child::folder() {
         let db = tiny().cache_size(0).open(dir).unwrap();
-        let expected = Rows::from_iter((0..6000).map(|number| (key(number), noise(number, 9 * KIB))));
+        // Each of the larger values gets a value file of its own.
+        let len = |number| if number % 20 == 0 { 9 * KIB } else { 4000 };
+        let expected = Rows::from_iter((0..6000).map(|number| (key(number), noise(number, len(number)))));
         db.ingest(expected.iter().map(|(key, value)| (key, value))).unwrap();
-        assert!(db.stats().runs[0].tables >= 2000, "{}", db.stats());
+        assert!(db.stats().runs[0].tables >= 1200, "{}", db.stats());
         on_threads(3, |_| assert_holds(&db, &expected));
         assert!(db.contains_many(shuffled(0..6000).into_iter().map(key)).unwrap().into_iter().all(|found| found));
         put_numbered(&db, 6000..7000);

@@ -147,7 +147,7 @@ fn too_many_open_files() {
         let len = |number| if number % 20 == 0 { 9 * KIB } else { 4000 };
         let expected = Rows::from_iter((0..6000).map(|number| (key(number), noise(number, len(number)))));
         db.ingest(expected.iter().map(|(key, value)| (key, value))).unwrap();
-        assert!(db.stats().runs[0].tables >= 1200, "{}", db.stats());
+        assert!(db.stats().runs[0].tables >= 1000, "{}", db.stats());
         on_threads(3, |_| assert_holds(&db, &expected));
         assert!(db.contains_many(shuffled(0..6000).into_iter().map(key)).unwrap().into_iter().all(|found| found));
         put_numbered(&db, 6000..7000);

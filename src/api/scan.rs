@@ -182,6 +182,8 @@ impl Scan {
         // This is the only place where a scan takes a value from an entry.
         let mut value = entry.value();
         if let Some(pointer) = entry.pointer() {
+            // Letting go of the last value first lets its buffer be used again.
+            self.separated = Value::default();
             self.separated = self.state.view.values.read(pointer).inspect_err(|_| self.phase = Phase::Finished)?;
             value = &self.separated;
         }

@@ -20,12 +20,13 @@ const CRC_BYTES: usize = 4;
 const FIXED_BYTES: usize = 2 * CRC_BYTES + 1 + 3 * 4;
 /// One read of this much gets the whole header, unless the key is long.
 const LIKELY_HEADER_BYTES: u64 = 256;
-/// A thread keeps its read buffer unless a value has grown it past this.
+/// A thread keeps its read buffers unless a value has grown them past this.
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
 const DAMAGED: &str = "a separated value fails its checksum";
 
 thread_local! {
-    static STORED: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+    /// A record as stored, and its value decompressed. The [`Value`] that was read last may share one.
+    static BUFFERS: Cell<Option<[Arc<Vec<u8>>; 2]>> = const { Cell::new(None) };
 }
 
 /// Appends the record of `value` to `out`. Returns a pointer to it that lacks its origin and offset.
@@ -95,11 +96,7 @@ pub(super) fn read_checked(file: &NamedFile, position: u64, len: u32, stored: &m
     if len as usize > FIXED_BYTES + MAX_ENTRY_BYTES {
         return Err(damaged());
     }
-    if stored.capacity() < len as usize {
-        // Fresh memory comes zeroed, and is no larger than a value that may come to own it.
-        *stored = vec![0; len as usize];
-    }
-    stored.resize(len as usize, 0);
+    set_len(stored, len as usize);
     file.read_at(stored, position)?;
     let header = Header::parse(stored).filter(|header| header.record_len() == u64::from(len)).ok_or_else(damaged)?;
     let payload = &stored[stored.len() - header.payload_len..];
@@ -108,29 +105,38 @@ pub(super) fn read_checked(file: &NamedFile, position: u64, len: u32, stored: &m
 
 /// The value that `pointer` names, whose record is at `position`.
 pub(super) fn read_value(file: &NamedFile, position: u64, pointer: Pointer) -> Result<Value> {
-    let mut stored = STORED.try_with(Cell::take).unwrap_or_default();
-    let header = read_checked(file, position, pointer.len, &mut stored)?;
+    let [mut stored, mut plain] = BUFFERS.try_with(Cell::take).ok().flatten().unwrap_or_default();
+    let header = read_checked(file, position, pointer.len, unshared(&mut stored))?;
     if header.checksum != pointer.checksum {
         return Err(Error::corrupt(&file.path, position, "another value has taken this one's place"));
     }
-    let payload_start = stored.len() - header.payload_len;
-    if header.codec == Codec::Raw {
-        let buffer = Arc::new(stored);
-        let value = Value::within(&buffer[payload_start..], Some(&buffer));
-        if let Some(unshared) = Arc::into_inner(buffer) {
-            keep_for_next_read(unshared);
-        }
-        return Ok(value);
+    let payload = &stored[stored.len() - header.payload_len..];
+    let value = if header.codec == Codec::Raw {
+        Value::within(payload, Some(&stored))
+    } else {
+        let out = unshared(&mut plain);
+        set_len(out, header.value_len);
+        header.codec.decompress(payload, out).map_err(|cause| cause.at(&file.path, position))?;
+        Value::within(&plain, Some(&plain))
+    };
+    if stored.capacity().max(plain.capacity()) <= KEPT_BUFFER_BYTES {
+        let _ = BUFFERS.try_with(|buffers| buffers.set(Some([stored, plain])));
     }
-    let mut value = vec![0; header.value_len];
-    header.codec.decompress(&stored[payload_start..], &mut value).map_err(|cause| cause.at(&file.path, position))?;
-    keep_for_next_read(stored);
-    let buffer = Arc::new(value);
-    Ok(Value::within(&buffer, Some(&buffer)))
+    Ok(value)
 }
 
-fn keep_for_next_read(stored: Vec<u8>) {
-    if stored.capacity() <= KEPT_BUFFER_BYTES {
-        let _ = STORED.try_with(|kept| kept.set(stored));
+/// Returns `buffer` for writing, after replacing it if a value still shares it.
+fn unshared(buffer: &mut Arc<Vec<u8>>) -> &mut Vec<u8> {
+    if Arc::strong_count(buffer) > 1 {
+        *buffer = Arc::default();
     }
+    Arc::make_mut(buffer)
+}
+
+/// Takes no more new memory than `len` needs, since a value may come to share the buffer.
+fn set_len(buffer: &mut Vec<u8>, len: usize) {
+    if buffer.capacity() < len {
+        *buffer = vec![0; len];
+    }
+    buffer.resize(len, 0);
 }

@@ -1,5 +1,6 @@
 //! Large values, beside RocksDB's blob files and fjall's value separation.
 
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
@@ -18,7 +19,8 @@ const LOAD: Row = Row::new("load", "load by single puts, settled", "µs");
 const SIZE: Row = Row::new("size", "size on disk after the load", "MB");
 const HIT: Row = Row::new("hit", "get, present", "µs");
 const SEEK: Row = Row::new("seek", "seek and 20 rows", "µs");
-const OVERWRITE: Row = Row::new("overwrite", "overwrite twice over, per put, settled", "µs");
+const OVERWRITE_BATCHES: Row = Row::new("overwrite-batches", "overwrite twice over in batches, per row, settled", "µs");
+const OVERWRITE: Row = Row::new("overwrite", "overwrite twice over by single puts, settled", "µs");
 const WRITTEN: Row = Row::new("written", "bytes written by the load and the overwrites", "MB");
 const PEAK: Row = Row::new("peak", "peak disk", "MB");
 
@@ -103,7 +105,7 @@ impl Rows {
 
 fn targets(row: &str) -> Vec<Target> {
     match row {
-        "batches" | "load" | "overwrite" => vec![Target::Best(1.5)],
+        "batches" | "load" | "overwrite" | "overwrite-batches" => vec![Target::Best(1.5)],
         "written" => vec![Target::Best(1.3)],
         "peak" | "seek" => vec![Target::Best(1.0)],
         _ => Vec::new(),
@@ -145,7 +147,10 @@ fn measure(
         let folder = publish::scratch(options)?;
         let store = engine.open(folder.path(), settings)?;
         system::sync_disk(folder.path())?;
-        add(BATCHES, rows.micros_each(timed(|| load_in_batches(&*store, rows))?.0));
+        add(BATCHES, rows.micros_each(timed(|| write_in_batches(&*store, rows, 0..1))?.0));
+        if options.wants(OVERWRITE_BATCHES) {
+            add(OVERWRITE_BATCHES, rows.micros_each(timed(|| write_in_batches(&*store, rows, 1..3))?.0) / 2.0);
+        }
     }
     let scratch = publish::scratch(options)?;
     let folder = scratch.path();
@@ -183,8 +188,8 @@ fn measure(
     Ok(())
 }
 
-fn load_in_batches(store: &dyn Store, rows: &Rows) -> Result<()> {
-    let (keys, values): (Vec<_>, Vec<_>) = rows.writes(0).unzip();
+fn write_in_batches(store: &dyn Store, rows: &Rows, versions: Range<usize>) -> Result<()> {
+    let (keys, values): (Vec<_>, Vec<_>) = versions.flat_map(|version| rows.writes(version)).unzip();
     let batch_rows = (BATCH_BYTES / rows.mean_value_len()).clamp(1, 1000);
     let mut session = store.session();
     keys.chunks(batch_rows)
@@ -193,7 +198,7 @@ fn load_in_batches(store: &dyn Store, rows: &Rows) -> Result<()> {
     store.settle()
 }
 
-fn put_all(store: &dyn Store, rows: &Rows, versions: std::ops::Range<usize>) -> Result<()> {
+fn put_all(store: &dyn Store, rows: &Rows, versions: Range<usize>) -> Result<()> {
     let mut session = store.session();
     versions.flat_map(|version| rows.writes(version)).try_for_each(|(key, value)| session.put(key, value))?;
     store.settle()

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
+const STOPPED: &str = "; writing has stopped until the database is reopened";
+
 /// The result of any nopedb call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -101,9 +103,18 @@ impl Error {
         if self.kind() == ErrorKind::WritesStopped {
             return self;
         }
-        let message = format!("{}; writing has stopped until the database is reopened", self.0.message);
+        let message = format!("{}{STOPPED}", self.0.message);
+        self.reworded(ErrorKind::WritesStopped, message)
+    }
+
+    /// The failure as it was before [`in_doubt`](Self::in_doubt), for one that concerns only a copy.
+    pub(crate) fn not_stopping(self) -> Self {
+        self.reworded(ErrorKind::Io, self.0.message.trim_end_matches(STOPPED).into())
+    }
+
+    fn reworded(&self, kind: ErrorKind, message: String) -> Self {
         let copy = |cause: &io::Error| cause.raw_os_error().map_or(cause.kind().into(), io::Error::from_raw_os_error);
-        Self::build(ErrorKind::WritesStopped, self.path(), self.offset(), message, self.io_error().map(copy))
+        Self::build(kind, self.path(), self.offset(), message, self.io_error().map(copy))
     }
 
     /// Whether the disk, a quota or the limit on a file's size left no room.

@@ -204,6 +204,27 @@ impl Db {
         self.engine().checkpoint(new_dir.as_ref())
     }
 
+    /// Makes `dest` a durable copy of this moment, on any file system. It is a database like any other.
+    ///
+    /// If `dest` is an earlier backup, only what it lacks is copied, and what it no longer needs is removed.
+    /// All that is copied is checked. A crash or a failure leaves the earlier backup or the new one, whole.
+    /// Another database, or a backup that has been written to, is refused with
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput). Writers are not held up.
+    ///
+    /// ```
+    /// # let (dir, dest) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    /// # let db = nopedb::Db::open(&dir)?;
+    /// db.backup(&dest)?;
+    /// db.put("key", "value")?;
+    /// db.backup(&dest)?;
+    /// let copy = nopedb::Db::options().read_only(true).open(&dest)?;
+    /// assert!(copy.contains("key")? && copy.position() == db.position());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn backup(&self, dest: impl AsRef<Path>) -> Result<()> {
+        self.engine().backup(dest.as_ref())
+    }
+
     /// Reads every file afresh, and checks each checksum, the key order, and that each key passes
     /// its table's filter. Fails at the first damage, naming the file and the offset.
     pub fn verify(&self) -> Result<Verified> {

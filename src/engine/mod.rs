@@ -25,12 +25,14 @@
 //! | any other | nothing slow, and no further lock of this list |
 
 mod background;
+mod backup;
 mod checkpoint;
 mod close;
 mod collect;
 mod compact;
 mod compactions;
 mod controller;
+mod copy;
 mod disk;
 mod flush;
 mod follow;

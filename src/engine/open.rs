@@ -167,6 +167,7 @@ pub(super) fn create_database(folder: &Folder, settings: Settings, clock: ClockR
         database_id,
         history: Arc::new(History::new(database_id)),
         generation: 1,
+        backup: None,
         next_number: 1,
         logs: Vec::new(),
         runs: Vec::new(),
@@ -193,7 +194,8 @@ pub(super) fn holds_database(folder: &Folder) -> Result<bool> {
     let mut files: Vec<_> = names.iter().filter_map(|name| FileName::parse(name)).collect();
     if files.contains(&FileName::Incomplete) {
         return not_a_database(
-            "this is a checkpoint or a repair that has not finished; if it was cut off, delete it".into(),
+            "this is a checkpoint, a repair or a first backup that has not finished; if it was cut off, delete it"
+                .into(),
         );
     }
     // It goes by a file's contents, since other stores name their files alike. Any one file will

@@ -341,6 +341,7 @@ impl Stored {
         let value_files = values.metas();
         Head {
             generation: self.head.generation + 1,
+            backup: self.head.backup.clone(),
             logs,
             runs,
             value_files,

@@ -8,7 +8,7 @@ pub(super) const MAX_FILE_NUMBER: u64 = 1 << 43;
 /// last to the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum FileName {
-    /// Marks a checkpoint or a repair that has not ended.
+    /// Marks a checkpoint, a repair or a first backup that has not ended.
     Incomplete,
     Lock,
     /// Marks a manifest with a bulk load that may not be on the device yet.

@@ -10,7 +10,6 @@ use std::sync::Arc;
 use super::{Access, Dir, DiskSpace, Env, FileName, FileStatus, Lock, NamedFile};
 use crate::error::{Error, ErrorKind, Result};
 
-const COPY_BUFFER_BYTES: u64 = 1 << 20;
 /// Reading and writing for all, which the process's umask narrows.
 const WIDEST_FILE_MODE: u32 = 0o666;
 const OWNER_FILE_MODE: u32 = 0o600;
@@ -128,14 +127,7 @@ impl Folder {
         if self.dir.hard_link(&name.to_string(), &*target.dir).is_ok() {
             return Ok(());
         }
-        let original = self.open_file(name, Access::Read)?;
-        let copy = target.create_file(name)?;
-        let size = original.size()?;
-        for offset in (0..size).step_by(COPY_BUFFER_BYTES as usize) {
-            let bytes = original.read_vec(offset, COPY_BUFFER_BYTES.min(size - offset))?;
-            copy.write_at(&bytes, offset)?;
-        }
-        copy.sync()
+        self.open_file(name, Access::Read)?.copy_to(&target.create_file(name)?)
     }
 
     pub(crate) fn lock(&self, is_exclusive: bool) -> Result<Lock> {

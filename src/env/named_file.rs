@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use super::{File, FileStatus};
 use crate::error::{Error, Result};
 
+const COPY_BUFFER_BYTES: u64 = 1 << 20;
+
 pub(crate) struct NamedFile {
     pub(crate) file: Box<dyn File>,
     /// For messages only.
@@ -46,6 +48,20 @@ impl NamedFile {
 
     pub(crate) fn allocate(&self, size: u64) -> Result<()> {
         self.file.allocate(size).map_err(|cause| Error::io("allocate space", &self.path, None, cause))
+    }
+
+    /// Writes all of this file to the empty file `copy`, and syncs that.
+    pub(crate) fn copy_to(&self, copy: &Self) -> Result<()> {
+        let size = self.size()?;
+        let mut buffer = vec![0; COPY_BUFFER_BYTES.min(size) as usize];
+        for offset in (0..size).step_by(COPY_BUFFER_BYTES as usize) {
+            let end = size.min(offset + COPY_BUFFER_BYTES);
+            let piece = &mut buffer[..(end - offset) as usize];
+            self.read_at(piece, offset)?;
+            copy.write_at(piece, offset)?;
+            copy.file.start_writeback(offset..end);
+        }
+        copy.sync()
     }
 
     pub(crate) fn lock_range(&self, range: Range<u64>) -> Result<()> {

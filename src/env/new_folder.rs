@@ -8,7 +8,7 @@
 //! 4. Remove `INCOMPLETE`.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::folder::absolute;
@@ -27,29 +27,57 @@ impl Folder {
     /// Makes a folder at `path`, which must not exist, and has `fill` copy this database into it.
     /// A failure removes it again.
     pub(crate) fn create_copy<T>(&self, path: &Path, fill: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let (env, path) = (self.env(), absolute(path)?);
-        if Self::open(env, &path)?.is_some() {
+        let path = absolute(path)?;
+        if Self::open(self.env(), &path)?.is_some() {
             return Err(Error::about(ErrorKind::InvalidInput, &path, "the target already exists"));
         }
+        let (copy, temporary) = self.begin_copy(&path)?;
+        let filled = sync_ancestors(&**self.env(), &path).and_then(|()| fill(&copy));
+        let filled = filled.and_then(|filled| copy.mark_complete().map(|()| filled));
+        filled.inspect_err(|_| drop(copy.abandon(&path, &temporary)))
+    }
+
+    /// For a copy that is kept up to date: the folder at `path`, which is made and marked if it is missing.
+    /// Call [`mark_incomplete`](Self::mark_incomplete) before filling it for the first time.
+    pub(crate) fn open_or_begin_copy(&self, path: &Path) -> Result<Self> {
+        match Self::open(self.env(), path)? {
+            Some(existing) => Ok(existing.with_file_mode_of(self)),
+            None => Ok(self.begin_copy(&absolute(path)?)?.0),
+        }
+    }
+
+    /// Steps 1 to 3, but for the filling. Also returns the temporary name.
+    fn begin_copy(&self, path: &Path) -> Result<(Self, PathBuf)> {
+        let env = self.env();
         let temporary = path.with_file_name(format!(".nopedb-{:016x}", env.random()));
         // The first failure is the one to report, here and below.
         let marked = create_and_open(env, &temporary).inspect_err(|_| drop(env.remove_dir(&temporary)))?;
-        let named = marked.copy_permissions(self).and_then(|()| {
-            marked.create_file(FileName::Incomplete)?;
-            marked.sync()?;
-            env.rename_dir(&temporary, &path).map_err(|cause| Error::io("create the folder", &path, None, cause))?;
-            open_created(env, &path)
+        let named = marked.mark(self).and_then(|()| {
+            env.rename_dir(&temporary, path).map_err(|cause| Error::io("create the folder", path, None, cause))?;
+            open_created(env, path)
         });
-        let copy = named.inspect_err(|_| drop(marked.abandon(&path, &temporary)))?.with_file_mode_of(self);
-        drop(marked);
+        let copy = named.inspect_err(|_| drop(marked.abandon(path, &temporary)))?.with_file_mode_of(self);
+        Ok((copy, temporary))
+    }
 
-        let filled = sync_ancestors(&**env, &path).and_then(|()| {
-            let filled = fill(&copy)?;
-            copy.remove(FileName::Incomplete)?;
-            copy.sync()?;
-            Ok(filled)
-        });
-        filled.inspect_err(|_| drop(copy.abandon(&path, &temporary)))
+    fn mark(&self, original: &Self) -> Result<()> {
+        self.copy_permissions(original)?;
+        if self.status(FileName::Incomplete)?.is_none() {
+            self.create_file(FileName::Incomplete)?;
+        }
+        self.sync()
+    }
+
+    /// Makes this folder, whoever has created it, a durable start of a copy of `original`.
+    pub(crate) fn mark_incomplete(&self, original: &Self) -> Result<()> {
+        self.mark(original)?;
+        sync_ancestors(&**self.env(), self.path())
+    }
+
+    /// Step 4.
+    pub(crate) fn mark_complete(&self) -> Result<()> {
+        self.remove(FileName::Incomplete)?;
+        self.sync()
     }
 
     /// Removes a copy that failed. It gets its temporary name back before `INCOMPLETE` is removed, so

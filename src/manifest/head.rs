@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::BackupMark;
 use crate::clock::{ClockRecord, ClockState};
 use crate::compression::{Compression, Undecodable};
 use crate::encoding::{Fields, FieldsBuilder, Reader, put_list, put_varint};
@@ -21,6 +22,7 @@ const COMPRESSION_TAG: u64 = 6;
 const HISTORY_TAG: u64 = 8;
 const VALUE_FILES_TAG: u64 = 10;
 const UNMEASURED_VALUES_TAG: u64 = 11;
+const BACKUP_TAG: u64 = 12;
 
 const RUN_DEAD_BYTES_TAG: u64 = 1;
 const RUN_COMPACTION_MARK_TAG: u64 = 2;
@@ -48,6 +50,8 @@ pub(crate) struct Head {
     pub(crate) clock: ClockRecord,
     pub(crate) backlog: Backlog,
     pub(crate) history: Arc<History>,
+    /// Only in a database that began as a backup.
+    pub(crate) backup: Option<Arc<BackupMark>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -104,6 +108,9 @@ impl Head {
             fields.add(VALUE_FILES_TAG, |out| put_list(out, self.value_files.iter(), ValueFileMeta::encode));
             fields.add_number(UNMEASURED_VALUES_TAG, Some(self.backlog.unmeasured_value_bytes.min(MAX_COUNT)));
         }
+        if let Some(mark) = &self.backup {
+            fields.add(BACKUP_TAG, |out| mark.encode(out));
+        }
         fields.finish(out);
     }
 
@@ -118,6 +125,7 @@ impl Head {
             logs: reader.list(Reader::count).filter(|logs| logs.is_sorted_by(|a, b| a < b))?,
             database_id,
             history: Arc::new(History::new(database_id)),
+            backup: None,
             generation: 0,
             runs: Vec::new(),
             value_files: Vec::new(),
@@ -144,6 +152,7 @@ impl Head {
         head.value_files =
             fields.get(VALUE_FILES_TAG, |reader| reader.list(ValueFileMeta::decode))?.unwrap_or_default();
         head.backlog.unmeasured_value_bytes = fields.number(UNMEASURED_VALUES_TAG)?.unwrap_or(0);
+        head.backup = fields.get(BACKUP_TAG, BackupMark::decode)?.map(Arc::new);
         head.runs.iter().all(|run| run.id < head.next_number).then_some(head)
     }
 }

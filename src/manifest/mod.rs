@@ -5,12 +5,14 @@
 //! stands in a *journal*, to which each change only appends, and the manifest says how much of the
 //! journal counts. `docs/format.md` has the bytes.
 
+mod backup_mark;
 mod contents;
 mod head;
 mod pinned;
 mod reader;
 mod writer;
 
+pub(crate) use backup_mark::{BackupMark, MemtablePart};
 pub(crate) use head::{Backlog, Head, RunHead, Settings};
 pub(crate) use pinned::{ManifestFile, PinnedManifest};
 pub(crate) use reader::Manifest;

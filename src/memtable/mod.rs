@@ -171,6 +171,11 @@ impl Memtable {
         })
     }
 
+    /// A hash of those entries.
+    pub(crate) fn hash_between(&self, start: u32, end: u32) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&self.arena.bytes()[start as usize..end as usize])
+    }
+
     #[inline(always)]
     fn entry(&self, position: u32) -> Entry<'_> {
         Entry::parse(self.arena.bytes(), position as usize).expect("a position is that of a whole entry")

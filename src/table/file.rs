@@ -135,7 +135,7 @@ impl TableFile {
         TableFilter::load(self.meta.shapes[which], bytes, shape, self.meta.salt)
     }
 
-    fn read_section(&self, section: &Section) -> Result<Pages> {
+    pub(super) fn read_section(&self, section: &Section) -> Result<Pages> {
         self.with_descriptor(|file| {
             // The length is checked against the file before any memory is taken for it.
             if file.size()? < section.offset + section.len {

@@ -8,6 +8,7 @@ mod block;
 mod blocks;
 mod cache;
 mod context;
+mod copy;
 mod cursor;
 mod expiries;
 mod file;

@@ -105,6 +105,28 @@ impl SealedFile {
         Self::finish(file, &writable, index, written).map(Some)
     }
 
+    /// A durable and checked copy of the whole file, as file `number` of `target`.
+    pub(crate) fn copy_to(&self, target: &Arc<TableContext>, number: u64) -> Result<Arc<Self>> {
+        let file = ValueFile::named(target, number);
+        let writable = target.files.folder().create_file(file.name())?;
+        self.file.with_descriptor(|original| original.copy_to(&writable))?;
+        let copy = Self::new(file, ValueFileMeta { number, ..self.meta.clone() });
+        // If the original is damaged too, that is the one to report.
+        copy.verify().map_err(|error| self.verify().err().unwrap_or(error))?;
+        Ok(copy)
+    }
+
+    /// Checks a file that [`copy`](Self::copy) has made of records that were first written to `origin`.
+    pub(crate) fn check_copy_of(&self, origin: &ValueFile) -> Result<()> {
+        let Err(error) = self.verify() else { return Ok(()) };
+        for extent in self.extents()? {
+            let check =
+                |file: &NamedFile| record::read_checked(file, extent.offset.into(), extent.len, &mut Vec::new());
+            origin.with_descriptor(check)?;
+        }
+        Err(error)
+    }
+
     pub(crate) fn dead_bytes(&self) -> u64 {
         self.dead_bytes.load(Ordering::Relaxed)
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{LiveRecord, SealedFile, ValueFile, ValueFileMeta};
+use super::{SealedFile, ValueFile, ValueFileMeta};
 use crate::encoding::{Pointer, Value};
 use crate::env::FileName;
 use crate::error::{Error, ErrorKind, Result};
@@ -80,19 +80,6 @@ impl ValueSet {
     /// The file of log `number`, if its memtable is in the view.
     fn open_file(&self, number: u64) -> Option<&ValueFile> {
         self.open.iter().map(|file| &**file).find(|file| file.number == number)
-    }
-
-    /// A new file of `target` with the given records of a memtable's log; `None` if there are none.
-    pub(crate) fn copy_from_open(
-        &self,
-        target: &Arc<TableContext>,
-        records: Vec<LiveRecord>,
-    ) -> Result<Option<Arc<SealedFile>>> {
-        let with_source = |record: LiveRecord| {
-            let origin = record.extent.origin;
-            Ok((self.open_file(origin).ok_or_else(|| unlisted(origin))?, record))
-        };
-        SealedFile::copy(target, records.into_iter().map(with_source).collect::<Result<_>>()?)
     }
 
     /// What a manifest is to say of the sealed files.

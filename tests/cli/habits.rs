@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::{Ran, Sandbox, finish, numbered};
 
-const READERS: [&str; 9] = [
+const READERS: [&str; 10] = [
     "get db a",
     "scan db",
     "count db",
@@ -14,6 +14,7 @@ const READERS: [&str; 9] = [
     "explain db a",
     "verify db",
     "checkpoint db copy",
+    "backup db backup",
 ];
 
 #[test]

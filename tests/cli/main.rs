@@ -13,6 +13,8 @@ mod json;
 mod ldb;
 #[cfg(target_os = "linux")]
 mod limits;
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+mod live;
 mod load;
 mod long_lines;
 mod metrics;

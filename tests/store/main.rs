@@ -12,6 +12,8 @@ mod full_disk;
 mod kill;
 mod large;
 mod limits;
+#[cfg(any(target_os = "linux", target_os = "macos"))]
+mod live;
 mod model;
 #[cfg(target_os = "linux")]
 mod replica;

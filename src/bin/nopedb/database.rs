@@ -32,7 +32,7 @@ pub struct Database {
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = TUNING)]
     filter_memory: Option<usize>,
     #[command(flatten)]
-    patience: Patience,
+    pub patience: Patience,
 }
 
 /// How long to wait for a database that is in use.

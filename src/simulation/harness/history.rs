@@ -109,6 +109,10 @@ pub(crate) enum Op {
     Checkpoint {
         hard_links: bool,
     },
+    /// Brings this process's backup up to date.
+    Backup,
+    /// Refreshes a read-only handle, which keeps replaced files alive through reopens, and checks it.
+    Refresh,
     /// Checks the snapshot in hand and takes a new one, which keeps replaced files alive.
     Snapshot,
     /// The follower catches up.
@@ -138,6 +142,8 @@ impl Draw<'_> {
             33..36 => Op::Read,
             36..38 => Op::CompactRange(self.keyspace(), (self.bound(), self.bound())),
             38..46 => Op::Switch(if self.rng.bool() { Durability::Synced } else { Durability::Logged }),
+            88..91 => Op::Backup,
+            91..94 => Op::Refresh,
             94.. => Op::Follow,
             _ => Op::Write(self.write()),
         }

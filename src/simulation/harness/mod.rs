@@ -187,7 +187,7 @@ impl Run {
     }
 
     fn try_crashes(&mut self, op: &Op, moments: &[Moment], meanwhile: &Promise) -> Checked {
-        let checkpoint = self.process.checkpoint.clone().filter(|_| matches!(op, Op::Checkpoint { .. }));
+        let checkpoint = self.process.checkpoint.clone().filter(|_| matches!(op, Op::Checkpoint { .. } | Op::Backup));
         let unfinished = checkpoint.clone().map(Checkpoint::unfinished);
         // The last moment is the disk as it is now, to which the stronger promise applies.
         for (number, Moment { disk, action, path }) in moments.iter().enumerate().rev().skip(1).rev() {

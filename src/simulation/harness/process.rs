@@ -84,6 +84,10 @@ pub(crate) struct Checkpoint {
     path: String,
     holds: Model,
     acknowledged: bool,
+    /// For a backup, what it may hold until this update of it is done.
+    earlier: Vec<Model>,
+    /// Whether an earlier update was acknowledged.
+    has_existed: bool,
 }
 
 impl Checkpoint {
@@ -91,12 +95,16 @@ impl Checkpoint {
         Self { acknowledged: false, ..self }
     }
 
+    fn allowed(&self) -> Vec<Model> {
+        self.earlier.iter().filter(|_| !self.acknowledged).chain([&self.holds]).cloned().collect()
+    }
+
     /// An unfinished checkpoint may be missing or refuse to open, but may not pass for a smaller database.
     pub(crate) fn check(&self, machine: &Machine) -> Outcome {
         let exists = machine.open_dir(self.path.as_ref()).is_ok();
         match stepped(machine).create_if_missing(exists).open(&self.path) {
-            Ok(db) => read_one_of(&db, std::slice::from_ref(&self.holds), machine.now_ms()).map(drop),
-            Err(error) if self.acknowledged => Err(error.into()),
+            Ok(db) => read_one_of(&db, &self.allowed(), machine.now_ms()).map(drop),
+            Err(error) if self.acknowledged || self.has_existed => Err(error.into()),
             Err(_) => Ok(()),
         }
     }
@@ -112,12 +120,25 @@ pub(crate) struct Process {
     pub(crate) promise: Promise,
     pub(crate) checkpoint: Option<Checkpoint>,
     snapshot: Option<(Snapshot, Model)>,
+    backup: Option<Checkpoint>,
+    reader: Option<(Db, Model)>,
 }
 
 impl Process {
     pub(crate) fn new(machine: Machine, saboteur: Arc<Saboteur>, promise: Promise) -> Self {
         let (durability, model) = (Durability::Synced, Model::default());
-        Self { machine, saboteur, db: None, durability, model, promise, checkpoint: None, snapshot: None }
+        Self {
+            machine,
+            saboteur,
+            db: None,
+            durability,
+            model,
+            promise,
+            checkpoint: None,
+            snapshot: None,
+            backup: None,
+            reader: None,
+        }
     }
 
     /// Performs `op`. Until this returns only the weaker promise `meanwhile` holds.
@@ -135,6 +156,8 @@ impl Process {
                 return Ok(());
             }
             Op::Checkpoint { hard_links } => return self.make_checkpoint(&db, *hard_links),
+            Op::Backup => return self.update_backup(&db),
+            Op::Refresh => return self.refresh_reader(&db),
             Op::Snapshot => return self.renew_snapshot(&db),
             Op::Read => return read_one_of(&db, std::slice::from_ref(&self.model), now_ms).map(drop),
             Op::Follow => return self.follow(&db),
@@ -240,11 +263,47 @@ impl Process {
     }
 
     fn make_checkpoint(&mut self, db: &Db, hard_links: bool) -> Outcome {
-        let path = format!("/backups/{:x}", self.machine.random());
-        let checkpoint = self.checkpoint.insert(Checkpoint { path, holds: self.model.clone(), acknowledged: false });
+        let checkpoint = self.checkpoint.insert(self.new_copy());
         self.saboteur.refuse_links.store(!hard_links, Relaxed);
         db.checkpoint(&checkpoint.path)?;
         checkpoint.acknowledged = true;
+        Ok(())
+    }
+
+    fn new_copy(&self) -> Checkpoint {
+        let path = format!("/backups/{:x}", self.machine.random());
+        Checkpoint { path, holds: self.model.clone(), acknowledged: false, earlier: Vec::new(), has_existed: false }
+    }
+
+    fn update_backup(&mut self, db: &Db) -> Outcome {
+        let mut backup = self.new_copy();
+        if let Some(last) = self.backup.take() {
+            backup.earlier = last.allowed();
+            backup.has_existed = last.acknowledged || last.has_existed;
+            backup.path = last.path;
+        }
+        let updated = db.backup(&backup.path);
+        backup.acknowledged = updated.is_ok();
+        self.checkpoint = Some(backup.clone());
+        self.backup = Some(backup);
+        Ok(updated?)
+    }
+
+    fn refresh_reader(&mut self, db: &Db) -> Outcome {
+        let now_ms = self.machine.now_ms();
+        // A write that is in doubt may be in the log.
+        if db.health().is_err() {
+            return Ok(());
+        }
+        let reader = match self.reader.take() {
+            Some((reader, shown)) => {
+                read_one_of(&reader, &[shown], now_ms)?;
+                reader.refresh().map(|()| reader)?
+            }
+            None => stepped(&self.machine).read_only(true).open(DIR)?,
+        };
+        let shown = read_one_of(&reader, std::slice::from_ref(&self.model), now_ms)?;
+        self.reader = Some((reader, shown));
         Ok(())
     }
 

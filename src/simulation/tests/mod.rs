@@ -1,5 +1,6 @@
 //! The cases, and the numbered rows that the scripted ones write.
 
+mod backups;
 mod checkpoints;
 mod clock;
 mod cold_damage;

@@ -43,6 +43,7 @@ struct History {
     reader: Option<(Db, BTreeMap<&'static str, Model>)>,
     begun: Option<begun::Begun>,
     replica: Option<Replica>,
+    backup_dir: TempDir,
     dir: TempDir,
 }
 
@@ -78,6 +79,7 @@ const MENU: &[Step] = &[
     (4, "compact_range", History::compact_range),
     (1, "checkpoint", History::checkpoint),
     (if cfg!(target_os = "linux") { 6 } else { 0 }, "refresh a reader", History::refresh_reader),
+    (4, "backup", History::backup),
     (4, "reopen", History::reopen),
 ];
 
@@ -96,6 +98,7 @@ impl History {
             scans: Vec::new(),
             reader: None,
             begun: None,
+            backup_dir: folder(),
             dir,
         }
     }

@@ -35,6 +35,19 @@ impl History {
         self.check_all(&copy);
     }
 
+    pub fn backup(&mut self) {
+        let source = if cfg!(target_os = "linux") && self.choose.one_in(2) {
+            self.choose.options().read_only(true).open(self.dir.path()).unwrap()
+        } else {
+            self.db.clone()
+        };
+        source.backup(&self.backup_dir).unwrap();
+        let is_read_only = !self.choose.one_in(4);
+        let copy = self.choose.options().read_only(is_read_only).open(&self.backup_dir).unwrap();
+        self.check_all(&copy);
+        copy.verify().unwrap();
+    }
+
     pub fn refresh_reader(&mut self) {
         let reader = match self.reader.take().filter(|_| !self.choose.one_in(8)) {
             Some((reader, earlier)) => {

@@ -1,4 +1,4 @@
-//! `verify`, `repair` and `checkpoint`.
+//! `verify`, `repair`, `checkpoint` and `backup`.
 
 use std::path::PathBuf;
 
@@ -87,5 +87,25 @@ impl Checkpoint {
     pub fn run(self) -> Result<()> {
         let _progress = Progress::spinner("copying");
         Ok(self.database.read()?.checkpoint(&self.new_dir)?)
+    }
+}
+
+/// Make a backup or bring it up to date, copying only what it lacks
+#[derive(Args)]
+#[command(after_help = "Examples:\n  nopedb backup db /mnt/backups/db")]
+pub struct Backup {
+    #[command(flatten)]
+    database: Database,
+    /// A new or empty folder, or an earlier backup of this database
+    #[arg(value_hint = ValueHint::DirPath)]
+    dest: PathBuf,
+}
+
+impl Backup {
+    pub fn run(self) -> Result<()> {
+        let _progress = Progress::spinner("copying");
+        let db = self.database.read()?;
+        // After a wait for the destination, the database has moved on.
+        self.database.patience.retry(|| db.refresh().and_then(|()| db.backup(&self.dest)))
     }
 }

@@ -66,6 +66,7 @@ enum Command {
     Repair(maintenance::Repair),
     Compact(compact::Compact),
     Checkpoint(maintenance::Checkpoint),
+    Backup(maintenance::Backup),
     Size(size::Size),
     /// Print a shell's completion script
     #[command(after_help = "Examples:\n  source <(nopedb completions bash)")]
@@ -105,6 +106,7 @@ impl Command {
             Self::Explain(command) => command.run(),
             Self::Compact(command) => command.run(),
             Self::Checkpoint(command) => command.run(),
+            Self::Backup(command) => command.run(),
             Self::Size(command) => command.run(),
             Self::Completions { shell } => print_completions(shell),
         }?;

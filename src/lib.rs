@@ -59,8 +59,9 @@
 //! | several writes as one | [`Batch`], [`Db::transaction`] |
 //! | bulk loads | [`Keyspace::ingest`], [`Loader`] |
 //! | async servers | [`Keyspace::try_get`] |
-//! | backups and damage | [`Db::checkpoint`], [`Db::verify`], [`Db::repair`] |
 //! | replicas, and following writes | [`Db::changes_since`], [`Db::apply`] |
+//! | reading beside a writer | [`Options::read_only`], [`Db::refresh`] |
+//! | backups and damage | [`Db::backup`], [`Db::checkpoint`], [`Db::verify`], [`Db::repair`] |
 //! | monitoring | [`Db::health`], [`Db::stats`], and events through the `log` crate |
 //! | many databases in one process | [`Resources`] |
 //! | choosing filters | [`Filter`], [`Prefix`] |
@@ -114,5 +115,6 @@ pub use tree::Verdict;
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/operating.md")]
+#[doc = include_str!("../docs/live.md")]
 #[doc = include_str!("../docs/filters.md")]
 struct Manual;

@@ -24,7 +24,7 @@ fn every_command_has_help_with_examples_and_a_place_in_the_manual() {
     let listing = help.lines().skip_while(|&line| line != "Commands:").skip(1).take_while(|line| !line.is_empty());
     let commands = listing.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let commands: Vec<_> = commands.filter(|&name| !name.is_empty() && name != "help").collect();
-    assert_eq!(commands.len(), 20);
+    assert_eq!(commands.len(), 21);
     let manual = include_str!("../../docs/cli.md");
     for command in commands {
         let help = sandbox.run(&format!("{command} --help")).text();

@@ -75,6 +75,7 @@ fn as_json(db: &nopedb::Db, stats: &nopedb::Stats, keyspaces: &[String]) -> serd
         "disk_bytes": stats.disk_bytes,
         "garbage_bytes": stats.garbage_bytes,
         "kept_change_bytes": stats.kept_change_bytes,
+        "reader_pinned_bytes": stats.reader_pinned_bytes,
         "memory_bytes": stats.memory_bytes,
         "filter_bytes": stats.filter_bytes,
         "index_bytes": stats.index_bytes,
@@ -103,7 +104,11 @@ fn describe(db: &nopedb::Db, stats: &nopedb::Stats, keyspaces: &[String]) -> Str
         ("filters", format!("{} once loaded", size(stats.filter_bytes))),
         ("a miss", format!("wastes {:.4} table reads, as predicted", wasted_reads_per_miss(runs))),
     ];
-    lines.iter().fold(table, |text, (label, figure)| format!("{text}\n{label:<11}{figure}"))
+    let pinned = format!("{} of replaced files wait for readers to refresh or close", size(stats.reader_pinned_bytes));
+    lines
+        .into_iter()
+        .chain((stats.reader_pinned_bytes > 0).then_some(("pinned", pinned)))
+        .fold(table, |text, (label, figure)| format!("{text}\n{label:<11}{figure}"))
 }
 
 /// The runs, newest first, as a table with right-aligned columns and a bar.

@@ -214,7 +214,8 @@ impl Engine {
         let size = if is_growing { contents.memtable_bytes().saturating_mul(2).min(MAX_GROWN_BYTES) } else { 0 };
         let larger = self.memtables.allocate(size, contents, memtable.generation)?;
         // A refresh that failed may have left writes hidden, which a copy of the visible ones would lack.
-        if memtable.visible.load().end as usize == memtable.used_bytes() {
+        // An empty memtable hands nothing on, as a bulk load may have filled the gaps that it knows of.
+        if memtable.used_bytes() > 0 && memtable.visible.load().end as usize == memtable.used_bytes() {
             memtable.grow_into(&larger);
         } else {
             let entries = memtable.entries_between(0, memtable.used_bytes() as u32);
@@ -233,6 +234,13 @@ impl Engine {
     ) -> Result<()> {
         let mut view = View::clone(&self.view());
         let old_active = view.active.clone();
+        if newer.is_some()
+            && let Some(place) = reader.logs.iter().position(|log| Arc::ptr_eq(&log.memtable, &old_active))
+            && old_active.used_bytes() == 0
+        {
+            // A bulk load goes in under an empty memtable, and may fill the gaps that scans have recorded there.
+            reader.logs[place].memtable = self.empty_memtable(reader)?;
+        }
         view.frozen = reader.logs.iter().rev().map(|log| MemtableSnapshot::applied(log.memtable.clone())).collect();
         view.active =
             if view.frozen.is_empty() { self.empty_memtable(reader)? } else { view.frozen.remove(0).memtable };

@@ -70,6 +70,26 @@ fn tombstones_at_the_head_are_walked_once_despite_flushes_and_lagging_scans() {
 }
 
 #[test]
+fn a_reader_sees_a_load_into_a_range_that_it_had_found_dead() {
+    for is_followed_by_a_put in [false, true] {
+        let (dir, db) = fresh(logged());
+        let mut loader = db.loader().unwrap();
+        (0..100).for_each(|number| loader.delete(key(number)).unwrap());
+        loader.commit().unwrap();
+        let reader = Db::options().read_only(true).open(&dir).unwrap();
+        let before = reader.snapshot();
+        assert!(before.is_empty().unwrap());
+        db.ingest(numbered([50])).unwrap();
+        if is_followed_by_a_put {
+            db.delete("elsewhere").unwrap();
+        }
+        reader.refresh().unwrap();
+        assert!(before.is_empty().unwrap());
+        assert_holds(&reader, &numbered([50]));
+    }
+}
+
+#[test]
 fn scans_of_many_snapshots_of_one_memtable_each_see_their_own_keys() {
     let (_dir, db) = fresh(logged());
     let parts = [shuffled(0..20), shuffled(2_000..2_600), shuffled(20..2_000), shuffled(2_600..5_000)];

@@ -118,13 +118,20 @@ impl Batch {
         }
     }
 
-    pub(super) fn commit(mut self, handle: &Handle, durability: Durability) -> Result<()> {
+    pub(super) fn commit(self, handle: &Handle, durability: Durability) -> Result<()> {
+        let (entries, targets) = self.finish(handle)?;
+        handle.engine.write(&entries, durability, || targets.iter().try_for_each(|keyspace| keyspace.check()))
+    }
+
+    /// The entries to commit now, and the keyspaces that must still exist at the commit.
+    pub(super) fn finish(mut self, handle: &Handle) -> Result<(Entries, Targets)> {
         self.first_error.map_or(Ok(()), Err)?;
+        handle.engine.check_writable()?;
+        self.targets.iter().try_for_each(|keyspace| handle.check_own(keyspace))?;
         if self.has_deadlines {
             self.entries.postpone_deadlines(handle.engine.clock().now_ms());
         }
-        let check = || self.targets.iter().try_for_each(|keyspace| handle.check_own(keyspace));
-        handle.engine.write(&self.entries, durability, check)
+        Ok((self.entries, self.targets))
     }
 }
 

@@ -10,8 +10,9 @@ use super::Keyspace;
 use super::reads::{Reads, no_trace};
 use crate::clock::milliseconds;
 use crate::encoding::{Entries, check_key, check_value, each_entry};
-use crate::engine::Changes;
+use crate::engine::{Changes, Latch};
 use crate::error::Result;
+use crate::keys::HashedKey;
 use crate::table::Io;
 use crate::tree::Answer;
 
@@ -80,23 +81,50 @@ impl Keyspace {
         check_key(key)?;
         new.map_or(Ok(()), check_value)?;
         engine.check_writable()?;
-        engine.write_optimistically(self.durability, |attempt, state| {
-            self.info.check()?;
-            let answer = Reads::new(engine, id, state.borrowed()).find(key, expected.is_some(), Io::Wait, no_trace)?;
-            let old_deadline_ms = if let Answer::Found { deadline_ms, .. } = answer { deadline_ms } else { None };
-            if answer.into_value().as_deref() != expected {
-                return Ok(attempt.end_without_writing(&state)?.then_some(false));
+        self.read_and_write(key, expected.is_some(), None, |old, old_deadline_ms, entries| {
+            if old != expected {
+                if expected.is_some() {
+                    self.with_hashed(key, |key| engine.back_off(key));
+                }
+                return Ok(false);
             }
             // Encoding comes after the lookup, so that the processor can do it during the lookup's cache misses.
-            let mut entries = Entries::default();
             let deadline_ms = ttl.map(|ttl| self.handle.deadline_after(ttl)).or(old_deadline_ms);
             match new {
                 Some(value) => entries.put(id.prefix(), key, value, deadline_ms)?,
                 None => entries.delete(id.prefix(), key)?,
             }
-            let conflicts = |changes: &Changes| changes.concern(id.hashed(engine.context().seed, key, &mut Vec::new()));
-            Ok(attempt.commit(&state, &entries, || self.info.check(), conflicts)?.then_some(true))
+            Ok(true)
         })
+    }
+
+    /// Commits what `decide` adds to the entries, given the value and deadline of `key`, unless the key
+    /// has changed meanwhile. Then `decide` runs again. If it fails, it must have added nothing.
+    #[inline(always)]
+    pub(super) fn read_and_write<T>(
+        &self,
+        key: &[u8],
+        wants_value: bool,
+        latch: Option<Latch<'_>>,
+        mut decide: impl FnMut(Option<&[u8]>, Option<u64>, &mut Entries) -> Result<T>,
+    ) -> Result<T> {
+        let engine = &*self.handle.engine;
+        engine.write_under_latch(self.durability, latch, |attempt, state| {
+            attempt.check_not_its_own_conflict()?;
+            self.info.check()?;
+            let answer =
+                Reads::new(engine, &self.info.id, state.borrowed()).find(key, wants_value, Io::Wait, no_trace)?;
+            let deadline_ms = if let Answer::Found { deadline_ms, .. } = answer { deadline_ms } else { None };
+            let mut entries = Entries::default();
+            // An error may tell of what was read, so it too waits until that is durable.
+            let outcome = decide(answer.into_value().as_deref(), deadline_ms, &mut entries);
+            let conflicts = |changes: &Changes| self.with_hashed(key, |key| changes.concern(key));
+            Ok(attempt.commit(&state, &entries, || self.info.check(), conflicts)?.then_some(outcome))
+        })?
+    }
+
+    pub(super) fn with_hashed<T>(&self, key: &[u8], then: impl FnOnce(HashedKey<'_>) -> T) -> T {
+        then(self.info.id.hashed(self.handle.engine.context().seed, key, &mut Vec::new()))
     }
 
     fn claim_many(

@@ -8,6 +8,7 @@ mod conditional;
 mod db;
 mod explain;
 mod export;
+mod futures;
 mod handle;
 mod keys;
 mod keyspace;
@@ -20,6 +21,7 @@ mod scan;
 mod snapshot;
 mod stats;
 mod transaction;
+mod update;
 mod workspace;
 
 pub use batch::Batch;

@@ -64,6 +64,13 @@ impl<'a> Reads<'a> {
         Ok(self.find(key, wants_value, Io::Wait, no_trace)?.into_value())
     }
 
+    /// A [`get`](Self::get) of a key that has been checked and counted, by a lookup that needed a read.
+    pub(super) fn finish_get(&self, key: &[u8], wants_value: bool) -> Result<Option<Value>> {
+        let mut buffer = Vec::new();
+        let key = self.keyspace.hashed(self.context.seed, key, &mut buffer);
+        Ok(self.lookup(wants_value, no_trace).get(key, Io::Wait)?.into_value())
+    }
+
     pub(super) fn try_get(&self, key: &[u8]) -> Result<Probe> {
         Ok(match self.find(key, true, Io::Never, no_trace)? {
             Answer::Absent => Probe::Absent,

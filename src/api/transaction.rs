@@ -12,10 +12,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::keys::{KeyBounds, KeyRange, KeyspaceId};
 use crate::threads::Mutex;
 
-/// After some conflicts an attempt makes other writers wait, each time about three times as long. A
-/// closure that still conflicts after this many such attempts is causing the conflicts itself.
-const MAX_CONFLICTS_WHILE_RESERVED: u32 = 6;
-
 /// One keyspace as a transaction sees it: as it was when the transaction began, with rows expiring
 /// as of then, plus the transaction's own writes.
 ///
@@ -38,12 +34,7 @@ pub(super) fn run<T, E: From<Error>>(
     mut body: impl FnMut(&mut Transaction<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
     workspace::commit(db, None, |attempt, state| {
-        if attempt.conflicts_while_reserved() >= MAX_CONFLICTS_WHILE_RESERVED {
-            return Err(Error::invalid(
-                "the transaction conflicts even while other writers are held back: its closure changes what it \
-                 has read, through a handle other than the transaction's",
-            ));
-        }
+        attempt.check_not_its_own_conflict()?;
         let workspace = Mutex::new(Workspace::new(&db.handle.engine, state));
         let outcome = body(&mut Transaction { workspace: Share::Lent(&workspace), keyspace: db.clone() });
         let mut workspace = workspace.into_inner();

@@ -16,6 +16,11 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 impl Client for Engine {
     fn work(&self, priority: Priority) {
+        match priority {
+            Priority::AsyncRead => return self.run_async_reads(),
+            Priority::AsyncWrite => return self.run_async_writes(),
+            _ => {}
+        }
         let mut scheduler = self.scheduler.lock();
         self.update_wants(&mut scheduler);
         let task = scheduler.start_for_worker(priority);

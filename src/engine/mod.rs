@@ -7,6 +7,8 @@
 //! | [`Status`] | whether the database is open, and whether writing has stopped |
 //! | [`Pipeline`] | the order of writes, the active log and memtable, and group commit |
 //! | [`WriteController`] | every reason to slow or stop a writer |
+//! | [`Latches`] | whose turn it is to update a key that threads contend for |
+//! | [`AsyncReads`], [`AsyncWrites`] | the calls of futures that wait for a worker |
 //! | [`Versions`] | the view, the list of logs and the manifest |
 //! | [`Scheduler`] | which background jobs are due, running or failing |
 //! | [`Memtables`] | the memory of the memtables |
@@ -24,6 +26,8 @@
 //! | the scheduler | nothing slow |
 //! | any other | nothing slow, and no further lock of this list |
 
+mod async_reads;
+mod async_writes;
 mod background;
 mod backup;
 mod checkpoint;
@@ -39,6 +43,7 @@ mod follow;
 mod followers;
 mod ingest;
 mod inspect;
+mod latches;
 mod loss;
 mod maintenance;
 mod memtables;
@@ -64,12 +69,16 @@ use std::sync::{Arc, Weak};
 use arc_swap::Guard;
 
 pub(crate) use ingest::Ingest;
+pub(crate) use latches::Latch;
 pub use loss::{Loss, Lost};
 pub(crate) use optimistic::{Attempt, Changes};
 pub use verify::Verified;
 
+use self::async_reads::AsyncReads;
+use self::async_writes::AsyncWrites;
 use self::controller::WriteController;
 use self::disk::DiskMonitor;
+use self::latches::Latches;
 use self::memtables::Memtables;
 use self::pipeline::Pipeline;
 use self::reader::Reader;
@@ -94,6 +103,9 @@ pub(crate) struct Engine {
     versions: Versions,
     pipeline: Pipeline,
     controller: WriteController,
+    latches: Latches,
+    async_reads: Mutex<AsyncReads>,
+    async_writes: Mutex<AsyncWrites>,
     scheduler: Mutex<Scheduler>,
     /// The scheduler or the view has changed.
     changed: Signal,

@@ -13,9 +13,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Engine;
+use super::{Engine, Latch};
 use crate::encoding::{Entries, Kind};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::keys::{HashedKey, KeyRange, RangeTombstones, SplitKey};
 use crate::memtable::{Memtable, MemtableSnapshot};
 use crate::metrics::Total;
@@ -26,6 +26,9 @@ const CONFLICTS_BEFORE_RESERVING: u32 = 4;
 /// A reservation lapses, as its holder may be waiting for one of the writers that it holds back.
 /// It lasts this long, doubled with each further conflict, plus twice the last attempt.
 const BASE_RESERVATION: Duration = Duration::from_millis(20);
+/// Each reservation is about three times as long as the last. A closure that still conflicts after this
+/// many is causing the conflicts itself.
+const MAX_CONFLICTS_WHILE_RESERVED: u32 = 6;
 
 /// All writes since a state: memtables as they are now, each with the position where the news starts.
 pub(crate) struct Changes(Vec<(MemtableSnapshot, u32)>);
@@ -50,6 +53,7 @@ impl Changes {
 pub(crate) struct Attempt<'a> {
     engine: &'a Engine,
     durability: Durability,
+    latch: Option<Latch<'a>>,
     conflicts: u32,
     has_reservation: bool,
     /// Whether a try has failed for lack of space. The reserve is given up for one more, and no further.
@@ -63,10 +67,21 @@ impl Engine {
     pub(crate) fn write_optimistically<T>(
         &self,
         durability: Durability,
+        attempt: impl FnMut(&mut Attempt<'_>, ReadState) -> Result<Option<T>>,
+    ) -> Result<T> {
+        self.write_under_latch(durability, None, attempt)
+    }
+
+    /// The same, holding `latch` until the write is in the memtable. The next holder can then join its sync.
+    #[inline]
+    pub(crate) fn write_under_latch<T>(
+        &self,
+        durability: Durability,
+        latch: Option<Latch<'_>>,
         mut attempt: impl FnMut(&mut Attempt<'_>, ReadState) -> Result<Option<T>>,
     ) -> Result<T> {
         let mut current =
-            Attempt { engine: self, durability, conflicts: 0, has_reservation: false, has_lacked_room: false };
+            Attempt { engine: self, durability, latch, conflicts: 0, has_reservation: false, has_lacked_room: false };
         let mut last_start = None::<Instant>;
         loop {
             self.check_open()?;
@@ -91,6 +106,11 @@ impl Engine {
         ReadState::visible(applied.view)
     }
 
+    /// Whether a write since `state` concerns `key`, or the memtables cannot tell. Call with the turn held.
+    pub(crate) fn may_have_changed(&self, key: HashedKey<'_>, state: &ReadState) -> bool {
+        self.changes_since(state).is_none_or(|changes| changes.concern(key))
+    }
+
     /// `None` if some have left the memtables, or never were in one.
     pub(crate) fn changes_since(&self, state: &ReadState) -> Option<Changes> {
         let (view, then) = (self.view(), state.view.active.latest());
@@ -106,8 +126,20 @@ impl Engine {
 
 impl Attempt<'_> {
     /// How many tries have met a conflict although the other writers were held back.
-    pub(crate) fn conflicts_while_reserved(&self) -> u32 {
+    fn conflicts_while_reserved(&self) -> u32 {
         self.conflicts.saturating_sub(CONFLICTS_BEFORE_RESERVING)
+    }
+
+    /// Ends the tries of a user's closure that would never commit.
+    #[inline]
+    pub(crate) fn check_not_its_own_conflict(&self) -> Result<()> {
+        if self.conflicts_while_reserved() < MAX_CONFLICTS_WHILE_RESERVED {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            "the call conflicts even while other writers are held back: its closure changes what it has read, \
+             through another handle",
+        ))
     }
 
     fn reserve_if_starving(&mut self, last_took: Duration) -> Result<()> {
@@ -168,7 +200,9 @@ impl Attempt<'_> {
         if std::mem::take(&mut self.has_reservation) {
             turn.end_reservation();
         }
-        self.engine.finish_write(turn, write, self.durability).map(|()| true)
+        let ticket = write.commit(turn, self.durability)?;
+        self.latch = None;
+        self.engine.pipeline.wait(ticket).map(|()| true)
     }
 
     /// Waits until what was read from `state` is durable. False if it never will be, because those

@@ -140,12 +140,6 @@ impl Engine {
         }
     }
 
-    /// Step 3. With no entries it only waits until all earlier writes are visible.
-    #[inline]
-    pub(super) fn finish_write(&self, turn: Turn<'_>, write: Write<'_>, durability: Durability) -> Result<()> {
-        self.pipeline.wait(write.commit(turn, durability)?)
-    }
-
     /// Step 1: returns once the write may go on.
     #[cold]
     pub(super) fn hold_back(&self, demand: Demand<'_>) -> Result<()> {

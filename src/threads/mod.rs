@@ -1,14 +1,16 @@
-//! What threads share: a pool of workers, locks that outlive a panic, and counters that nobody
-//! contends for.
+//! What threads share: a pool of workers, their replies to futures, locks that outlive a panic, and
+//! counters that nobody contends for.
 
 mod counters;
 mod pool;
+mod reply;
 
 use std::sync::{self, PoisonError};
 use std::time::Duration;
 
 pub(crate) use counters::Counters;
 pub(crate) use pool::{Client, Helper, Pool, Priority};
+pub(crate) use reply::{Replier, Reply};
 pub(crate) use std::sync::MutexGuard;
 
 /// Keeps what one group of threads changes often off the cache lines that others need.

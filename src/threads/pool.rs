@@ -1,4 +1,4 @@
-//! The threads that do background work for all databases of a process.
+//! The threads that do background work and async calls for all databases of a process.
 //!
 //! - Each [`Priority`] has a queue and a limit of its own, so that no compaction can keep a flush
 //!   waiting, and no flush a log sync.
@@ -21,10 +21,16 @@ const IDLE_TIME_BEFORE_EXIT: Duration = Duration::from_secs(5);
 /// Chores and flushes mostly wait for the device, so a few run at once even on one core.
 const MIN_WAITING_WORKERS: usize = 4;
 const MAX_WORKERS_PER_PRIORITY: usize = 16;
+/// These wait for the device, which is fastest with many requests at once.
+const MAX_ASYNC_WORKERS: usize = 32;
 
 /// The most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Priority {
+    /// The reads of futures.
+    AsyncRead,
+    /// The writes of futures. A client has one such worker at most, which may be stalled.
+    AsyncWrite,
     /// Short work, such as the log sync of each second.
     Chore,
     Flush,
@@ -32,7 +38,7 @@ pub(crate) enum Priority {
 }
 
 impl Priority {
-    pub(crate) const ALL: [Self; 3] = [Self::Chore, Self::Flush, Self::Compaction];
+    pub(crate) const ALL: [Self; 5] = [Self::AsyncRead, Self::AsyncWrite, Self::Chore, Self::Flush, Self::Compaction];
 }
 
 /// What the pool works for. Neither method may panic.
@@ -54,8 +60,8 @@ pub(crate) struct Pool {
 #[derive(Default)]
 struct State {
     /// By priority.
-    requests: [VecDeque<Weak<dyn Client>>; 3],
-    running: [usize; 3],
+    requests: [VecDeque<Weak<dyn Client>>; Priority::ALL.len()],
+    running: [usize; Priority::ALL.len()],
     worker_count: usize,
     clients: Vec<Weak<dyn Client>>,
     has_timer: bool,
@@ -78,8 +84,11 @@ impl Pool {
 
     /// How many jobs of this priority run at once, at most.
     pub(crate) fn limit(&self, priority: Priority) -> usize {
-        let least = if priority == Priority::Compaction { 2 } else { MIN_WAITING_WORKERS };
-        self.cores.clamp(least, MAX_WORKERS_PER_PRIORITY)
+        match priority {
+            Priority::AsyncRead | Priority::AsyncWrite => MAX_ASYNC_WORKERS,
+            Priority::Chore | Priority::Flush => self.cores.clamp(MIN_WAITING_WORKERS, MAX_WORKERS_PER_PRIORITY),
+            Priority::Compaction => self.cores.clamp(2, MAX_WORKERS_PER_PRIORITY),
+        }
     }
 
     /// Has `client` ticked from now on.
@@ -108,6 +117,10 @@ impl Pool {
         state.requests[priority as usize].push_back(client);
         self.start_workers(&mut state);
         self.request_added.notify_one();
+        if priority == Priority::AsyncRead && self.has_threads && state.worker_count == 0 && !state.has_timer {
+            // No thread can be started, and with only read-only databases nobody would try again.
+            drop(self.serve_one(state));
+        }
     }
 
     fn start_workers(self: &Arc<Self>, state: &mut State) {

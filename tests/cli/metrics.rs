@@ -2,6 +2,8 @@
 
 #[path = "../../examples/warden/http.rs"]
 mod http;
+#[path = "../../examples/warden/store.rs"]
+mod store;
 
 use std::time::Duration;
 
@@ -36,11 +38,13 @@ fn warden_serves_its_metrics() {
     let db = sandbox.open("db");
     db.ingest((0..USERS).map(|user| (http::id_of(user).to_be_bytes(), ""))).unwrap();
     let users = db.clone();
-    let is_user = move |id: u64| users.contains(id.to_be_bytes());
+    let store = move |action, id| store::answer(users.clone(), action, id);
     let metrics = move || db.stats().to_prometheus();
-    let served = http::serve_and_load(USERS, Duration::from_millis(300), is_user, metrics).unwrap();
+    let load = http::Load { users: USERS, duration: Duration::from_millis(300), visitors: 150 };
+    let served = http::serve_and_load(load, store, metrics).unwrap();
 
     let gets = figure(&served.metrics, "nopedb_gets_total");
-    assert_eq!(gets, served.found + served.not_found, "at {} a second", served.per_second());
+    assert_eq!(gets, served.found + served.not_found + 3 * load.visitors, "at {} a second", served.per_second());
+    assert_eq!(figure(&served.metrics, "nopedb_commits_total"), 2 * load.visitors, "in {:?}", served.visits);
     assert_promtool_accepts(&sandbox, &served.metrics);
 }

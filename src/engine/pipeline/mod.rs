@@ -154,7 +154,7 @@ impl Turn<'_> {
         &self.writer.log.as_ref().expect("only a writer takes the turn").values
     }
 
-    /// Step 2. The entries fit in the memtable.
+    /// Step 2. The entries fit in the memtable. With none, the ticket is that of the last write.
     #[inline]
     pub(super) fn commit(mut self, entries: &Entries, durability: Durability) -> Result<Ticket> {
         let (pipeline, writer) = (self.pipeline, &mut *self.writer);

@@ -82,6 +82,24 @@ pub(crate) enum Write {
         expected: Option<Bytes>,
         new: Option<Bytes>,
     },
+    Update {
+        keyspace: String,
+        key: Key,
+        new: Option<Bytes>,
+        initial_ttl_ms: Option<u64>,
+    },
+    Increment {
+        keyspace: String,
+        key: Key,
+        by: i64,
+        initial_ttl_ms: Option<u64>,
+    },
+    AsyncBatch(Edits),
+    AsyncClaim {
+        keyspace: String,
+        key: Key,
+        value: Bytes,
+    },
     /// No range deletes. Their keyspaces need not exist yet.
     Load {
         rows: Edits,
@@ -170,6 +188,17 @@ impl Draw<'_> {
             21 => Write::Pop { keyspace: self.keyspace(), is_last: self.rng.bool() },
             22 if self.rng.bool() => Write::Retain(self.keyspace(), (self.bound(), self.bound())),
             22 => Write::LongTransaction(self.edits()),
+            23 => Write::AsyncBatch(self.edits()),
+            24 => Write::AsyncClaim { keyspace: self.keyspace(), key: self.key(), value: self.value() },
+            25 => {
+                let (keyspace, key, new) = (self.keyspace(), self.key(), self.rng.bool().then(|| self.value()));
+                Write::Update { keyspace, key, new, initial_ttl_ms: self.ttl_ms() }
+            }
+            26..28 => {
+                // The first keys, so that a count is often there already.
+                let (keyspace, key) = (self.keyspace(), KEYS[self.rng.usize(..3)].clone());
+                Write::Increment { keyspace, key, by: self.rng.i64(-50..200), initial_ttl_ms: self.ttl_ms() }
+            }
             _ => Write::Single(self.keyspace(), self.edit()),
         }
     }
@@ -186,7 +215,7 @@ impl Draw<'_> {
         Write::Load { rows, commit: self.rng.u8(..8) != 0 }
     }
 
-    fn edits(&mut self) -> Edits {
+    pub(crate) fn edits(&mut self) -> Edits {
         (0..self.rng.usize(1..10)).map(|_| (self.keyspace(), self.edit())).collect()
     }
 

@@ -20,7 +20,7 @@ use fastrand::Rng;
 use super::machine::{Crash, Disk, Machine, Moment, START_MS};
 use crate::ErrorKind;
 pub(crate) use history::stepped;
-use history::{Draw, Op, Settings};
+use history::{Draw, Op, Settings, Write};
 pub(crate) use model::Model;
 use model::Promise;
 use process::{Checkpoint, Failure, Process};
@@ -31,6 +31,9 @@ pub(crate) use saboteur::{Injection, Saboteur, Site};
 const NESTING_ODDS: u8 = 24;
 /// One operation in so many ends in a crash from which the history itself goes on.
 const RESTART_ODDS: u8 = 25;
+/// One operation in so many starts a burst of batches, in which the flushes fall behind.
+const BURST_ODDS: u8 = 80;
+const BURST_BATCHES: usize = 12;
 const OPS_AFTER_FAULT: usize = 3;
 
 /// What went wrong, after the steps that led there.
@@ -70,6 +73,8 @@ struct Run {
     is_outermost: bool,
     /// Whether the open handle may report errors.
     is_hurt: bool,
+    /// How many batches of a burst are still to come.
+    burst: usize,
     trace: Vec<Op>,
     /// Where in the trace the process was restarted, and how.
     restarts: Vec<(usize, Crash)>,
@@ -87,6 +92,7 @@ impl Run {
             crashes_per_moment,
             is_outermost,
             is_hurt: false,
+            burst: 0,
             trace,
             restarts,
             crashes: 0,
@@ -138,7 +144,9 @@ impl Run {
     }
 
     fn random_step(&mut self) -> Checked {
+        self.burst = if self.ops_rng.u8(..BURST_ODDS) == 0 { BURST_BATCHES } else { self.burst.saturating_sub(1) };
         let op = match self.process.db {
+            Some(_) if self.burst > 0 => Op::Write(Write::Batch(self.draw().edits())),
             Some(_) => self.draw().op(),
             None => Op::Open(Settings::draw(&mut self.ops_rng)),
         };

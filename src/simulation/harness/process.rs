@@ -245,7 +245,7 @@ impl Process {
         if let Write::DropKeyspace(_) = write {
             self.snapshot = None;
         }
-        let answers = write.apply_to_db(db, now_ms).inspect_err(|error| {
+        let answers = write.apply_to_db(db, &self.machine).inspect_err(|error| {
             // Only a write that stops the database is in doubt. No crash may bring any other back.
             if changes && error.kind() != ErrorKind::WritesStopped {
                 self.promise.withdraw();

@@ -4,12 +4,15 @@ use std::ops::RangeBounds;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::history::{KEYS, Write};
-use super::model::{Edit, Model};
-use crate::{Batch, Db, Error, Keyspace, Result, Transaction};
+use super::model::{Bytes, Edit, Model};
+use crate::simulation::executor::run;
+use crate::simulation::machine::Machine;
+use crate::{Batch, Db, Error, ErrorKind, Keyspace, Result, Transaction};
 
 /// What a write tells its caller: which claims won, whether a swap or a drop took place, and for
 /// each put and delete of a transaction whether the key existed. A pop tells of each key whether
 /// it took that, and `retain` gives one answer for each row that it removed.
+/// An update tells whether its key existed, and an increment whether it found a count.
 pub(crate) type Answers = Vec<bool>;
 
 impl Write {
@@ -17,7 +20,7 @@ impl Write {
         let mut answers = Vec::new();
         match self {
             Self::Single(keyspace, edit) => model.apply(keyspace, edit, now_ms),
-            Self::Batch(edits) | Self::Load { rows: edits, commit: true } => {
+            Self::Batch(edits) | Self::AsyncBatch(edits) | Self::Load { rows: edits, commit: true } => {
                 edits.iter().for_each(|(keyspace, edit)| model.apply(keyspace, edit, now_ms));
             }
             Self::Load { commit: false, .. } => {}
@@ -61,16 +64,40 @@ impl Write {
                 }
                 answers.push(swaps);
             }
+            Self::AsyncClaim { keyspace, key, value } => {
+                let pairs = vec![(key.clone(), value.clone())];
+                return Self::Claim { keyspace: keyspace.clone(), pairs, ttl_ms: None }.apply_to_model(model, now_ms);
+            }
+            Self::Update { keyspace, key, new, initial_ttl_ms } => {
+                let (is_stored, key) = (model.get(keyspace, key, now_ms).is_some(), key.clone());
+                match new.clone() {
+                    Some(value) if is_stored => model.replace_value(keyspace, &key, value, now_ms),
+                    Some(value) => model.apply(keyspace, &Edit::Put { key, value, ttl_ms: *initial_ttl_ms }, now_ms),
+                    None => model.apply(keyspace, &Edit::Delete(key), now_ms),
+                }
+                answers.push(is_stored);
+            }
+            Self::Increment { keyspace, key, by, initial_ttl_ms } => {
+                let parse = |text: &Bytes| str::from_utf8(text.as_ref()).ok()?.parse::<i64>().ok();
+                let count = model.get(keyspace, key, now_ms).map_or(Some(0), parse);
+                if let Some(count) = count {
+                    let new = Some(Bytes((count + by).to_string().as_bytes().into()));
+                    Self::Update { keyspace: keyspace.clone(), key: key.clone(), new, initial_ttl_ms: *initial_ttl_ms }
+                        .apply_to_model(model, now_ms);
+                }
+                answers.push(count.is_some());
+            }
             Self::CreateKeyspace(name) => model.create_keyspace(name),
             Self::DropKeyspace(name) => answers.push(model.drop_keyspace(name)),
         }
         answers
     }
 
-    pub(crate) fn apply_to_db(&self, db: &Db, now_ms: u64) -> Result<Answers> {
+    pub(crate) fn apply_to_db(&self, db: &Db, machine: &Machine) -> Result<Answers> {
         match self {
             Self::Single(keyspace, edit) => write_one(&existing(db, keyspace)?, edit)?,
-            Self::Batch(edits) => write_batch(db, edits)?,
+            Self::Batch(edits) => db.write(batch_of(db, edits)?)?,
+            Self::AsyncBatch(edits) => run(machine, db.write_async(batch_of(db, edits)?))?,
             Self::Transaction(edits) => return db.transaction(|tx| transact(db, tx, edits)),
             Self::LongTransaction(edits) => {
                 let tx = db.begin()?;
@@ -90,7 +117,7 @@ impl Write {
                 let removed = existing(db, keyspace)?.retain(range.clone(), |_, value| has_even_len(value))?;
                 return Ok(vec![true; removed as usize]);
             }
-            Self::Load { rows, commit } => load(db, rows, *commit, now_ms)?,
+            Self::Load { rows, commit } => load(db, rows, *commit, machine.now_ms())?,
             Self::Claim { keyspace, pairs, ttl_ms } => {
                 let keyspace = existing(db, keyspace)?;
                 return match (&pairs[..], ttl_ms.map(Duration::from_millis)) {
@@ -101,6 +128,32 @@ impl Write {
             }
             Self::Swap { keyspace, key, expected, new } => {
                 return Ok(vec![existing(db, keyspace)?.compare_and_swap(key, expected.as_ref(), new.as_ref())?]);
+            }
+            Self::AsyncClaim { keyspace, key, value } => {
+                return Ok(vec![run(machine, existing(db, keyspace)?.put_if_absent_async(key, value))?]);
+            }
+            Self::Update { keyspace, key, new, initial_ttl_ms } => {
+                let (keyspace, mut was_stored) = (existing(db, keyspace)?, false);
+                let change = |old: Option<&[u8]>| {
+                    was_stored = old.is_some();
+                    new.as_ref().map(|new| new.0.to_vec())
+                };
+                match initial_ttl_ms {
+                    None => keyspace.update(key, change),
+                    Some(ms) => keyspace.update_with_initial_ttl(key, Duration::from_millis(*ms), change),
+                }?;
+                return Ok(vec![was_stored]);
+            }
+            Self::Increment { keyspace, key, by, initial_ttl_ms } => {
+                let keyspace = existing(db, keyspace)?;
+                let sum = match initial_ttl_ms {
+                    None => keyspace.increment(key, *by),
+                    Some(ms) => keyspace.increment_with_initial_ttl(key, *by, Duration::from_millis(*ms)),
+                };
+                return match sum {
+                    Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(vec![false]),
+                    sum => sum.map(|_| vec![true]),
+                };
             }
             Self::CreateKeyspace(name) => drop(db.keyspace(name)?),
             Self::DropKeyspace(name) => return Ok(vec![db.drop_keyspace(name)?]),
@@ -122,7 +175,7 @@ fn write_one(keyspace: &Keyspace, edit: &Edit) -> Result<()> {
     }
 }
 
-fn write_batch(db: &Db, edits: &[(String, Edit)]) -> Result<()> {
+fn batch_of(db: &Db, edits: &[(String, Edit)]) -> Result<Batch> {
     let mut batch = Batch::new();
     for (name, edit) in edits {
         let keyspace = &existing(db, name)?;
@@ -135,7 +188,7 @@ fn write_batch(db: &Db, edits: &[(String, Edit)]) -> Result<()> {
             Edit::DeleteRange(range) => batch.delete_range_in(keyspace, range.clone()),
         }
     }
-    db.write(batch)
+    Ok(batch)
 }
 
 fn has_even_len(value: &[u8]) -> bool {

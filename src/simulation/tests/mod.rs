@@ -9,6 +9,7 @@ mod cut_off_copies;
 mod damage;
 mod feed;
 mod full_disk;
+mod futures;
 mod fuzz;
 mod gauges;
 mod histories;

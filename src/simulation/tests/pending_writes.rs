@@ -11,7 +11,7 @@ fn text(db: &Db, key: &str) -> Option<String> {
 }
 
 /// Calls that read the key `pending`, and have nothing to write if it is stored.
-const READERS: [fn(&Db); 6] = [
+const READERS: [fn(&Db); 7] = [
     |db| assert!(db.transaction(|tx| tx.contains("pending")).unwrap()),
     |db| drop(db.transaction(|tx| tx.get("pending").and(Err::<(), _>(Error::invalid("aborted"))))),
     |db| {
@@ -21,6 +21,7 @@ const READERS: [fn(&Db); 6] = [
     |db| assert!(!db.put_if_absent("pending", "").unwrap()),
     |db| assert_eq!(db.put_many_if_absent([("pending", "")]).unwrap(), [false]),
     |db| assert!(!db.compare_and_swap("pending", Some("other"), Some("")).unwrap()),
+    |db| assert_eq!(kind_of(db.increment("pending", 1)), ErrorKind::InvalidInput),
 ];
 
 #[test]

@@ -7,6 +7,7 @@ mod begun;
 mod choices;
 mod reads;
 mod replica;
+mod updates;
 mod upkeep;
 mod writes;
 
@@ -58,6 +59,9 @@ const MENU: &[Step] = &[
     (30, "put_if_absent", History::put_if_absent),
     (20, "put_many_if_absent", History::put_many_if_absent),
     (30, "compare_and_swap", History::compare_and_swap),
+    (20, "update", History::update),
+    (40, "increment", History::increment),
+    (40, "get_async", History::get_async),
     (30, "transaction", History::transaction),
     (15, "begin a transaction", History::begin),
     (10, "commit a transaction", History::commit),

@@ -142,6 +142,11 @@ pub fn walk(choose: &mut Choices, scan: &mut Scan, remaining: &mut Remaining, st
 }
 
 impl History {
+    pub fn get_async(&mut self) {
+        let ((name, keyspace), key) = (self.keyspace(), self.choose.key());
+        check_value(&self.models[name], &key, crate::support::block_on(keyspace.get_async(&key)).unwrap());
+    }
+
     pub fn read(&mut self) {
         let (name, keyspace) = self.keyspace();
         any_read!(self.choose, keyspace, &self.models[name]);

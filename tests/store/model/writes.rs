@@ -8,10 +8,10 @@ use nopedb::{Batch, Durability, Error, Transaction};
 use super::choices::{Choices, NAMES, Range};
 use super::reads::{any_scan, check_value, walk};
 use super::{History, Model, Stored};
-use crate::support::{HOUR, MOMENT, Rows, outlive};
+use crate::support::{HOUR, MOMENT, Rows, block_on, outlive};
 
 /// A put as the model sees it once a short time to live is over.
-fn store(model: &mut Model, key: Vec<u8>, value: Vec<u8>, ttl: Option<Duration>) {
+pub fn store(model: &mut Model, key: Vec<u8>, value: Vec<u8>, ttl: Option<Duration>) {
     match ttl {
         Some(MOMENT) => model.remove(&key),
         _ => model.insert(key, Stored { value, expires: ttl.is_some() }),
@@ -22,7 +22,7 @@ fn remove_range(model: &mut Model, range: &Range) {
     model.retain(|key, _| !range.contains(key));
 }
 
-fn outlive_if_short(ttl: Option<Duration>) {
+pub fn outlive_if_short(ttl: Option<Duration>) {
     if ttl == Some(MOMENT) {
         outlive(MOMENT);
     }
@@ -90,7 +90,7 @@ impl History {
                 }
             }
         }
-        self.db.write(batch).unwrap();
+        if self.choose.one_in(4) { block_on(self.db.write_async(batch)) } else { self.db.write(batch) }.unwrap();
         outlive_if_short(ttl);
     }
 
@@ -99,6 +99,7 @@ impl History {
         let (key, value, ttl) = (self.choose.key(), self.choose.value(), self.choose.ttl());
         let won = match ttl {
             Some(ttl) => keyspace.put_if_absent_with_ttl(&key, &value, ttl).unwrap(),
+            None if self.choose.one_in(3) => block_on(keyspace.put_if_absent_async(&key, &value)).unwrap(),
             None => keyspace.put_if_absent(&key, &value).unwrap(),
         };
         assert_eq!(won, !self.models[name].contains_key(&key));

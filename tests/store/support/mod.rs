@@ -9,7 +9,9 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::ops::Deref;
 use std::path::Path;
-use std::sync::Barrier;
+use std::pin::pin;
+use std::sync::{Arc, Barrier};
+use std::task::{Context, Poll, Wake};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -30,6 +32,23 @@ pub type Rows = Vec<(Vec<u8>, Vec<u8>)>;
 /// Waits until every row already written with `ttl` has expired. Expiry is kept to the millisecond.
 pub fn outlive(ttl: Duration) {
     thread::sleep(ttl + Duration::from_millis(2));
+}
+
+/// Runs `future` on this thread, with no runtime.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    struct Unpark(thread::Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    let (mut future, waker) = (pin!(future), Arc::new(Unpark(thread::current())).into());
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => thread::park(),
+        }
+    }
 }
 
 pub fn folder() -> TempDir {

@@ -82,7 +82,9 @@ fn call_directly(users: u64, seed: u64, length: Duration, mut is_user: impl FnMu
 }
 
 fn serve(users: u64, length: Duration, is_user: impl Fn(u64) -> Result<bool> + Send + Sync + 'static) -> Result<f64> {
-    Ok(1e9 / http::serve_and_load(users, length, is_user, String::new).map_err(|error| anyhow!(error))?.per_second())
+    let (load, store) =
+        (http::Load { users, duration: length, visitors: 0 }, move |_, id| std::future::ready(is_user(id)));
+    Ok(1e9 / http::serve_and_load(load, store, String::new).map_err(|error| anyhow!(error))?.per_second())
 }
 
 /// Records the medians of `round`, which times each column once. Round 0 only warms up.

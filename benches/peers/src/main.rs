@@ -51,6 +51,9 @@ fn run(options: &Options) -> Result<()> {
             Suite::Many => suites::many::run(options)?,
             Suite::Churn => suites::churn::run(options)?,
             Suite::Values => suites::values::run(options)?,
+            Suite::Counters => suites::counters::run(options)?,
+            Suite::Syncs => suites::syncs::run(options)?,
+            Suite::Tasks => suites::tasks::run(options)?,
             Suite::Chart => chart::run(options)?,
         };
         ensure!(made > 0, "the options select nothing in this suite");

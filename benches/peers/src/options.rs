@@ -27,6 +27,12 @@ pub enum Suite {
     Churn,
     /// Values from 1 KiB to 10 MB and real files, beside the peers' value separation
     Values,
+    /// Increments and updates beside RocksDB's merge operator
+    Counters,
+    /// Threads that share syncs, and unsynced writes beside synced ones
+    Syncs,
+    /// Async calls beside `spawn_blocking` over RocksDB and fjall
+    Tasks,
     /// Draws the charts from the results of main, filters and churn
     Chart,
 }

@@ -80,6 +80,10 @@ impl Store for Fjall {
         Ok(())
     }
 
+    fn sync(&self) -> Result<()> {
+        Ok(self.db.persist(PersistMode::SyncData)?)
+    }
+
     fn ingest(&self, source: &dyn Fn(&mut RowSink) -> Result<()>) -> Result<()> {
         let mut ingestion = self.keyspaces[0].start_ingestion()?;
         source(&mut |key, value| Ok(ingestion.write(key, value)?))?;

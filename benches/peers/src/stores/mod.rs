@@ -1,5 +1,6 @@
 //! One interface over every engine. Reads return digests of their answers.
 
+pub mod counters;
 mod fjall;
 mod lmdb;
 mod nopedb;
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-pub use self::nopedb::open_sharing;
+pub use self::nopedb::{open_db, open_sharing};
 use crate::{digest, system};
 
 /// The most keys in one call of `get_many` or `claim_many`.
@@ -170,11 +171,21 @@ pub enum Span<'a> {
 pub type RowSink<'a> = dyn FnMut(&[u8], &[u8]) -> Result<()> + 'a;
 
 /// An open database. Dropping it closes it.
-pub trait Store: Sync {
+pub trait Store: Send + Sync {
     fn session(&self) -> Box<dyn Session + '_>;
 
     /// Flushes, then waits until no background work is due. Forces no compaction.
     fn settle(&self) -> Result<()>;
+
+    /// Puts every write so far on the device.
+    fn sync(&self) -> Result<()> {
+        bail!("no separate sync")
+    }
+
+    /// A put that waits for the device, whatever the settings say.
+    fn put_synced(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.session().put(key, value).and_then(|()| self.sync())
+    }
 
     /// Stores, bypassing the log, the rows that `source` hands out. The peers need them sorted.
     fn ingest(&self, _source: &dyn Fn(&mut RowSink) -> Result<()>) -> Result<()> {

@@ -12,7 +12,7 @@ struct Nopedb {
     expiry: bool,
 }
 
-pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
+pub fn open_db(folder: &Path, settings: &Settings) -> Result<Db> {
     let db = Db::options()
         .durability(if settings.synced { Durability::Synced } else { Durability::Logged })
         .cache_size(settings.cache_bytes)
@@ -22,6 +22,11 @@ pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
             Filter::Ribbon(bits_per_key) => nopedb::Filter::Ribbon { bits_per_key },
         })
         .open(folder)?;
+    Ok(db)
+}
+
+pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
+    let db = open_db(folder, settings)?;
     let keyspaces = settings.keyspace_names().map(|name| db.keyspace(&name)).collect::<Result<_, _>>()?;
     Ok(Box::new(Nopedb { db, keyspaces, expiry: settings.expiry }))
 }
@@ -48,6 +53,14 @@ impl Store for Nopedb {
     fn settle(&self) -> Result<()> {
         self.db.flush()?;
         Ok(self.db.wait_idle()?)
+    }
+
+    fn sync(&self) -> Result<()> {
+        Ok(self.db.sync()?)
+    }
+
+    fn put_synced(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        Ok(self.db.with_durability(Durability::Synced).put(key, value)?)
     }
 
     fn ingest(&self, source: &dyn Fn(&mut RowSink) -> Result<()>) -> Result<()> {

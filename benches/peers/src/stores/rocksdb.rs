@@ -124,6 +124,16 @@ impl Store for Rocks {
         Ok(self.db.wait_for_compact(&wait)?)
     }
 
+    fn sync(&self) -> Result<()> {
+        Ok(self.db.flush_wal(true)?)
+    }
+
+    fn put_synced(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        let mut write = WriteOptions::default();
+        write.set_sync(true);
+        Ok(self.db.put_opt(key, value, &write)?)
+    }
+
     fn ingest(&self, source: &dyn Fn(&mut RowSink) -> Result<()>) -> Result<()> {
         let path = self.db.path().join("ingested");
         let mut writer = SstFileWriter::create(&self.options);

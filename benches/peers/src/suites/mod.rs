@@ -1,11 +1,14 @@
 //! Each suite's `run` prints its tables and returns how many rows they have.
 
 pub mod churn;
+pub mod counters;
 pub mod filters;
 pub mod growth;
 pub mod junk;
 pub mod main_table;
 pub mod many;
 mod one_off;
+pub mod syncs;
+pub mod tasks;
 pub mod values;
 pub mod wide;

@@ -93,8 +93,9 @@ impl Header {
 /// Reads the record of `len` bytes at `position` into `stored`, and checks it.
 pub(super) fn read_checked(file: &NamedFile, position: u64, len: u32, stored: &mut Vec<u8>) -> Result<Header> {
     let damaged = || Error::corrupt(&file.path, position, DAMAGED);
-    if len as usize > FIXED_BYTES + MAX_ENTRY_BYTES {
-        return Err(damaged());
+    // A large length is checked against the file before any memory is taken for it.
+    if len as usize > KEPT_BUFFER_BYTES && position + u64::from(len) > file.size()? {
+        return Err(Error::corrupt(&file.path, position, "the file is cut short"));
     }
     set_len(stored, len as usize);
     file.read_at(stored, position)?;

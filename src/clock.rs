@@ -101,7 +101,9 @@ impl Clock {
             && steady_us >= record.state.steady_since_us
             && unchanged.time_us(steady_us) + MAX_DRIFT_US >= record.proven_us;
         if is_unchanged {
-            return Self::with_state(env, unchanged);
+            // What had expired by the proven time may be gone, so not even drift may undo that.
+            let behind_us = (record.proven_us - unchanged.time_us(steady_us)).max(0);
+            return Self::with_state(env, ClockState { offset_us: unchanged.offset_us + behind_us, ..unchanged });
         }
         // The old offset is dropped: the restart may have corrected the very step that caused it.
         let wall_us = steady_us + skew_us;

@@ -132,6 +132,12 @@ impl Error {
         }
     }
 
+    /// Whether it says that the bytes of the file at `path` cannot be had, as opposed to a lack of
+    /// descriptors or memory.
+    pub(crate) fn blames(&self, path: &Path) -> bool {
+        (self.kind() == ErrorKind::Corrupt || self.offset().is_some()) && self.path() == Some(path)
+    }
+
     pub(crate) fn about(kind: ErrorKind, path: &Path, message: impl Into<String>) -> Self {
         Self::build(kind, Some(path), None, message.into(), None)
     }

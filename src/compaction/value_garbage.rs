@@ -9,11 +9,12 @@
 
 use std::sync::Arc;
 
-use crate::encoding::{Entry, Value};
+use crate::encoding::{Entry, Pointer, Value};
 use crate::error::Result;
+use crate::keys::{Direction, KeyRange};
 use crate::memtable::{MemtableSnapshot, Newest};
-use crate::table::TableContext;
-use crate::tree::{ReadState, Run};
+use crate::table::{Purpose, TableContext};
+use crate::tree::{MergingIterator, ReadState, Run};
 use crate::values::{Extent, LiveRecord, SealedFile};
 
 /// The samples of an estimate are shared among the files by size, but each gets a few.
@@ -85,15 +86,43 @@ pub(crate) fn live_records(
     file: &SealedFile,
     now_ms: u64,
 ) -> Result<Vec<LiveRecord>> {
-    let mut live = Vec::new();
-    for &extent in file.extents()? {
-        if let Finding::Live { deadline_ms } = judge(context, runs, file.key_at(extent).ok().as_ref(), extent, now_ms) {
+    let extents = match file.extents() {
+        // A file that no row needs can go without its index.
+        Err(error) if file.is_blamed_by(&error) && pointers_into(runs, file, now_ms)?.is_empty() => &[],
+        extents => extents?,
+    };
+    let (mut live, mut keyless) = (Vec::new(), Vec::new());
+    for &extent in extents {
+        let Ok(key) = file.key_at(extent) else {
+            keyless.push(extent);
+            continue;
+        };
+        if let Finding::Live { deadline_ms } = judge(context, runs, Some(&key), extent, now_ms) {
             live.push(LiveRecord { extent, deadline_ms });
         }
+    }
+    if !keyless.is_empty() {
+        let pointers = pointers_into(runs, file, now_ms)?;
+        keyless.retain(|extent| pointers.iter().any(|&pointer| extent.is_named_by(pointer)));
+        live.extend(keyless.into_iter().map(|extent| LiveRecord { extent, deadline_ms: None }));
     }
     let live_bytes: u64 = live.iter().map(|record| u64::from(record.extent.len)).sum();
     file.set_dead_bytes(file.meta.data_bytes - live_bytes);
     Ok(live)
+}
+
+/// The pointers of live rows into `file`. This reads all tables, and so is only for a damaged file.
+fn pointers_into(runs: &[Arc<Run>], file: &SealedFile, now_ms: u64) -> Result<Vec<Pointer>> {
+    let mut entries = MergingIterator::new(KeyRange::everything(), Direction::Forward);
+    runs.iter().for_each(|run| entries.add_run(run, 0..run.tables.len(), Purpose::Background));
+    entries.start(drop)?;
+    let mut pointers = Vec::new();
+    while let Some(entry) = entries.entry() {
+        let is_wanted = |pointer: &Pointer| file.meta.origins.contains(&pointer.origin) && entry.is_live(|| now_ms);
+        pointers.extend(entry.pointer().filter(is_wanted));
+        entries.step()?;
+    }
+    Ok(pointers)
 }
 
 /// Keeping a record is always safe, so it counts as live if its `key` or a table cannot be read.

@@ -30,7 +30,7 @@ pub(crate) struct ValuePicker {
 impl ValuePicker {
     /// The files that are to become one, if any.
     pub(crate) fn pick(&self, files: &[Arc<SealedFile>]) -> Vec<Arc<SealedFile>> {
-        let sound = || files.iter().filter(|file| file.damage.get().is_none());
+        let sound = || files.iter().filter(|file| file.damage(self.now_ms).is_none());
         let deadest =
             sound().filter(|file| self.is_worth_rewriting(file)).max_by(|a, b| dead_share(a).total_cmp(&dead_share(b)));
         if let Some(file) = deadest {

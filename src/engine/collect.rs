@@ -45,7 +45,23 @@ impl Engine {
         estimate_value_garbage(&self.context, &self.read_state(), self.clock.proven_ms());
     }
 
-    /// Whether flushing the active memtable would lead to a rewrite of value files.
+    /// Expiry makes garbage that no write announces. A file that has some is normally rewritten at once,
+    /// but on a full disk only an estimate can show that this takes little room.
+    pub(super) fn estimate_if_values_expired(&self) {
+        let now_ms = self.clock.proven_ms();
+        if self
+            .view()
+            .values
+            .files()
+            .iter()
+            .any(|file| file.meta.reclaim_at_ms <= now_ms && file.damage(now_ms).is_none())
+        {
+            self.scheduler.lock().compactions().note_unmeasured_values(u64::MAX);
+        }
+    }
+
+    /// Whether flushing the active memtable would lead to a rewrite of value files. To tell, it may
+    /// renew their estimates.
     pub(super) fn memtable_hides_many_values(&self) -> bool {
         let (state, plan, now_ms) = (self.read_state(), self.space_plan(), self.clock.proven_ms());
         let active = MemtableSnapshot { memtable: state.view.active.clone(), sequence: state.sequence.clone() };
@@ -60,8 +76,12 @@ impl Engine {
 
     /// The job that rewrites the value files that are most worth it.
     pub(super) fn collect_values(&self) -> Result<()> {
-        let _alone = self.collecting.lock();
-        let picker = self.value_picker(&self.space_plan());
+        let Some(_alone) = self.collecting.try_lock() else {
+            // A call of `compact` is at it, and may be for long.
+            self.scheduler.lock().postpone(Job::CollectValues);
+            return Ok(());
+        };
+        let (picker, flushed) = (self.value_picker(&self.space_plan()), self.view().history.flushed);
         let picked = picker.pick(self.view().values.files());
         let result = picked.iter().map(|file| self.examine(file)).collect::<Result<Vec<_>>>().and_then(|examined| {
             let is_worthwhile = match &picked[..] {
@@ -69,7 +89,7 @@ impl Engine {
                 [file] => picker.is_worth_rewriting(file),
                 _ => true,
             };
-            if is_worthwhile { self.rewrite(examined) } else { Ok(()) }
+            if is_worthwhile { self.rewrite(examined, flushed) } else { Ok(()) }
         });
         result.or_else(|error| self.set_aside_if_damaged(&picked, error))
     }
@@ -82,6 +102,7 @@ impl Engine {
         files.sort_by_key(|file| file.meta.data_bytes - file.dead_bytes());
         let mut first_damage = None;
         for file in files {
+            let path = self.folder().path_of(file.file.name());
             let collected = self.while_loading(|| {
                 let collected = self.collect_if_in(range, &file);
                 drop(file);
@@ -90,7 +111,9 @@ impl Engine {
                 collected
             });
             match collected {
-                Err(error) if error.kind() == ErrorKind::Corrupt => drop(first_damage.get_or_insert(error)),
+                Err(error) if error.kind() == ErrorKind::Corrupt || error.blames(&path) => {
+                    first_damage = first_damage.or(Some(error));
+                }
                 result => result?,
             }
         }
@@ -102,8 +125,9 @@ impl Engine {
         if *range != KeyRange::everything() && !file.extents()?.iter().any(is_in_range) {
             return Ok(());
         }
+        let flushed = self.view().history.flushed;
         let examined = self.examine(file)?;
-        if total_len(&examined.1) < file.meta.data_bytes { self.rewrite(vec![examined]) } else { Ok(()) }
+        if total_len(&examined.1) < file.meta.data_bytes { self.rewrite(vec![examined], flushed) } else { Ok(()) }
     }
 
     /// Step 2.
@@ -112,8 +136,8 @@ impl Engine {
         Ok((file.clone(), live_records(&self.context, &runs, file, self.clock.proven_ms())?))
     }
 
-    /// Step 3.
-    fn rewrite(&self, examined: Vec<Examined>) -> Result<()> {
+    /// Step 3. `flushed` is how far the runs reached before step 2.
+    fn rewrite(&self, examined: Vec<Examined>, flushed: u64) -> Result<()> {
         let start = Instant::now();
         let records: Vec<_> =
             examined.iter().flat_map(|(sealed, live)| live.iter().map(|&record| (&*sealed.file, record))).collect();
@@ -123,7 +147,12 @@ impl Engine {
         let after = output.as_ref().map_or(0, |file| file.meta.size());
         self.install(Edit::Collect { inputs, output })?;
 
-        self.scheduler.lock().compactions().note_collected(after);
+        // A run that has come meanwhile may hide the copies, and no estimate has seen those.
+        let unmeasured_bytes = if self.view().history.flushed == flushed { 0 } else { after };
+        let mut scheduler = self.scheduler.lock();
+        scheduler.compactions().note_collected(after);
+        scheduler.compactions().note_unmeasured_values(unmeasured_bytes);
+        drop(scheduler);
         self.context.metrics.add(Total::CompactionBytesRead, after);
         self.context.metrics.add(Total::CompactionBytesWritten, after);
         let path = self.path().display();
@@ -136,13 +165,10 @@ impl Engine {
 
     /// A damaged file is left where it is, so that the others can still be rewritten.
     fn set_aside_if_damaged(&self, files: &[Arc<SealedFile>], error: Error) -> Result<()> {
-        let is_blamed = |sealed: &&Arc<SealedFile>| error.path() == Some(&self.folder().path_of(sealed.file.name()));
-        let Some(damaged) = files.iter().find(is_blamed).filter(|_| error.kind() == ErrorKind::Corrupt) else {
-            return Err(error);
-        };
+        let Some(damaged) = files.iter().find(|file| file.is_blamed_by(&error)) else { return Err(error) };
         self.context.metrics.add(Total::BackgroundFailures, 1);
         log::error!("{}: a value file is left where it is: {error}", self.path().display());
-        damaged.damage.get_or_init(|| error);
+        damaged.note_damage(error, self.clock.proven_ms());
         Ok(())
     }
 }

@@ -187,6 +187,11 @@ impl Compactions {
         self.backlog.unmeasured_value_bytes = 0;
     }
 
+    /// Up to `bytes` more of the value files may be dead.
+    pub(super) fn note_unmeasured_values(&mut self, bytes: u64) {
+        self.backlog.unmeasured_value_bytes = self.backlog.unmeasured_value_bytes.saturating_add(bytes);
+    }
+
     /// Rewriting value files has read this much.
     pub(super) fn note_collected(&mut self, bytes: u64) {
         self.bytes_read += bytes;

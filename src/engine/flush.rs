@@ -32,7 +32,8 @@ impl Engine {
     fn freeze_when_allowed(&self) -> Result<u64> {
         loop {
             let mut turn = self.pipeline.take_turn()?;
-            if turn.memtable().used_bytes() == 0 {
+            // A write that failed may have left its values behind.
+            if turn.memtable().used_bytes() == 0 && turn.value_log().end() == 0 {
                 return Ok(turn.memtable().generation);
             }
             if self.may_freeze() {

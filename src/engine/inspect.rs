@@ -41,7 +41,7 @@ impl Engine {
         }
         let mut scheduler = self.scheduler.lock();
         let failure = Job::ALL.into_iter().find_map(|job| scheduler.failure_of(job)).cloned();
-        let damaged_values = || self.view().values.files().iter().find_map(|file| file.damage.get().cloned());
+        let damaged_values = || self.view().values.files().iter().find_map(|file| file.damage(self.clock.proven_ms()));
         failure.or_else(|| scheduler.compactions().damage().cloned()).or_else(damaged_values).map_or(Ok(()), Err)
     }
 
@@ -61,7 +61,7 @@ impl Engine {
         Gauges {
             runs: view.runs.clone(),
             loaded_filters: load(&context.filter_bytes),
-            indexes: load(&context.index_bytes),
+            indexes: load(&context.index_bytes) + load(&context.value_index_bytes),
             cache: context.cache.memory_bytes(),
             memtables: self.memtables.memory_bytes(),
             metadata: run_metadata + (size_of::<Self>() + context.metrics.memory_bytes()) as u64,

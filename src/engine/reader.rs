@@ -191,7 +191,7 @@ impl Engine {
         if !is_known_synced {
             contents.cut_at_torn_value(&values)?;
         }
-        values.check_reaches(contents.values_end())?;
+        contents.check_pointers(&values)?;
         if contents.may_lack_sync() && contents.values_end() > 0 {
             let synced = folder.open_file(values.name(), Access::Read)?.sync().and_then(|()| folder.sync());
             synced.or_else(Error::unless_unwritable)?;
@@ -259,6 +259,10 @@ impl Engine {
             return Err(error);
         }
 
+        // The time comes first: the new view may lack the values of rows that have expired by it.
+        if let Some(newer) = &newer {
+            self.clock.follow(newer.manifest.head.clock);
+        }
         // A new memtable must show its writes from the start. The old one shows its new writes only
         // afterwards, as they may follow writes that only the new view has.
         let (view, sequence) = (Arc::unwrap_or_clone(state.view), state.sequence);
@@ -271,7 +275,6 @@ impl Engine {
 
         reader.has_news = false;
         if let Some(PinnedManifest { manifest, pins, file }) = newer {
-            self.clock.follow(manifest.head.clock);
             reader.manifest = Some(file);
             reader.files = manifest.all_files().collect();
             reader.pins.retain(|pins| pins.strong_count() > 0);

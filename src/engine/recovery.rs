@@ -164,7 +164,7 @@ pub(super) fn read_logs(context: &Arc<TableContext>, head: &Head, access: Access
         if !is_known_synced {
             contents.cut_at_torn_value(&values)?;
         }
-        values.check_reaches(contents.values_end())?;
+        contents.check_pointers(&values)?;
         is_known_synced |= contents.implies_older_logs_synced();
         found.insert(0, FoundLog { log: Arc::new(Log::recovered(number, file, &contents, context)), contents });
     }

@@ -83,7 +83,7 @@ impl Engine {
             Some(manifest) => manifest.open_runs(&context),
             None => runs_from_footers(&context, unread)?,
         };
-        let values = ValueSalvage::new(&context, manifest.map_or(&[], |manifest| &manifest.head.value_files));
+        let values = ValueSalvage::new(&context, manifest.map(|manifest| &manifest.head.value_files[..]));
         let mut copier = Copier { target: self, batch: Entries::default(), values, lost_values: BTreeMap::new() };
         for run in runs.iter().rev() {
             for range in run.range_tombstones.ranges() {

@@ -10,6 +10,8 @@ use crate::tree::Run;
 
 /// While writes go on, the memtable is checked for deletes this often, in seconds.
 const GARBAGE_CHECK_SECONDS: u64 = 60;
+/// Value files are checked this often for expired values that are still there.
+const EXPIRY_CHECK_SECONDS: u64 = 10;
 /// While indexes take too much memory, those that went unused for this many seconds are dropped.
 const INDEX_IDLE_SECONDS: u64 = 10;
 
@@ -20,6 +22,9 @@ impl Engine {
         self.context.files.notice_ended_pins();
         self.refresh_disk();
         self.drop_idle_indexes();
+        if self.scheduler.lock().second().is_multiple_of(EXPIRY_CHECK_SECONDS) {
+            self.estimate_if_values_expired();
+        }
 
         let view = self.view();
         let (position, total_bytes) =

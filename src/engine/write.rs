@@ -210,13 +210,17 @@ impl Engine {
     #[cold]
     fn make_room_for_values(&self, turn: &mut Turn<'_>, batch: BatchSize, value_bytes: u64) -> Result<bool> {
         let used_bytes = turn.value_log().end();
-        if used_bytes == 0 || used_bytes + value_bytes <= self.space_plan().memtable_bytes {
+        let limit = self.space_plan().memtable_bytes;
+        if used_bytes == 0 || used_bytes + value_bytes <= limit {
+            if (used_bytes..used_bytes + value_bytes).contains(&(limit / 2)) {
+                self.want(Job::PrepareLog);
+            }
             return Ok(true);
         }
         if !self.may_freeze() {
             return Ok(false);
         }
-        let size = self.memtables.size_for(batch, self.space_plan().memtable_bytes as usize);
+        let size = self.memtables.size_for(batch, limit as usize);
         self.freeze(turn, size, batch, FlushReason::Full).map(|()| true)
     }
 

@@ -149,8 +149,7 @@ impl Head {
         head.backlog.unmeasured_bytes = fields.number(UNMEASURED_TAG)?.unwrap_or(0);
         let history = fields.get(HISTORY_TAG, |reader| History::decode(reader, head.database_id))?;
         head.history = Arc::new(history.unwrap_or_else(|| History::new(head.database_id)));
-        head.value_files =
-            fields.get(VALUE_FILES_TAG, |reader| reader.list(ValueFileMeta::decode))?.unwrap_or_default();
+        head.value_files = fields.get(VALUE_FILES_TAG, ValueFileMeta::decode_list)?.unwrap_or_default();
         head.backlog.unmeasured_value_bytes = fields.number(UNMEASURED_VALUES_TAG)?.unwrap_or(0);
         head.backup = fields.get(BACKUP_TAG, BackupMark::decode)?.map(Arc::new);
         head.runs.iter().all(|run| run.id < head.next_number).then_some(head)

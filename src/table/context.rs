@@ -18,8 +18,10 @@ pub(crate) struct TableContext {
     pub(crate) table_bytes: AtomicU64,
     /// The size of the tables that have left the manifest and that some reader still holds.
     pub(crate) pinned_bytes: AtomicU64,
-    /// The memory of the loaded indexes.
+    /// The memory of the tables' loaded indexes.
     pub(crate) index_bytes: AtomicU64,
+    /// The same for value files. Those stay loaded.
+    pub(crate) value_index_bytes: AtomicU64,
     /// The memory of the loaded filters.
     pub(crate) filter_bytes: AtomicU64,
 }
@@ -34,6 +36,7 @@ impl TableContext {
             table_bytes: 0.into(),
             pinned_bytes: 0.into(),
             index_bytes: 0.into(),
+            value_index_bytes: 0.into(),
             filter_bytes: 0.into(),
         })
     }

@@ -162,11 +162,9 @@ impl TableFile {
         packed.decompress(scratch).map_err(|cause| cause.at(&self.context.files.folder().path_of(self.name()), offset))
     }
 
-    /// Whether `error` says that this file's bytes cannot be had, as opposed to a lack of descriptors
-    /// or memory.
+    /// Whether `error` says that this file's bytes cannot be had.
     pub(crate) fn is_blamed_by(&self, error: &Error) -> bool {
-        let is_about_contents = error.kind() == ErrorKind::Corrupt || error.offset().is_some();
-        is_about_contents && error.path() == Some(&self.context.files.folder().path_of(self.name()))
+        error.blames(&self.context.files.folder().path_of(self.name()))
     }
 
     #[cold]

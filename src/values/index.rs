@@ -94,7 +94,7 @@ impl Index {
                 len: reader.count()?.try_into().ok()?,
             };
             let follows = last.is_none_or(|last| last.id() < extent.id() && last.end() <= extent.position);
-            if !follows || extent.end() > data_bytes {
+            if !follows || extent.len == 0 || extent.end() > data_bytes {
                 return None;
             }
             extents.push(extent);

@@ -1,5 +1,6 @@
 //! What the manifest knows of a sealed value file.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::encoding::{Reader, put_list, put_varint};
@@ -17,7 +18,7 @@ pub(crate) struct ValueFileMeta {
     /// When enough will have expired to be worth a rewrite; `u64::MAX` for never.
     pub(crate) reclaim_at_ms: u64,
     /// The files that its values were first written to, in ascending order.
-    pub(super) origins: Arc<[u64]>,
+    pub(crate) origins: Arc<[u64]>,
     /// An estimate of how much of it is dead, as of when this was stored.
     pub(super) dead_bytes: u64,
 }
@@ -36,7 +37,16 @@ impl ValueFileMeta {
         put_list(out, meta.origins.iter().copied(), put_varint);
     }
 
-    pub(crate) fn decode(reader: &mut Reader<'_>) -> Option<Self> {
+    /// A list in which no number and no origin comes twice.
+    pub(crate) fn decode_list(reader: &mut Reader<'_>) -> Option<Vec<Self>> {
+        let metas = reader.list(Self::decode)?;
+        let (mut numbers, mut origins) = (HashSet::new(), HashSet::new());
+        let is_new =
+            |meta: &Self| numbers.insert(meta.number) && meta.origins.iter().all(|&origin| origins.insert(origin));
+        metas.iter().all(is_new).then_some(metas)
+    }
+
+    fn decode(reader: &mut Reader<'_>) -> Option<Self> {
         let meta = Self {
             number: reader.count()?,
             data_bytes: reader.count()?,

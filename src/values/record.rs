@@ -23,6 +23,7 @@ const LIKELY_HEADER_BYTES: u64 = 256;
 /// A thread keeps its read buffers unless a value has grown them past this.
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
 const DAMAGED: &str = "a separated value fails its checksum";
+pub(super) const MISPLACED: &str = "another value has taken this one's place";
 
 thread_local! {
     /// A record as stored, and its value decompressed. The [`Value`] that was read last may share one.
@@ -109,7 +110,7 @@ pub(super) fn read_value(file: &NamedFile, position: u64, pointer: Pointer) -> R
     let [mut stored, mut plain] = BUFFERS.try_with(Cell::take).ok().flatten().unwrap_or_default();
     let header = read_checked(file, position, pointer.len, unshared(&mut stored))?;
     if header.checksum != pointer.checksum {
-        return Err(Error::corrupt(&file.path, position, "another value has taken this one's place"));
+        return Err(Error::corrupt(&file.path, position, MISPLACED));
     }
     let payload = &stored[stored.len() - header.payload_len..];
     let value = if header.codec == Codec::Raw {

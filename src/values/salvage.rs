@@ -20,13 +20,16 @@ type Walked = HashMap<(u32, u64), Vec<(Arc<ValueFile>, u64)>>;
 pub(crate) struct ValueSalvage {
     context: Arc<TableContext>,
     listed: ValueSet,
+    has_manifest: bool,
     /// Filled when the first value is found in no other way.
     walked: Option<Walked>,
 }
 
 impl ValueSalvage {
-    pub(crate) fn new(context: &Arc<TableContext>, listed: &[ValueFileMeta]) -> Self {
-        Self { context: context.clone(), listed: ValueSet::open(context, listed), walked: None }
+    /// `listed` is `None` where the manifest is lost.
+    pub(crate) fn new(context: &Arc<TableContext>, listed: Option<&[ValueFileMeta]>) -> Self {
+        let (has_manifest, listed) = (listed.is_some(), ValueSet::open(context, listed.unwrap_or_default()));
+        Self { context: context.clone(), listed, has_manifest, walked: None }
     }
 
     pub(crate) fn read(&mut self, pointer: Pointer) -> Result<Value> {
@@ -40,6 +43,10 @@ impl ValueSalvage {
         }
         let walked = match &mut self.walked {
             Some(walked) => walked,
+            // With the manifest and all indexes intact, a value that they do not lead to is gone.
+            none if self.has_manifest && self.listed.files().iter().all(|file| file.extents().is_ok()) => {
+                none.insert(Walked::new())
+            }
             none => none.insert(walk(&self.context)?),
         };
         let mut places = walked.get(&(pointer.checksum, pointer.len.into())).into_iter().flatten();

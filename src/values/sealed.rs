@@ -13,9 +13,12 @@ use super::record::{self, Header};
 use super::{Extent, LiveRecord, ValueFile, ValueFileMeta};
 use crate::encoding::{Pointer, Value, checksum};
 use crate::env::{Access, NamedFile};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::{Count, Total};
 use crate::table::{Io, TableContext};
+use crate::threads::Mutex;
+
+const RETRY_MS: u64 = 60_000;
 
 pub(crate) struct SealedFile {
     pub(crate) file: Arc<ValueFile>,
@@ -24,8 +27,8 @@ pub(crate) struct SealedFile {
     index: OnceLock<Index>,
     /// An estimate.
     dead_bytes: AtomicU64,
-    /// Why garbage collection has to leave it where it is, once that is known.
-    pub(crate) damage: OnceLock<Error>,
+    /// Why garbage collection has to leave it where it is, and until when.
+    damage: Mutex<Option<(Error, u64)>>,
 }
 
 impl SealedFile {
@@ -36,7 +39,7 @@ impl SealedFile {
             dead_bytes: meta.dead_bytes.into(),
             meta,
             index: OnceLock::new(),
-            damage: OnceLock::new(),
+            damage: Mutex::default(),
         })
     }
 
@@ -135,6 +138,21 @@ impl SealedFile {
         self.dead_bytes.store(bytes.min(self.meta.data_bytes), Ordering::Relaxed);
     }
 
+    /// Whether `error` says that this file's bytes cannot be had.
+    pub(crate) fn is_blamed_by(&self, error: &Error) -> bool {
+        error.blames(&self.file.context.files.folder().path_of(self.file.name()))
+    }
+
+    /// A device may recover from a read error, so that counts for a while. Damaged bytes stay as they are.
+    pub(crate) fn note_damage(&self, error: Error, now_ms: u64) {
+        let until_ms = if error.kind() == ErrorKind::Corrupt { u64::MAX } else { now_ms + RETRY_MS };
+        *self.damage.lock() = Some((error, until_ms));
+    }
+
+    pub(crate) fn damage(&self, now_ms: u64) -> Option<Error> {
+        self.damage.lock().as_ref().filter(|(_, until_ms)| now_ms < *until_ms).map(|(error, _)| error.clone())
+    }
+
     /// What a manifest is to say of it now.
     pub(crate) fn current_meta(&self) -> ValueFileMeta {
         ValueFileMeta { dead_bytes: self.dead_bytes(), ..self.meta.clone() }
@@ -147,7 +165,11 @@ impl SealedFile {
 
     /// The stored key of the row that the record at `extent` was written for.
     pub(crate) fn key_at(&self, extent: Extent) -> Result<Value> {
-        Ok(self.file.with_descriptor(|file| Header::read(file, extent.position, extent.end()))?.key)
+        Ok(self.header_at(extent)?.key)
+    }
+
+    fn header_at(&self, extent: Extent) -> Result<Header> {
+        self.file.with_descriptor(|file| Header::read(file, extent.position, extent.end()))
     }
 
     fn index(&self) -> Result<&Index> {
@@ -156,7 +178,7 @@ impl SealedFile {
         }
         let index = self.file.with_descriptor(|file| self.read_index(file))?;
         Ok(self.index.get_or_init(|| {
-            self.file.context.index_bytes.fetch_add(index.memory_bytes(), Ordering::Relaxed);
+            self.file.context.value_index_bytes.fetch_add(index.memory_bytes(), Ordering::Relaxed);
             index
         }))
     }
@@ -171,7 +193,10 @@ impl SealedFile {
         if checksum(salt as u32, &bytes) != index_checksum {
             return Err(self.file.damaged(data_bytes, "the index fails its checksum"));
         }
-        Index::decode(&bytes, data_bytes).ok_or_else(|| self.file.damaged(data_bytes, "the index is malformed"))
+        let is_listed = |extent: &Extent| self.meta.origins.binary_search(&extent.origin).is_ok();
+        Index::decode(&bytes, data_bytes)
+            .filter(|index| index.extents.iter().all(is_listed))
+            .ok_or_else(|| self.file.damaged(data_bytes, "the index is malformed"))
     }
 
     /// The place in `index` of the record that `pointer` names.
@@ -181,7 +206,11 @@ impl SealedFile {
 
     /// Fails unless it has the record that `pointer` names.
     pub(super) fn check_holds(&self, pointer: Pointer) -> Result<()> {
-        self.place_of(self.index()?, pointer).map(drop)
+        let index = self.index()?;
+        let extent = index.extents[self.place_of(index, pointer)?];
+        let header = self.header_at(extent)?;
+        let is_it = extent.len == pointer.len && header.checksum == pointer.checksum;
+        if is_it { Ok(()) } else { Err(self.file.damaged(extent.position, record::MISPLACED)) }
     }
 
     /// `None` if the value is not cached and `io` forbids a wait.
@@ -219,7 +248,7 @@ impl SealedFile {
 impl Drop for SealedFile {
     fn drop(&mut self) {
         if let Some(index) = self.index.get() {
-            self.file.context.index_bytes.fetch_sub(index.memory_bytes(), Ordering::Relaxed);
+            self.file.context.value_index_bytes.fetch_sub(index.memory_bytes(), Ordering::Relaxed);
         }
     }
 }

@@ -159,6 +159,18 @@ impl LogContents {
         ends.max().unwrap_or(0)
     }
 
+    /// Fails unless the records point to separate, ascending parts of `values`, which reaches that far.
+    pub(crate) fn check_pointers(&self, values: &ValueFile) -> Result<()> {
+        let mut end = 0;
+        for (start, Pointer { origin, offset, len, .. }) in self.pointers_from(0) {
+            if origin != values.number || u64::from(offset) < end || len == 0 {
+                return Err(Error::corrupt(&self.path, start as u64, "a log record points to an impossible place"));
+            }
+            end = u64::from(offset) + u64::from(len);
+        }
+        values.check_reaches(end)
+    }
+
     /// From where on the value file may not have reached the device.
     pub(super) fn unsynced_values_start(&self) -> u64 {
         self.pointers_from(self.synced()).next().map_or_else(|| self.values_end(), |(_, pointer)| pointer.offset.into())

@@ -202,3 +202,61 @@ fn a_logged_write_whose_value_a_power_cut_took_is_gone_with_all_after_it() {
     assert_versions(&open(&boot(&with_values(4))), 3, |number| number.min(1));
     assert_open_blames(with_values(1), &name);
 }
+
+#[test]
+fn a_damaged_value_or_index_goes_with_its_rows() {
+    let disk = half_dead();
+    let (name, bytes) = files(&boot(&disk), ".val").remove(0);
+    for offset in [bytes.len() / 4 + 20, bytes.len() - 1] {
+        let mut bytes = bytes.clone();
+        bytes[offset] ^= 1;
+        let machine = boot(&disk.with_file(&path(&name), Some(&bytes)));
+        let db = open_for_values(&machine);
+        let _ = db.compact();
+        assert_eq!(kind_of(db.verify()), ErrorKind::Corrupt);
+        put_large(&db, [1, 3], 0);
+        db.compact().unwrap();
+        db.verify().and(db.health()).unwrap();
+        assert_versions(&db, 6, |number| 1 - number % 2);
+    }
+}
+
+#[test]
+fn a_file_that_the_device_cannot_read_does_not_keep_the_others_from_being_rewritten() {
+    let machine = Machine::new();
+    let db = open_for_values(&machine);
+    put_large(&db, 0..150, 0);
+    db.flush().unwrap();
+    let (unreadable, _) = files(&machine, ".val").remove(0);
+    machine.intercept(move |call| call.is(Action::Read, &unreadable).then_some(Fault::Refused));
+    (1..150).filter(|number| number % 8 != 0).for_each(|number| db.delete(key(number)).unwrap());
+    pass_seconds(&machine, &db, 20);
+    assert!(value_bytes(&machine) < 45 * VALUE_BYTES, "{}", db.stats());
+    machine.stop_intercepting();
+    rest(&machine, &db, 700);
+    db.compact().and(db.health()).unwrap();
+    assert!(value_bytes(&machine) < 20 * VALUE_BYTES);
+}
+
+#[test]
+fn an_expired_value_that_is_larger_than_the_free_space_is_removed() {
+    let machine = Machine::new();
+    machine.set_capacity(1024 * KIB);
+    let db = open_for_values(&machine);
+    db.put_with_ttl("large", noise(1, 700 << 10), Duration::from_secs(100)).unwrap();
+    db.flush().unwrap();
+    rest(&machine, &db, 800);
+    assert_eq!(value_bytes(&machine), 0);
+}
+
+#[test]
+fn a_flush_frees_the_values_of_a_write_that_failed() {
+    let machine = Machine::new();
+    let db = bulk(&machine, BUFFER_BYTES).keep_changes(1 << 10).open(DIR).unwrap();
+    let start = db.position();
+    fail_all(&machine, Action::Write, ".log", Fault::Refused);
+    assert_eq!(kind_of(db.put("key", large(0, 0))), ErrorKind::Io);
+    machine.stop_intercepting();
+    db.compact().unwrap();
+    assert_eq!((value_bytes(&machine), db.changes_since(start).unwrap().count()), (0, 0));
+}

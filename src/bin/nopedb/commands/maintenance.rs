@@ -27,7 +27,9 @@ impl Verify {
         match verified {
             Ok(read) => {
                 let counts = [(read.tables, "table"), (read.blocks, "block"), (read.keys, "key"), (read.logs, "log")];
-                Output::report(format_args!("ok: {}", counts.map(|(count, noun)| counted(count, noun)).join(", ")))?;
+                let counts = counts.into_iter().chain((read.values > 0).then_some((read.values, "large value")));
+                let counts: Vec<_> = counts.map(|(count, noun)| counted(count, noun)).collect();
+                Output::report(format_args!("ok: {}", counts.join(", ")))?;
                 Ok(Outcome::Done)
             }
             Err(error) if kind_of(&error) == Some(ErrorKind::Corrupt) => {

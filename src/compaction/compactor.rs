@@ -270,12 +270,12 @@ impl Compactor<'_> {
                 && is_hidden_by(hiding, entry.key, self.context.seed.hash(entry.key)).unwrap_or(false);
             let fate = if is_hidden { Fate::Drop } else { retention.fate_of(entry) };
             match fate {
-                Fate::Keep => writer.add(entry, || entries.packed_block())?,
+                Fate::Keep => writer.add(entry)?,
                 Fate::Drop => {}
                 Fate::Tombstone => {
                     tombstone.clear();
                     tombstone.delete(entry.key, &[])?;
-                    writer.add(Entry::parse(tombstone.bytes(), 0).expect("it was just encoded"), || None)?;
+                    writer.add(Entry::parse(tombstone.bytes(), 0).expect("it was just encoded"))?;
                 }
             }
             entries.step()?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::space::TableLimits;
 use crate::encoding::Entry;
 use crate::error::Result;
-use crate::table::{Packed, Table, TableContext, TableSettings, TableWriter};
+use crate::table::{Table, TableContext, TableSettings, TableWriter};
 
 pub(super) struct RunWriter {
     context: Arc<TableContext>,
@@ -25,14 +25,13 @@ impl RunWriter {
         Self { context: self.context.clone(), open: None, tables: Vec::new(), ..*self }
     }
 
-    /// As [`TableWriter::add`].
     #[inline]
-    pub(super) fn add<'a>(&mut self, entry: Entry<'_>, source: impl FnOnce() -> Option<Packed<'a>>) -> Result<()> {
+    pub(super) fn add(&mut self, entry: Entry<'_>) -> Result<()> {
         let table = match &mut self.open {
             Some(table) => table,
             none => none.insert(TableWriter::create(&self.context, self.settings)?),
         };
-        table.add(entry, source)?;
+        table.add(entry)?;
         let is_full = table.data_bytes() >= self.limits.bytes || table.key_count() as u64 >= self.limits.keys;
         if is_full { self.finish_table() } else { Ok(()) }
     }

@@ -1,11 +1,17 @@
 //! The codecs that table blocks and large values are stored with.
 
+mod dictionary;
+mod lz4;
+mod training;
 #[cfg(feature = "zstd")]
 mod zstd;
 
 use std::path::Path;
 
 use lz4_flex::block::get_maximum_output_size;
+
+pub(crate) use dictionary::{Dictionary, DictionaryCompressor};
+pub(crate) use training::{MAX_DICTIONARY_BYTES, train_dictionary};
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -79,9 +85,13 @@ impl Compression {
             Self::Zstd => zstd::compress(input, out),
             _ => None,
         };
-        // Saving less than an eighth does not pay for decompressing on every read.
-        len.filter(|&len| len <= input.len() - input.len() / 8)
+        len.filter(|&len| pays(len, input))
     }
+}
+
+/// Saving less than an eighth does not pay for decompressing on every read.
+fn pays(payload_len: usize, input: &[u8]) -> bool {
+    payload_len <= input.len() - input.len().div_ceil(8)
 }
 
 /// What a payload was made with. Files hold its number.

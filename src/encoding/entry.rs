@@ -1,4 +1,4 @@
-//! One write, in the form that batches, logs, memtables and table blocks all share.
+//! One write, in the form that batches, logs, memtables and cursors all share.
 //!
 //! ```text
 //! kind (u8) | key length (varint) | body length (varint) | key | body
@@ -8,6 +8,8 @@ use super::{Pointer, Reader, put_varint};
 use crate::error::{Error, Result};
 
 const MAX_KEY_BYTES: usize = 65_535;
+/// With the id of its keyspace.
+pub(crate) const MAX_STORED_KEY_BYTES: usize = MAX_KEY_BYTES + 10;
 const MAX_VALUE_BYTES: usize = 256 << 20;
 const MAX_BATCH_BYTES: usize = 1 << 30;
 /// Covers the largest key and value with all that is stored around them.
@@ -93,6 +95,26 @@ impl EntryOffsets {
         (end <= buffer.len()).then_some(Self { kind, start, key, body, end })
     }
 
+    /// Appends an entry's kind and lengths to `out`. The caller appends the key and the body.
+    #[inline(always)]
+    pub(crate) fn begin_entry(out: &mut Vec<u8>, kind: Kind, key_len: usize, body_len: usize) -> Self {
+        let start = out.len();
+        if key_len | body_len < 0x80 {
+            out.extend_from_slice(&[kind as u8, key_len as u8, body_len as u8]);
+        } else {
+            out.push(kind as u8);
+            put_varint(out, key_len as u64);
+            put_varint(out, body_len as u64);
+        }
+        let key = out.len();
+        Self { kind, start, key, body: key + key_len, end: key + key_len + body_len }
+    }
+
+    #[inline(always)]
+    pub(crate) fn key_start(&self) -> usize {
+        self.key
+    }
+
     #[inline(always)]
     pub(crate) fn key<'a>(&self, buffer: &'a [u8]) -> &'a [u8] {
         &buffer[self.key..self.body]
@@ -142,7 +164,6 @@ impl<'a> Entry<'a> {
 
     /// The disk space that its value takes in a value file, or 0.
     #[inline]
-    #[allow(dead_code)]
     pub(crate) fn separated_bytes(&self) -> u64 {
         self.pointer().map_or(0, |pointer| pointer.len.into())
     }
@@ -239,9 +260,7 @@ impl Entries {
 
     #[inline(always)]
     fn append(&mut self, kind: Kind, key: [&[u8]; 2], body: [&[u8]; 2]) {
-        self.bytes.push(kind as u8);
-        put_varint(&mut self.bytes, (key[0].len() + key[1].len()) as u64);
-        put_varint(&mut self.bytes, (body[0].len() + body[1].len()) as u64);
+        EntryOffsets::begin_entry(&mut self.bytes, kind, key[0].len() + key[1].len(), body[0].len() + body[1].len());
         for piece in [key[0], key[1], body[0], body[1]] {
             self.bytes.extend_from_slice(piece);
         }

@@ -13,7 +13,8 @@
 
 use std::ops::Range;
 
-use super::{SplitKey, common_prefix_len, head};
+use super::{SortedKeys, SplitKey};
+use crate::encoding::Value;
 use crate::memory::prefetch;
 
 pub(crate) const FAN_OUT: usize = 16;
@@ -51,72 +52,74 @@ pub(crate) struct KeyIndex {
     prefixes: Vec<u8>,
     /// The nodes of all trees. Each tree is stored level by level, from its root.
     nodes: Vec<Node>,
-    /// Key `rank` is `bytes[edges[rank]..edges[rank + 1]]`.
-    bytes: Vec<u8>,
-    edges: Vec<usize>,
+    keys: SortedKeys,
+}
+
+impl From<SortedKeys> for KeyIndex {
+    fn from(mut keys: SortedKeys) -> Self {
+        keys.shrink_to_fit();
+        let mut index = Self { keys, ..Self::default() };
+        index.all = index.add_group(0..index.keys.len(), 0, MAX_FORK_DEPTH);
+        index.nodes.shrink_to_fit();
+        index
+    }
 }
 
 impl KeyIndex {
     /// `keys` must not descend.
     pub(crate) fn new(keys: &[&[u8]]) -> Self {
-        let mut edges = Vec::with_capacity(keys.len() + 1);
-        edges.push(0);
-        keys.iter().for_each(|key| edges.push(edges[edges.len() - 1] + key.len()));
-        let mut index = Self { bytes: keys.concat(), edges, ..Self::default() };
-        index.all = index.add_group(keys, 0, 0, MAX_FORK_DEPTH);
-        index.nodes.shrink_to_fit();
-        index
+        let mut sorted = SortedKeys::default();
+        keys.iter().try_for_each(|key| sorted.push(key)).expect("the keys take under 4 GiB");
+        sorted.into()
     }
 
-    fn add_group(&mut self, keys: &[&[u8]], first_rank: usize, checked_len: usize, forks_left: usize) -> Group {
-        let prefix = keys.first().zip(keys.last()).map_or(&[][..], |(low, high)| &low[..common_prefix_len(low, high)]);
+    fn add_group(&mut self, ranks: Range<usize>, checked_len: usize, forks_left: usize) -> Group {
+        let prefix_len = ranks.clone().last().map_or(0, |last| self.keys.common_prefix_len(ranks.start, last));
         let start = self.prefixes.len();
-        self.prefixes.extend_from_slice(prefix.get(checked_len..).unwrap_or_default());
-        let mut group = Group {
-            ranks: first_rank..first_rank + keys.len(),
-            prefix_len: prefix.len(),
-            unchecked: start..self.prefixes.len(),
-            branches: 0..0,
-            root: self.nodes.len(),
-        };
-        let most_branches = if forks_left > 0 { keys.len() / MIN_KEYS_PER_BRANCH } else { 0 };
-        let by_head = keys.chunk_by(|a, b| head(a, prefix.len()) == head(b, prefix.len()));
-        let by_head: Vec<_> = by_head.take(most_branches + 1).collect();
-        if !(2..=most_branches).contains(&by_head.len()) {
-            self.add_tree(keys, prefix.len());
+        let first_key = self.keys.get(ranks.start).unwrap_or_default();
+        self.prefixes.extend_from_slice(first_key.get(checked_len..prefix_len).unwrap_or_default());
+        let unchecked = start..self.prefixes.len();
+        let mut group = Group { ranks: ranks.clone(), prefix_len, unchecked, branches: 0..0, root: self.nodes.len() };
+
+        let most_branches = if forks_left > 0 { ranks.len() / MIN_KEYS_PER_BRANCH } else { 0 };
+        let head = |rank: usize| self.keys.head(rank, prefix_len);
+        let starts = ranks.clone().filter(|&rank| rank == ranks.start || head(rank - 1) != head(rank));
+        let starts: Vec<_> = starts.take(most_branches + 1).collect();
+        if !(2..=most_branches).contains(&starts.len()) {
+            self.add_tree(ranks, prefix_len);
             return group;
         }
-        group.branches = self.branches.len()..self.branches.len() + by_head.len();
+        group.branches = self.branches.len()..self.branches.len() + starts.len();
         self.branches.resize_with(group.branches.end, Group::default);
-        self.branch_heads.extend(by_head.iter().map(|keys| head(keys[0], prefix.len())));
-        let mut rank = first_rank;
-        for (branch, keys) in group.branches.clone().zip(by_head) {
-            self.branches[branch] = self.add_group(keys, rank, prefix.len(), forks_left - 1);
-            rank += keys.len();
+        self.branch_heads.extend(starts.iter().map(|&rank| self.keys.head(rank, prefix_len)));
+        for (place, branch) in group.branches.clone().enumerate() {
+            let end = starts.get(place + 1).copied().unwrap_or(ranks.end);
+            self.branches[branch] = self.add_group(starts[place]..end, prefix_len, forks_left - 1);
         }
-        debug_assert_eq!(rank, group.ranks.end, "the branches hold all keys of their fork");
         group
     }
 
-    fn add_tree(&mut self, keys: &[&[u8]], prefix_len: usize) {
-        for stride in strides(keys.len()).map(|bits| 1 << bits) {
-            for first_rank in (0..=keys.len()).step_by(stride * FAN_OUT) {
-                let key = |child: usize| keys.get((first_rank + child * stride).wrapping_sub(1));
-                let skip = key(0).zip(key(FAN_OUT)).map_or(prefix_len, |(low, high)| common_prefix_len(low, high));
-                let heads = std::array::from_fn(|slot| key(slot + 1).map_or(u64::MAX, |key| head(key, skip)));
+    fn add_tree(&mut self, ranks: Range<usize>, prefix_len: usize) {
+        for stride in strides(ranks.len()).map(|bits| 1 << bits) {
+            for first_rank in (ranks.start..=ranks.end).step_by(stride * FAN_OUT) {
+                let rank =
+                    |child: usize| (first_rank + child * stride).checked_sub(1).filter(|rank| ranks.contains(rank));
+                let bounds = rank(0).zip(rank(FAN_OUT));
+                let skip = bounds.map_or(prefix_len, |(low, high)| self.keys.common_prefix_len(low, high));
+                let heads =
+                    std::array::from_fn(|slot| rank(slot + 1).map_or(u64::MAX, |rank| self.keys.head(rank, skip)));
                 self.nodes.push(Node { heads, skip });
             }
         }
     }
 
-    #[inline]
-    pub(crate) fn key(&self, rank: usize) -> Option<&[u8]> {
-        Some(&self.bytes[*self.edges.get(rank)?..*self.edges.get(rank + 1)?])
+    pub(crate) fn key(&self, rank: usize) -> Option<Value> {
+        self.keys.get(rank)
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {
         let forks = size_of_val(&self.branches[..]) + size_of_val(&self.branch_heads[..]) + self.prefixes.len();
-        forks + size_of_val(&self.nodes[..]) + self.bytes.len() + size_of_val(&self.edges[..])
+        forks + size_of_val(&self.nodes[..]) + self.keys.memory_bytes()
     }
 
     /// How many of the keys are at or before `key`. Before the last node is read, `narrowed` is given
@@ -148,7 +151,7 @@ impl KeyIndex {
     /// A key without the group's prefix lies before or after all of the group.
     #[inline(never)]
     fn rank_outside(&self, group: &Group, key: SplitKey<'_>) -> usize {
-        if self.is_at_or_before(group.ranks.start, key) { group.ranks.end } else { group.ranks.start }
+        if self.keys.is_at_or_before(group.ranks.start, key) { group.ranks.end } else { group.ranks.start }
     }
 
     #[inline(always)]
@@ -187,13 +190,9 @@ impl KeyIndex {
         while low < high {
             let middle = (low + high) / 2;
             let rank = group.ranks.start + ((position + middle + 1) << bits) - 1;
-            if self.is_at_or_before(rank, key) { low = middle + 1 } else { high = middle }
+            if self.keys.is_at_or_before(rank, key) { low = middle + 1 } else { high = middle }
         }
         low
-    }
-
-    fn is_at_or_before(&self, rank: usize, key: SplitKey<'_>) -> bool {
-        self.key(rank).is_some_and(|held| key.is_at_or_after(held))
     }
 }
 
@@ -236,6 +235,7 @@ mod tests {
             for key in (0..5_000).map(nearby).chain(keys.clone()) {
                 assert_eq!(index.rank(SplitKey::new(&key), |_| {}), keys.partition_point(|held| *held <= key));
             }
+            assert!(keys.iter().enumerate().all(|(rank, key)| index.key(rank).unwrap() == key));
             index.branches.len()
         });
         branch_counts.iter().sum()

@@ -4,6 +4,7 @@ mod bounds;
 mod index;
 mod keyspace_id;
 mod range;
+mod sorted;
 
 use std::cmp::Ordering;
 
@@ -12,8 +13,9 @@ pub(crate) use index::{FAN_OUT, KeyIndex};
 pub(crate) use keyspace_id::KeyspaceId;
 pub use keyspace_id::Prefix;
 pub(crate) use range::{Direction, KeyRange, RangeTombstones, successor};
+pub(crate) use sorted::SortedKeys;
 
-/// A stored key with its hash, which serves every memtable, filter and block of one lookup.
+/// A stored key with its hash, which serves every memtable and filter of one lookup.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct HashedKey<'a> {
     pub(crate) hash: u64,
@@ -39,8 +41,19 @@ impl<'a> SplitKey<'a> {
     /// Whether `other` sorts no later than this key.
     #[inline(always)]
     fn is_at_or_after(self, other: &[u8]) -> bool {
-        let other = SplitKey::new(other);
-        self.first.cmp(&other.first).then_with(|| compare(self.rest, other.rest)).is_ge()
+        self.compare_from(0, other).1.is_ge()
+    }
+
+    /// How much this key's bytes from `start` on have in common with `other`, and how they compare with it.
+    #[inline(always)]
+    pub(crate) fn compare_from(self, start: usize, other: &[u8]) -> (usize, Ordering) {
+        let (skipped, own, other) = match (start.checked_sub(1), other.split_first()) {
+            (Some(start), _) => (0, self.rest.get(start..).unwrap_or_default(), other),
+            (None, Some((&first, other))) if self.first == Some(first) => (1, self.rest, other),
+            (None, _) => return (0, self.first.cmp(&other.first().copied())),
+        };
+        let common = common_prefix_len(own, other);
+        (skipped + common, own.get(common).cmp(&other.get(common)))
     }
 
     /// Whether the bytes from `start` on begin with `part`.
@@ -57,7 +70,7 @@ impl<'a> SplitKey<'a> {
 
     /// As [`head`].
     #[inline(always)]
-    fn head(self, skip: usize) -> u64 {
+    pub(crate) fn head(self, skip: usize) -> u64 {
         match skip.checked_sub(1) {
             Some(skip) => head(self.rest, skip),
             None => u64::from(self.first.unwrap_or(0)) << 56 | head(self.rest, 0) >> 8,
@@ -133,6 +146,9 @@ pub(crate) mod tests {
             let (a, b) = (awkward_key(&mut rng), awkward_key(&mut rng));
             assert_eq!(compare(&a, &b), a.cmp(&b));
             assert_eq!(common_prefix_len(&a, &b), a.iter().zip(&b).take_while(|(a, b)| a == b).count());
+            let start = rng.usize(..=a.len());
+            let expected = (common_prefix_len(&a[start..], &b), a[start..].cmp(&b));
+            assert_eq!(SplitKey::new(&a).compare_from(start, &b), expected);
         }
     }
 }

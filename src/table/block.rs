@@ -1,162 +1,211 @@
-//! Data blocks.
+//! Data blocks, and the search in one.
 //!
 //! ```text
-//! count (u16) | a hash tag (u8) for each entry | an offset (u16) for each entry | entries
+//! count of restarts (u8) | prefix length (u16) | a head (u32) for each | an offset (u16) for each | entries
 //! ```
 //!
-//! Offsets count from the first entry. A lookup reads the tags and then, as a rule, one entry.
+//! An entry stores only how it differs from its *base*, which is the entry before it. A *restart* has
+//! the block's first entry as its base instead, so reading can begin there. The first entry and each
+//! restart begin a *group*. Offsets count from the end of the first entry.
+//!
+//! A search takes these steps:
+//!
+//! 1. Compare the key with the block's first, and so work out its [head](restart_head).
+//! 2. Find the group by the heads. Restarts themselves are compared only where heads tie.
+//! 3. Walk the group, keeping count of how much of the key has matched. No key is put together.
+//!
+//! So a hit touches the front of the block and one group, which for all but short rows is one entry.
 
-use crate::encoding::{Entry, EntryOffsets, Kind};
-use crate::keys::{HashedKey, SplitKey, compare};
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use crate::encoding::{Kind, Reader};
+use crate::keys::SplitKey;
 use crate::memory::prefetch_all;
 
-/// A block is no larger, unless it holds one entry only.
+/// The size of a typical block.
 pub(super) const BLOCK_BYTES: usize = 4096;
-const COUNT_BYTES: usize = 2;
-const HEADER_BYTES_PER_ENTRY: usize = 3;
-/// How much of an entry is fetched at once, before its length is known.
-const ENTRY_PREFETCH_BYTES: usize = 128;
+/// In an entry's tag, says that the body is compressed. The lower bits are the kind.
+pub(super) const COMPRESSED_BODY: u8 = 8;
+/// How much of a group is fetched at once, before its entries' lengths are known.
+const GROUP_PREFETCH_BYTES: usize = 512;
 
 /// What is wrong with a block.
 pub(super) type Damage = &'static str;
 pub(super) const MALFORMED: Damage = "a data block is malformed";
 
-pub(super) fn tag(hash: u64) -> u8 {
-    hash as u8
+/// Sums up a key that comes after the block's first, in a number that sorts as such keys do: the less
+/// a key shares with the first, the later it comes, and among equals its next three bytes decide.
+///
+/// It shares `shared` bytes, and `next_bytes` are those that follow. No restart shares fewer than `prefix_len`.
+#[inline(always)]
+pub(super) fn restart_head(prefix_len: usize, shared: usize, next_bytes: u64) -> u32 {
+    match shared.checked_sub(prefix_len) {
+        None => u32::MAX,
+        Some(beyond_prefix @ ..255) => (255 - beyond_prefix as u32) << 24 | (next_bytes >> 40) as u32,
+        Some(_) => 0,
+    }
 }
 
-/// The length of a block that holds only `entry`.
-pub(super) fn single_entry_block_len(entry: &[u8]) -> usize {
-    COUNT_BYTES + HEADER_BYTES_PER_ENTRY + entry.len()
+/// All that an entry takes from its base, apart from the key's bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Base {
+    pub(super) key_len: usize,
+    pub(super) tag: u8,
+    pub(super) body_len: usize,
 }
 
-#[derive(Default)]
-pub(super) struct BlockBuilder {
-    tags: Vec<u8>,
-    offsets: Vec<[u8; 2]>,
-    entries: Vec<u8>,
-    block: Vec<u8>,
-}
+impl Base {
+    /// The base of a block's first entry.
+    pub(super) const NONE: Self = Self { key_len: 0, tag: Kind::Put as u8, body_len: 0 };
 
-impl BlockBuilder {
-    pub(super) fn is_empty(&self) -> bool {
-        self.tags.is_empty()
-    }
-
-    pub(super) fn fits(&self, entry: &[u8]) -> bool {
-        let header_len = COUNT_BYTES + (self.tags.len() + 1) * HEADER_BYTES_PER_ENTRY;
-        self.is_empty() || header_len + self.entries.len() + entry.len() <= BLOCK_BYTES
-    }
-
-    pub(super) fn add(&mut self, entry: &[u8], hash: u64) {
-        debug_assert!(self.fits(entry), "offsets must fit in 16 bits");
-        self.tags.push(tag(hash));
-        self.offsets.push((self.entries.len() as u16).to_le_bytes());
-        self.entries.extend_from_slice(entry);
-    }
-
-    pub(super) fn last_key(&self) -> &[u8] {
-        let last =
-            self.offsets.last().and_then(|&offset| Entry::parse(&self.entries, u16::from_le_bytes(offset).into()));
-        last.map_or(&[], |entry| entry.key)
-    }
-
-    /// Returns the block, and starts an empty one.
-    pub(super) fn finish(&mut self) -> &[u8] {
-        self.block.clear();
-        let count = (self.tags.len() as u16).to_le_bytes();
-        for part in [&count[..], &self.tags, self.offsets.as_flattened(), &self.entries] {
-            self.block.extend_from_slice(part);
+    /// Takes the entry that `reader` is at, and becomes the base of the next.
+    ///
+    /// ```text
+    /// dropped * 2 + has tag | suffix length * 2 + has body length | [tag (u8)] | [body length] | suffix | body
+    /// ```
+    #[inline(always)]
+    pub(super) fn read_entry<'a>(&mut self, reader: &mut Reader<'a>) -> Option<StoredEntry<'a>> {
+        let (dropped, suffix_len) = match *reader.0 {
+            [dropped @ ..0x80, suffix_len @ ..0x80, ref rest @ ..] => {
+                reader.0 = rest;
+                (dropped.into(), suffix_len.into())
+            }
+            _ => (reader.length()?, reader.length()?),
+        };
+        if dropped & 1 == 1 {
+            self.tag = reader.u8()?;
         }
-        self.tags.clear();
-        self.offsets.clear();
-        self.entries.clear();
-        &self.block
+        if suffix_len & 1 == 1 {
+            self.body_len = reader.length()?;
+        }
+        let shared = self.key_len.checked_sub(dropped / 2)?;
+        let suffix = reader.take(suffix_len / 2)?;
+        self.key_len = shared + suffix.len();
+        Some(StoredEntry { shared, suffix, tag: self.tag, body: reader.take(self.body_len)? })
+    }
+}
+
+/// An entry as a block holds it.
+#[derive(Clone, Copy)]
+pub(super) struct StoredEntry<'a> {
+    /// The key is this much of the base's key, then the suffix.
+    pub(super) shared: usize,
+    pub(super) suffix: &'a [u8],
+    pub(super) tag: u8,
+    pub(super) body: &'a [u8],
+}
+
+impl StoredEntry<'_> {
+    /// How this entry's key compares with `key`, given that the base's key comes before `key` and
+    /// shares `matched` bytes with it. That becomes what this entry's key shares.
+    #[inline(always)]
+    fn compare(&self, key: SplitKey<'_>, matched: &mut usize) -> Ordering {
+        // One that leaves the base later than `key` does comes before it, and one that leaves sooner after it.
+        (*matched).cmp(&self.shared).then_with(|| {
+            let (common, order) = key.compare_from(*matched, self.suffix);
+            *matched += common;
+            order.reverse()
+        })
     }
 }
 
 /// An unpacked block.
 #[derive(Clone, Copy)]
 pub(super) struct Block<'a> {
-    bytes: &'a [u8],
-    pub(super) count: usize,
+    prefix_len: usize,
+    heads: &'a [[u8; 4]],
+    offsets: &'a [[u8; 2]],
+    pub(super) first: StoredEntry<'a>,
+    /// The entries after the first.
+    rest: &'a [u8],
 }
 
 impl<'a> Block<'a> {
     #[inline(always)]
-    pub(super) fn new(bytes: &'a [u8]) -> Result<Self, Damage> {
-        let count = usize::from(u16::from_le_bytes(*bytes.first_chunk().ok_or(MALFORMED)?));
-        let block = Self { bytes, count };
-        if count > 0 && block.entries_start() < bytes.len() { Ok(block) } else { Err(MALFORMED) }
+    pub(super) fn new(bytes: &'a [u8]) -> Option<Self> {
+        let mut reader = Reader(bytes);
+        let restart_count = usize::from(reader.u8()?);
+        let prefix_len = u16::from_le_bytes(reader.array()?).into();
+        let heads = reader.take(4 * restart_count)?.as_chunks().0;
+        let offsets = reader.take(2 * restart_count)?.as_chunks().0;
+        let first = { Base::NONE }.read_entry(&mut reader)?;
+        Some(Self { prefix_len, heads, offsets, first, rest: reader.0 })
+    }
+
+    /// The base of each restart.
+    #[inline(always)]
+    pub(super) fn restart_base(&self) -> Base {
+        Base { key_len: self.first.suffix.len(), tag: self.first.tag, body_len: self.first.body.len() }
     }
 
     #[inline(always)]
-    fn entries_start(&self) -> usize {
-        COUNT_BYTES + self.count * HEADER_BYTES_PER_ENTRY
+    pub(super) fn group_count(&self) -> usize {
+        self.offsets.len() + 1
     }
 
-    pub(super) fn tag(&self, index: usize) -> u8 {
-        self.bytes[COUNT_BYTES + index]
-    }
-
+    /// Where the groups `groups` lie among the entries after the first.
     #[inline(always)]
-    fn entry_start(&self, index: usize) -> usize {
-        let at = COUNT_BYTES + self.count + 2 * index;
-        self.entries_start() + usize::from(u16::from_le_bytes([self.bytes[at], self.bytes[at + 1]]))
+    pub(super) fn span(&self, groups: Range<usize>) -> Range<usize> {
+        let start_of = |group: usize| match group.checked_sub(1) {
+            Some(restart) => self.offsets.get(restart).map_or(self.rest.len(), |&at| u16::from_le_bytes(at).into()),
+            None => 0,
+        };
+        start_of(groups.start)..start_of(groups.end)
     }
 
+    /// The entries of `groups`, except for the block's first.
     #[inline(always)]
-    pub(super) fn entry_offsets(&self, index: usize) -> Result<EntryOffsets, Damage> {
-        EntryOffsets::parse(self.bytes, self.entry_start(index))
-            .filter(|offsets| offsets.kind != Kind::DeleteRange)
-            .ok_or(MALFORMED)
+    pub(super) fn reader(&self, groups: Range<usize>) -> Option<Reader<'a>> {
+        self.rest.get(self.span(groups)).map(Reader)
     }
 
+    /// The last group that begins at or before `key`, or else the first.
     #[inline(always)]
-    pub(super) fn find(&self, key: HashedKey<'_>) -> Result<Option<Entry<'a>>, Damage> {
-        const LOW_BITS: u64 = u64::from_le_bytes([1; 8]);
-        let wanted = LOW_BITS * u64::from(tag(key.hash));
-        // Tags are compared eight at a time. The last word may run on into the offsets, which the index check ignores.
-        for first in (0..self.count).step_by(8) {
-            let word = self.bytes[COUNT_BYTES + first..].first_chunk();
-            let differences = word.map_or(0, |word| u64::from_le_bytes(*word) ^ wanted);
-            // This sets the top bit of each byte that is zero, and rarely of another.
-            let mut candidates = differences.wrapping_sub(LOW_BITS) & !differences & (LOW_BITS << 7);
-            while candidates != 0 {
-                let index = first + candidates.trailing_zeros() as usize / 8;
-                if index >= self.count {
-                    break;
-                }
-                let rest = self.bytes.get(self.entry_start(index)..).unwrap_or_default();
-                prefetch_all(&rest[..rest.len().min(ENTRY_PREFETCH_BYTES)]);
-                let entry = self.entry_offsets(index)?.entry(self.bytes);
-                if SplitKey::new(entry.key) == key.split {
-                    return Ok(Some(entry));
-                }
-                candidates &= candidates - 1;
+    pub(super) fn group_for(&self, key: SplitKey<'_>) -> Option<usize> {
+        match key.compare_from(0, self.first.suffix) {
+            (matched, Ordering::Greater) => self.group_after_first(key, matched),
+            _ => Some(0),
+        }
+    }
+
+    /// Step 2, for a key that comes after the first and shares `matched` bytes with it.
+    #[inline(always)]
+    fn group_after_first(&self, key: SplitKey<'_>, matched: usize) -> Option<usize> {
+        let head = restart_head(self.prefix_len, matched, key.head(matched));
+        // The group is one from `low` to `high`. Restart `n` begins group `n + 1`.
+        let mut high = self.heads.partition_point(|&held| u32::from_le_bytes(held) <= head);
+        let tied = self.heads[..high].iter().rev().take_while(|&&held| u32::from_le_bytes(held) == head).count();
+        let mut low = high - tied;
+        let likely = self.reader(high.min(low + 1)..high + 1)?.0;
+        prefetch_all(&likely[..likely.len().min(GROUP_PREFETCH_BYTES)]);
+        while low < high {
+            let middle = (low + high).div_ceil(2);
+            let restart = self.restart_base().read_entry(&mut self.reader(middle..middle + 1)?)?;
+            if restart.compare(key, &mut { matched }).is_le() { low = middle } else { high = middle - 1 }
+        }
+        Some(low)
+    }
+
+    /// The tag and the body of the entry for `key`.
+    #[inline(always)]
+    pub(super) fn find(&self, key: SplitKey<'_>) -> Result<Option<(u8, &'a [u8])>, Damage> {
+        let mut matched = match key.compare_from(0, self.first.suffix) {
+            (_, Ordering::Less) => return Ok(None),
+            (_, Ordering::Equal) => return Ok(Some((self.first.tag, self.first.body))),
+            (matched, Ordering::Greater) => matched,
+        };
+        let group = self.group_after_first(key, matched).ok_or(MALFORMED)?;
+        let mut reader = self.reader(group..group + 1).ok_or(MALFORMED)?;
+        let mut base = self.restart_base();
+        while !reader.is_empty() {
+            let entry = base.read_entry(&mut reader).ok_or(MALFORMED)?;
+            match entry.compare(key, &mut matched) {
+                Ordering::Less => {}
+                Ordering::Equal => return Ok(Some((entry.tag, entry.body))),
+                Ordering::Greater => break,
             }
         }
         Ok(None)
-    }
-
-    /// The entry that holds the byte at `share` of the entries' length, for a share from 0 to 1.
-    pub(super) fn entry_at_share(&self, share: f64) -> usize {
-        let entries_len = self.bytes.len() - self.entries_start();
-        let offset = self.entries_start() + (share * entries_len as f64) as usize;
-        (1..self.count).take_while(|&index| self.entry_start(index) <= offset).count()
-    }
-
-    /// How many entries come before `key`.
-    pub(super) fn count_before(&self, key: &[u8]) -> Result<usize, Damage> {
-        let (mut low, mut high) = (0, self.count);
-        while low < high {
-            let middle = (low + high) / 2;
-            if compare(self.entry_offsets(middle)?.key(self.bytes), key).is_lt() {
-                low = middle + 1
-            } else {
-                high = middle
-            }
-        }
-        Ok(low)
     }
 }

@@ -8,19 +8,24 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::block::{Block, Damage};
+use super::block::{Block, Damage, MALFORMED};
 use super::cache::Cached;
+use super::expanded::{Expanded, append_decompressed, parse_body};
 use super::file::INDEX_SECTION;
 use super::index::Index;
-use super::packed::set_len;
-use super::{Cache, Packed, Purpose, TableFile};
+use super::packed::{Form, Unpacked, set_len};
+use super::{Cache, Purpose, TableFile};
+use crate::compression::Dictionary;
 use crate::encoding::Entry;
 use crate::error::{Error, Result};
-use crate::keys::{HashedKey, SplitKey};
+use crate::keys::SplitKey;
 use crate::metrics::{Count, Metrics};
 
 /// A thread's read buffers are kept unless a large value has grown them past this.
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
+
+/// About how much larger a block is once its bodies are decompressed.
+const EXPANSION: u64 = 3;
 
 /// A large value shares the buffer that it was read into.
 pub(crate) type ReadBuffer = Arc<Vec<u8>>;
@@ -28,6 +33,8 @@ pub(crate) type ReadBuffer = Arc<Vec<u8>>;
 thread_local! {
     /// A block as stored, and decompressed.
     static BUFFERS: Cell<Option<[ReadBuffer; 2]>> = const { Cell::new(None) };
+    /// A body that was compressed alone.
+    static BODY: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
 /// Returns `buffer` for writing, after replacing it if a value still shares it.
@@ -140,32 +147,45 @@ impl BlockReader {
         stored: &'a [u8],
         scratch: &mut Vec<u8>,
         purpose: Purpose,
-    ) -> Result<Packed<'a>> {
-        let packed = self.file.unpack(stored, index.extent(number..number).start, scratch)?;
+    ) -> Result<Unpacked<'a>> {
+        let unpacked = self.file.unpack(stored, index.extent(number..number).start, &index.dictionary, scratch)?;
         if purpose != Purpose::Background {
             self.metrics.count(Count::BlockReads, 1);
+            let block = unpacked.block(scratch);
+            let expanded =
+                if unpacked.form == Form::CompressedBodies { self.expand_if_room(index, block) } else { None };
             let block_id = self.file.meta.salt.wrapping_add(number as u64);
-            self.cache.offer(&index.slots[number], packed.block(scratch), block_id);
+            self.cache.offer(&index.slots[number], expanded.as_deref().unwrap_or(block), block_id);
         }
-        Ok(packed)
+        Ok(unpacked)
+    }
+
+    /// The block with its bodies decompressed, which makes hits faster, if the cache has room to spare:
+    /// it could hold the whole database so, or it is still nearly empty.
+    fn expand_if_room(&self, index: &Index, block: &[u8]) -> Option<Vec<u8>> {
+        let table_bytes = self.file.context.table_bytes.load(Ordering::Relaxed);
+        if !self.cache.has_room_to_spare(EXPANSION.saturating_mul(table_bytes)) {
+            return None;
+        }
+        let mut expanded = Expanded::default();
+        expanded.fill(block, &index.dictionary).map(|()| expanded.to_block())
     }
 
     /// Looks for `key` in block `number`, and gives `found` its entry, with the buffer that holds
-    /// it if it was read from the file.
+    /// it if it was read from the file. That entry has only its kind and its body.
     #[inline(always)]
     pub(crate) fn search<T>(
         &self,
         number: usize,
-        key: HashedKey<'_>,
+        key: SplitKey<'_>,
         io: Io,
         found: impl FnOnce(Entry<'_>, Option<&ReadBuffer>) -> T,
     ) -> Result<Search<T>> {
         let index = self.index()?;
-        let search_block =
-            |block: &[u8], buffer: Option<&ReadBuffer>| match Block::new(block).and_then(|block| block.find(key)) {
-                Ok(entry) => Ok(entry.map_or(Search::Missing, |entry| Search::Found(found(entry, buffer)))),
-                Err(damage) => Err(self.damaged_block(number, damage)),
-            };
+        let search_block = |block: &[u8], buffer: Option<&ReadBuffer>| {
+            search_block(block, key, &index.dictionary, |entry| found(entry, buffer))
+                .map_err(|damage| self.damaged_block(number, damage))
+        };
         match self.cached(index, number) {
             Some(cached) => search_block(cached.bytes(), None),
             None if io == Io::Never => Ok(Search::NeedsIo),
@@ -184,9 +204,9 @@ impl BlockReader {
         let [mut stored, mut scratch] = BUFFERS.try_with(Cell::take).ok().flatten().unwrap_or_default();
         let mut result = Ok(Search::NeedsIo);
         if self.read_block(index, number, io, reuse(&mut stored))? {
-            let packed = self.decode(index, number, &stored, reuse(&mut scratch), Purpose::Read)?;
-            let buffer = if packed.is_raw() { &stored } else { &scratch };
-            result = search_block(packed.block(&scratch), Some(buffer));
+            let unpacked = self.decode(index, number, &stored, reuse(&mut scratch), Purpose::Read)?;
+            let buffer = if unpacked.in_place.is_some() { &stored } else { &scratch };
+            result = search_block(unpacked.block(&scratch), Some(buffer));
         }
         if stored.capacity().max(scratch.capacity()) <= KEPT_BUFFER_BYTES {
             let _ = BUFFERS.try_with(|buffers| buffers.set(Some([stored, scratch])));
@@ -209,6 +229,27 @@ impl BlockReader {
         let offset = self.index.get().map_or(0, |index| index.extent(number..number).start);
         self.file.damaged(offset, damage)
     }
+}
+
+#[inline(always)]
+fn search_block<T>(
+    block: &[u8],
+    key: SplitKey<'_>,
+    dictionary: &Dictionary,
+    found: impl FnOnce(Entry<'_>) -> T,
+) -> Result<Search<T>, Damage> {
+    let Some((tag, body)) = Block::new(block).ok_or(MALFORMED)?.find(key)? else { return Ok(Search::Missing) };
+    let (kind, len, payload) = parse_body(tag, body).ok_or(MALFORMED)?;
+    let found = |body: &[u8]| Search::Found(found(Entry { kind, key: &[], body, encoded: &[] }));
+    let Some(payload) = payload else { return Ok(found(body)) };
+    let mut body = BODY.try_with(Cell::take).unwrap_or_default();
+    body.clear();
+    append_decompressed(&mut body, len, payload, dictionary).ok_or(MALFORMED)?;
+    let result = found(&body);
+    if body.capacity() <= KEPT_BUFFER_BYTES {
+        let _ = BODY.try_with(|kept| kept.set(body));
+    }
+    Ok(result)
 }
 
 impl Drop for BlockReader {

@@ -29,8 +29,8 @@ const MAX_CAPACITY_BYTES: u64 = 1 << 40;
 const MIN_SEGMENTS: usize = 8;
 const OFFSET_BITS: u32 = HUGE_PAGE_BYTES.ilog2();
 const LENGTH_BYTES: usize = 4;
-/// Covers the tags and offsets of a typical block.
-const HEADER_PREFETCH_BYTES: usize = 128;
+/// Covers the heads, the offsets and the first key of a typical block.
+const HEADER_PREFETCH_BYTES: usize = 288;
 /// Bytes that hits may copy to the front for each byte admitted. So without misses nothing is copied.
 const RENEWALS_PER_ADMISSION: usize = 3;
 /// The share of a scan's blocks that get in by mistake, at most.
@@ -132,6 +132,12 @@ impl Cache {
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
         self.is_full.load(Ordering::Relaxed)
+    }
+
+    /// Whether it could hold `bytes` in all, or is no more than a quarter full.
+    pub(super) fn has_room_to_spare(&self, bytes: u64) -> bool {
+        let is_nearly_empty = || self.front.try_lock().is_some_and(|front| front.serial() <= self.segment_count / 4);
+        !self.is_full() && (bytes <= self.segment_count * self.segment_bytes as u64 || is_nearly_empty())
     }
 
     #[inline(always)]

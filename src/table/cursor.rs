@@ -4,23 +4,28 @@
 //! holds neighbouring blocks as the file stores them. The first read after a seek takes one block, and
 //! later ones grow with what has been read since, so a short scan reads little and a long one reads in
 //! large pieces.
+//!
+//! Entries are expanded from the block a few groups at a time: one after a seek, and then ever more.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::block::{Block, Damage};
+use super::Table;
+use super::block::{Block, Damage, MALFORMED};
 use super::blocks::BlockReader;
 use super::cache::Segment;
+use super::expanded::Expanded;
 use super::index::Index;
-use super::{Packed, Table};
 use crate::encoding::EntryOffsets;
 use crate::error::{Error, Result};
-use crate::keys::{Direction, SplitKey};
+use crate::keys::{Direction, SplitKey, compare};
 use crate::memory::prefetch_all;
 
 const MAX_READAHEAD_BYTES: u64 = 64 << 10;
 /// How much of a cached block is requested at once, ahead of the search or walk through it.
 const BLOCK_PREFETCH_BYTES: usize = 4096;
+/// Once this much is expanded at a time, more would save nothing.
+const BATCH_BYTES: usize = 1536;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -47,7 +52,14 @@ pub(crate) struct TableCursor {
     /// A block from the window, decompressed.
     scratch: Vec<u8>,
     block: Option<usize>,
+    group_count: usize,
+    /// Some groups of the current block, and their numbers.
+    expanded: Expanded,
+    groups: Range<usize>,
+    /// The current entry's place in `expanded`.
     entry: usize,
+    /// How many groups to expand next.
+    batch: usize,
     /// Stored blocks as last read, and their numbers.
     window: Vec<u8>,
     window_blocks: Range<usize>,
@@ -65,7 +77,11 @@ impl TableCursor {
             held_at: 0..0,
             scratch: Vec::new(),
             block: None,
+            group_count: 0,
+            expanded: Expanded::default(),
+            groups: 0..0,
             entry: 0,
+            batch: 1,
             window: Vec::new(),
             window_blocks: 0..0,
             bytes_read: 0,
@@ -75,61 +91,72 @@ impl TableCursor {
     /// The buffer that the offsets from `seek` and `step` refer to.
     #[inline(always)]
     pub(crate) fn buffer(&self) -> &[u8] {
-        let holder = match &self.holder {
-            Holder::Cache(segment) => segment.bytes(),
-            Holder::Window => &self.window,
-            Holder::Scratch => &self.scratch,
-        };
-        &holder[self.held_at.clone()]
-    }
-
-    /// The current block as it was read from the file, unless it came from the cache.
-    pub(crate) fn packed_block(&self) -> Option<Packed<'_>> {
-        let number = self.block.filter(|_| !matches!(self.holder, Holder::Cache(_)))?;
-        Packed::parse(&self.window[within(self.blocks.loaded_index()?, &self.window_blocks, number)])
+        &self.expanded.bytes
     }
 
     pub(crate) fn seek(&mut self, target: &[u8]) -> Result<Option<EntryOffsets>> {
+        let key = SplitKey::new(target);
+        self.start_at(self.blocks.block_for(self.blocks.index()?, key), |block| block.group_for(key))?;
+        let Expanded { bytes, rows } = &self.expanded;
+        self.entry =
+            self.direction.landing(rows.partition_point(|row| compare(row.offsets.key(bytes), target).is_lt()));
+        self.current_or_next()
+    }
+
+    /// Moves to the entry that lies about `offset` bytes into the file.
+    pub(crate) fn seek_offset(&mut self, offset: u64) -> Result<Option<EntryOffsets>> {
+        let index = self.blocks.index()?;
+        let number = index.block_at(offset).min(index.block_count() - 1);
+        let extent = index.extent(number..number + 1);
+        let share = offset.saturating_sub(extent.start) as f64 / (extent.end - extent.start) as f64;
+        // Places in a block count from the end of its first entry.
+        let mut place = 0.0;
+        self.start_at(number, |block| {
+            let first_len = (block.first.suffix.len() + block.first.body.len()) as f64;
+            place = share * (first_len + block.span(0..block.group_count()).end as f64) - first_len;
+            Some((1..block.group_count()).take_while(|&group| block.span(0..group).end as f64 <= place).count())
+        })?;
+        let rows = &self.expanded.rows;
+        self.entry = rows.partition_point(|row| row.stored_end as f64 <= place).min(rows.len() - 1);
+        self.current_or_next()
+    }
+
+    /// Loads block `number`, and expands the group that `choose` picks.
+    #[inline(always)]
+    fn start_at(&mut self, number: usize, choose: impl FnOnce(&Block<'_>) -> Option<usize>) -> Result<()> {
         self.bytes_read = 0;
-        self.load(self.blocks.block_for(self.blocks.index()?, SplitKey::new(target)))?;
-        self.entry = self.direction.landing(self.in_block(|block| block.count_before(target))?);
-        self.current_or_next_block()
+        self.batch = 1;
+        self.load(number)?;
+        self.expand(|block| choose(block).map(|group| group..group + 1))
     }
 
     #[inline(always)]
     pub(crate) fn step(&mut self) -> Result<Option<EntryOffsets>> {
         self.entry = self.direction.step(self.entry);
-        self.current_or_next_block()
+        self.current_or_next()
     }
 
-    /// [`step`](Self::step), if that leads to a sound entry of the same block. Otherwise it stays.
+    /// [`step`](Self::step), if that leads to an entry that is expanded already. Otherwise it stays.
     #[inline(always)]
-    pub(crate) fn step_within_block(&mut self) -> Option<EntryOffsets> {
+    pub(crate) fn step_within_batch(&mut self) -> Option<EntryOffsets> {
         let next = self.direction.step(self.entry);
-        let block = Block::new(self.buffer()).ok().filter(|block| next < block.count)?;
-        let found = block.entry_offsets(next).ok()?;
+        let row = self.expanded.rows.get(next)?;
         self.entry = next;
-        Some(found)
+        Some(row.offsets)
     }
 
     #[inline(always)]
-    fn current_or_next_block(&mut self) -> Result<Option<EntryOffsets>> {
-        let current =
-            self.in_block(|block| (self.entry < block.count).then(|| block.entry_offsets(self.entry)).transpose())?;
-        match current {
-            None => self.enter_next_block(),
-            found => Ok(found),
+    fn current_or_next(&mut self) -> Result<Option<EntryOffsets>> {
+        if self.entry >= self.expanded.rows.len() && !self.expand_next_groups()? {
+            return Ok(None);
         }
+        Ok(Some(self.expanded.rows[self.entry].offsets))
     }
 
-    #[inline(always)]
-    fn in_block<T>(&self, read: impl FnOnce(Block<'_>) -> Result<T, Damage>) -> Result<T> {
-        Block::new(self.buffer()).and_then(read).map_err(|damage| self.damaged(damage))
-    }
-
-    /// The block and the entry in it; `None` before the first seek.
+    /// The block and the entry's place in it; `None` before the first seek.
     pub(crate) fn position(&self) -> Option<(usize, usize)> {
-        Some((self.block?, self.entry))
+        let past_the_end = if self.direction == Direction::Forward { usize::MAX } else { 0 };
+        Some((self.block?, self.expanded.rows.get(self.entry).map_or(past_the_end, |row| row.stored_end)))
     }
 
     /// An error that names the current block.
@@ -137,25 +164,72 @@ impl TableCursor {
         self.blocks.damaged_block(self.block.unwrap_or(0), damage)
     }
 
+    /// Moves to the first entry of the groups that the walk meets next. False if there are none.
     #[inline(never)]
-    fn enter_next_block(&mut self) -> Result<Option<EntryOffsets>> {
-        let block_count = self.blocks.index()?.block_count();
-        let Some(next) = self.block.map(|block| self.direction.step(block)).filter(|&next| next < block_count) else {
-            return Ok(None);
+    fn expand_next_groups(&mut self) -> Result<bool> {
+        let is_forward = self.direction == Direction::Forward;
+        let mut edge = if is_forward { self.groups.end } else { self.groups.start };
+        if edge == if is_forward { self.group_count } else { 0 } {
+            let block_count = self.blocks.index()?.block_count();
+            let Some(next) = self.block.map(|block| self.direction.step(block)).filter(|&next| next < block_count)
+            else {
+                return Ok(false);
+            };
+            self.load(next)?;
+            edge = if is_forward { 0 } else { usize::MAX };
+        }
+        if self.expanded.bytes.len() < BATCH_BYTES {
+            self.batch = (2 * self.batch).min(u8::MAX.into());
+        }
+        let batch = self.batch;
+        self.expand(|block| {
+            let edge = edge.min(block.group_count());
+            Some(if is_forward {
+                edge..block.group_count().min(edge + batch)
+            } else {
+                edge.saturating_sub(batch)..edge
+            })
+        })?;
+        self.entry = if is_forward { 0 } else { self.expanded.rows.len() - 1 };
+        Ok(true)
+    }
+
+    /// Expands the groups of the current block that `choose` picks, which are at least one.
+    #[inline(always)]
+    fn expand(&mut self, choose: impl FnOnce(&Block<'_>) -> Option<Range<usize>>) -> Result<()> {
+        let holder = match &self.holder {
+            Holder::Cache(segment) => segment.bytes(),
+            Holder::Window => &self.window,
+            Holder::Scratch => &self.scratch,
         };
-        self.load(next)?;
-        self.entry = if self.direction == Direction::Forward { 0 } else { self.in_block(|block| Ok(block.count - 1))? };
-        self.in_block(|block| block.entry_offsets(self.entry)).map(Some)
+        let dictionary = &self.blocks.index()?.dictionary;
+        let expanded = Block::new(&holder[self.held_at.clone()]).and_then(|block| {
+            self.group_count = block.group_count();
+            self.groups = choose(&block)?;
+            self.expanded.fill_groups(&block, self.groups.clone(), dictionary)
+        });
+        expanded.ok_or_else(|| {
+            let error = self.damaged(MALFORMED);
+            self.leave_block();
+            error
+        })
+    }
+
+    /// A cursor that has failed is left at no block.
+    fn leave_block(&mut self) {
+        self.block = None;
+        self.holder = Holder::Scratch;
+        self.held_at = 0..0;
+        self.expanded.rows.clear();
+        self.group_count = 0;
+        self.groups = 0..0;
     }
 
     fn load(&mut self, number: usize) -> Result<()> {
         if self.block == Some(number) {
             return Ok(());
         }
-        // If loading fails, the cursor is left at no block.
-        self.block = None;
-        self.holder = Holder::Scratch;
-        self.held_at = 0..0;
+        self.leave_block();
         let index = self.blocks.index()?;
         if self.purpose == Purpose::Read
             && let Some(cached) = self.blocks.cached(index, number)
@@ -184,26 +258,14 @@ impl TableCursor {
         debug_assert!(self.window_blocks.contains(&number));
         let stored_at = within(index, &self.window_blocks, number);
         let stored = &self.window[stored_at.clone()];
-        let packed = self.blocks.decode(index, number, stored, &mut self.scratch, self.purpose)?;
-        if packed.is_raw() {
-            self.holder = Holder::Window;
-            self.held_at = stored_at.end - packed.block_len..stored_at.end;
-        } else {
-            self.held_at = 0..packed.block_len;
+        match self.blocks.decode(index, number, stored, &mut self.scratch, self.purpose)?.in_place {
+            Some(block) => {
+                self.holder = Holder::Window;
+                self.held_at = stored_at.end - block.len()..stored_at.end;
+            }
+            None => self.held_at = 0..self.scratch.len(),
         }
         Ok(())
-    }
-
-    /// Moves to the entry that lies about `offset` bytes into the file.
-    pub(crate) fn seek_offset(&mut self, offset: u64) -> Result<Option<EntryOffsets>> {
-        let index = self.blocks.index()?;
-        let number = index.block_at(offset).min(index.block_count() - 1);
-        let extent = index.extent(number..number + 1);
-        self.bytes_read = 0;
-        self.load(number)?;
-        let share = (offset - extent.start) as f64 / (extent.end - extent.start) as f64;
-        self.entry = self.in_block(|block| Ok(block.entry_at_share(share)))?;
-        self.current_or_next_block()
     }
 }
 

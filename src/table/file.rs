@@ -7,10 +7,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use super::block::MALFORMED;
 use super::index::Index;
 use super::meta::Section;
-use super::packed::set_len;
-use super::{Packed, TableContext, TableMeta};
+use super::packed::{Form, Packed, Unpacked, set_len};
+use super::{TableContext, TableMeta, version_1};
+use crate::compression::Dictionary;
 use crate::encoding::checksum;
 use crate::env::{Descriptor, FileName, NamedFile};
 use crate::error::{Error, ErrorKind, Result};
@@ -125,7 +127,7 @@ impl TableFile {
 
     pub(super) fn read_index(&self) -> Result<Index> {
         let section = &self.meta.sections()[INDEX_SECTION];
-        Index::decode(&self.read_section(section)?, self.meta.data_bytes)
+        Index::decode(&self.read_section(section)?, &self.meta)
             .ok_or_else(|| self.damaged(section.offset, "the index is malformed"))
     }
 
@@ -156,10 +158,25 @@ impl TableFile {
         self.with_descriptor(|file| file.read_at(buffer, extent.start))
     }
 
-    /// Checks the block stored at `offset` and, if it is compressed, decompresses it into `scratch`.
-    pub(super) fn unpack<'a>(&self, stored: &'a [u8], offset: u64, scratch: &mut Vec<u8>) -> Result<Packed<'a>> {
+    /// Checks the data block stored at `offset` and, unless it can be read where it is, puts it in `scratch`.
+    pub(super) fn unpack<'a>(
+        &self,
+        stored: &'a [u8],
+        offset: u64,
+        dictionary: &Dictionary,
+        scratch: &mut Vec<u8>,
+    ) -> Result<Unpacked<'a>> {
         let packed = Packed::check(stored, self.meta.salt, offset).map_err(|damage| self.damaged(offset, damage))?;
-        packed.decompress(scratch).map_err(|cause| cause.at(&self.context.files.folder().path_of(self.name()), offset))
+        if packed.form == Form::Dictionary {
+            return Err(self.damaged(offset, MALFORMED));
+        }
+        let path = || self.context.files.folder().path_of(self.name());
+        let unpacked = packed.decompress(dictionary, scratch).map_err(|cause| cause.at(&path(), offset))?;
+        if self.meta.version > 1 {
+            return Ok(unpacked);
+        }
+        *scratch = version_1::convert_block(unpacked.block(scratch)).ok_or_else(|| self.damaged(offset, MALFORMED))?;
+        Ok(Unpacked { in_place: None, ..unpacked })
     }
 
     /// Whether `error` says that this file's bytes cannot be had.

@@ -1,21 +1,56 @@
 //! A table's index: which block may hold a key, where that block is, and where it is cached.
 //!
 //! ```text
-//! for each block: stored length (varint) | separator length (varint) | separator
+//! the stored dictionary (bytes), if any | for each block, as varints: stored length |
+//!     entry count * 2 + has separated values | [their size] | dropped from the last separator | suffix (bytes)
 //! ```
 //!
 //! A block's separator is at or before its first key and after all keys of earlier blocks.
+//!
+//! No block can be read without the dictionary, so the file has it twice: here for reads, and before
+//! the first block for a repair that lacks the index.
 
 use std::ops::Range;
 
+use super::TableMeta;
 use super::cache::Slot;
-use crate::encoding::{Reader, put_bytes, put_varint};
-use crate::keys::{FAN_OUT, KeyIndex, SplitKey};
+use super::packed::Packed;
+use crate::compression::Dictionary;
+use crate::encoding::{MAX_STORED_KEY_BYTES, Reader, Value, put_bytes, put_varint};
+use crate::keys::{FAN_OUT, KeyIndex, SortedKeys, SplitKey, common_prefix_len};
 use crate::memory::prefetch;
 
-pub(super) fn encode_block(out: &mut Vec<u8>, stored_len: u64, separator: &[u8]) {
-    put_varint(out, stored_len);
-    put_bytes(out, separator);
+/// What the index says of a block, apart from its length.
+#[derive(Default)]
+pub(super) struct BlockSummary {
+    pub(super) separator: Vec<u8>,
+    pub(super) entry_count: usize,
+    pub(super) separated_bytes: u64,
+}
+
+pub(super) struct IndexBuilder {
+    pub(super) bytes: Vec<u8>,
+    last_separator: Vec<u8>,
+}
+
+impl IndexBuilder {
+    pub(super) fn new(stored_dictionary: &[u8]) -> Self {
+        let mut bytes = Vec::new();
+        put_bytes(&mut bytes, stored_dictionary);
+        Self { bytes, last_separator: Vec::new() }
+    }
+
+    pub(super) fn add(&mut self, stored_len: u64, block: &BlockSummary) {
+        put_varint(&mut self.bytes, stored_len);
+        put_varint(&mut self.bytes, block.entry_count as u64 * 2 + u64::from(block.separated_bytes > 0));
+        if block.separated_bytes > 0 {
+            put_varint(&mut self.bytes, block.separated_bytes);
+        }
+        let shared = common_prefix_len(&self.last_separator, &block.separator);
+        put_varint(&mut self.bytes, (self.last_separator.len() - shared) as u64);
+        put_bytes(&mut self.bytes, &block.separator[shared..]);
+        self.last_separator.clone_from(&block.separator);
+    }
 }
 
 pub(super) struct Index {
@@ -24,27 +59,57 @@ pub(super) struct Index {
     /// Where each block starts, and the last one ends.
     offsets: Vec<u64>,
     pub(super) slots: Box<[Slot]>,
+    /// Empty if the table has none.
+    pub(super) dictionary: Dictionary,
+    /// The entries before each block, and in all. Version 1 does not tell.
+    entry_sums: Vec<u32>,
+    /// The same for the bytes of separated values; empty if there are none.
+    separated_sums: Vec<u64>,
 }
 
 impl Index {
-    pub(super) fn decode(bytes: &[u8], data_bytes: u64) -> Option<Self> {
+    pub(super) fn decode(bytes: &[u8], meta: &TableMeta) -> Option<Self> {
         let mut reader = Reader(bytes);
-        let mut offsets = vec![0];
-        let mut separators = Vec::new();
+        let stored_dictionary = if meta.version > 1 { reader.bytes()? } else { &[] };
+        let dictionary = match stored_dictionary {
+            [] => Dictionary::default(),
+            stored => Packed::check(stored, meta.salt, 0).ok()?.to_dictionary()?,
+        };
+        let mut offsets = vec![stored_dictionary.len() as u64];
+        let (mut entry_sums, mut separated_sums) = (vec![0_u32], vec![0_u64]);
+        let (mut separators, mut separator) = (SortedKeys::default(), Vec::new());
         while !reader.is_empty() {
-            let end = offsets[separators.len()] + reader.count()?;
-            if end > data_bytes {
+            let block = offsets.len() - 1;
+            offsets.push(Some(offsets[block] + reader.count()?).filter(|&end| end <= meta.data_bytes)?);
+            let mut shared = 0;
+            if meta.version > 1 {
+                let entries = reader.count()?;
+                let separated_bytes = if entries & 1 == 1 { reader.count()? } else { 0 };
+                entry_sums.push(entry_sums[block].checked_add((entries / 2).try_into().ok()?)?);
+                separated_sums.push(Some(separated_sums[block] + separated_bytes).filter(|&sum| sum < 1 << 60)?);
+                shared = separator.len().checked_sub(reader.length()?)?;
+            }
+            let suffix = reader.bytes()?;
+            if suffix < &separator[shared..] || shared + suffix.len() > MAX_STORED_KEY_BYTES {
                 return None;
             }
-            offsets.push(end);
-            separators.push(reader.bytes()?);
+            separator.truncate(shared);
+            separator.extend_from_slice(suffix);
+            if block > 0 {
+                separators.push(&separator)?;
+            }
         }
-        offsets.shrink_to_fit();
-        if offsets.last() != Some(&data_bytes) || !separators.is_sorted() {
+        if offsets.len() < 2 || offsets.last() != Some(&meta.data_bytes) {
             return None;
         }
-        let slots = separators.iter().map(|_| Slot::default()).collect();
-        Some(Self { separators: KeyIndex::new(separators.get(1..)?), offsets, slots })
+        if separated_sums.last() == Some(&0) {
+            separated_sums.clear();
+        }
+        offsets.shrink_to_fit();
+        entry_sums.shrink_to_fit();
+        separated_sums.shrink_to_fit();
+        let slots = (1..offsets.len()).map(|_| Slot::default()).collect();
+        Some(Self { separators: separators.into(), offsets, slots, dictionary, entry_sums, separated_sums })
     }
 
     pub(super) fn block_count(&self) -> usize {
@@ -78,11 +143,23 @@ impl Index {
     }
 
     /// What lies between `block` and the one before it; `None` at either end of the table.
-    pub(super) fn separator(&self, block: usize) -> Option<&[u8]> {
+    pub(super) fn separator(&self, block: usize) -> Option<Value> {
         self.separators.key(block.checked_sub(1)?)
     }
 
+    /// How many entries the blocks before `block` have; `None` in version 1.
+    pub(super) fn entries_before(&self, block: usize) -> Option<u64> {
+        (self.entry_sums.len() > 1).then(|| self.entry_sums[block].into())
+    }
+
+    /// The size of the separated values that the blocks before `block` point to.
+    pub(super) fn separated_bytes_before(&self, block: usize) -> u64 {
+        self.separated_sums.get(block).copied().unwrap_or(0)
+    }
+
     pub(super) fn memory_bytes(&self) -> usize {
-        self.separators.memory_bytes() + size_of_val(&self.offsets[..]) + size_of_val(&*self.slots)
+        let sums = size_of_val(&self.entry_sums[..]) + size_of_val(&self.separated_sums[..]);
+        let places = size_of_val(&self.offsets[..]) + size_of_val(&*self.slots);
+        self.separators.memory_bytes() + places + sums + self.dictionary.len()
     }
 }

@@ -9,7 +9,7 @@ use crate::encoding::{
 use crate::env::NamedFile;
 use crate::error::{Error, Result};
 use crate::filter::Shape;
-use crate::keys::{KeyRange, Prefix};
+use crate::keys::{KeyRange, Prefix, common_prefix_len};
 
 const MAGIC: &Magic = b"nopedb:T";
 const FOOTER_LENGTH_BYTES: u64 = 4;
@@ -40,7 +40,7 @@ pub(crate) struct TableMeta {
     /// The key filter and the prefix filter, as stored.
     pub(crate) shapes: [Shape; 2],
     pub(crate) prefix_rule: Option<Prefix>,
-    /// The stored size of the largest block. Version 1 does not tell.
+    /// The stored size of the largest block that has one entry only. Version 1 does not tell.
     pub(super) largest_block_bytes: Option<u64>,
 }
 
@@ -108,8 +108,10 @@ impl TableMeta {
         out.extend(self.shapes.map(Shape::to_bytes).as_flattened());
         Prefix::encode(self.prefix_rule, out);
         put_bytes(out, &self.first_key);
-        put_bytes(out, &self.last_key);
+        let shared = if self.version > 1 { common_prefix_len(&self.first_key, &self.last_key) } else { 0 };
+        put_bytes(out, &self.last_key[shared..]);
         if self.version > 1 {
+            put_varint(out, shared as u64);
             let mut fields = FieldsBuilder::default();
             fields.add_number(LARGEST_BLOCK_TAG, self.largest_block_bytes);
             if self.first_deadline_ms != u64::MAX {
@@ -139,6 +141,7 @@ impl TableMeta {
             first_deadline_ms: 0,
         };
         if version > 1 {
+            meta.last_key = [meta.first_key.get(..reader.length()?)?, &meta.last_key].concat()[..].into();
             let fields = Fields::decode(reader)?;
             meta.largest_block_bytes = fields.number(LARGEST_BLOCK_TAG)?;
             meta.first_deadline_ms = fields.get(FIRST_DEADLINE_TAG, Reader::u64)?.unwrap_or(u64::MAX);

@@ -1,23 +1,31 @@
 //! SSTables: immutable sorted files, each with its filters and index.
 //!
 //! ```text
-//! data blocks | index | key filter | prefix filter | footer | footer length (u32)
+//! [dictionary] | data blocks | index | key filter | prefix filter | footer | footer length (u32)
 //! ```
 
 mod block;
+mod block_builder;
 mod blocks;
 mod cache;
 mod context;
 mod copy;
 mod cursor;
+mod data_writer;
+mod expanded;
 mod expiries;
 mod file;
 mod filters;
 mod index;
+mod measure;
 mod meta;
 mod packed;
+mod packer;
 mod part;
 mod salvage;
+#[cfg(test)]
+mod tests;
+mod version_1;
 mod writer;
 
 pub(crate) use blocks::{Io, ReadBuffer, Search};
@@ -27,6 +35,5 @@ pub(crate) use cursor::{Purpose, TableCursor};
 pub(crate) use expiries::Expiries;
 pub(crate) use file::TableFile;
 pub(crate) use meta::TableMeta;
-pub(crate) use packed::Packed;
 pub(crate) use part::{Clip, Table};
 pub(crate) use writer::{TableSettings, TableWriter};

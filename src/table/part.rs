@@ -24,15 +24,6 @@ pub(crate) struct Clip {
     pub(crate) data_bytes: u64,
 }
 
-/// How much a table holds in a key range.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Measure {
-    /// Tombstones and expired entries count too.
-    pub(crate) entries: u64,
-    /// Their size on disk, with their separated values.
-    pub(crate) bytes: u64,
-}
-
 /// Clones are cheap, and share the file, the filters and the index.
 #[derive(Clone)]
 pub(crate) struct Table {
@@ -198,21 +189,12 @@ impl Table {
             }
             let index = self.blocks.index()?;
             let block = index.block_for(key);
-            let starts_at_key = index.separator(block) == Some(key);
+            let starts_at_key = index.separator(block).as_ref() == Some(key);
             let extent = index.extent(block..block + 1);
             Ok(if starts_at_key { extent.start } else { extent.end })
         };
         let start = offset_of(&range.start)?;
         Ok(start..offset_of(&range.end)?.max(start))
-    }
-
-    /// About how much of its live part lies in `range`. This reads no data block.
-    #[expect(dead_code, reason = "`estimate` is about to use it")]
-    pub(crate) fn measure(&self, range: &KeyRange) -> Result<Measure> {
-        let extent = self.extent_in(range)?;
-        let bytes = extent.end - extent.start;
-        let share = bytes as f64 / self.meta().data_bytes.max(1) as f64;
-        Ok(Measure { entries: (self.meta().key_count as f64 * share).round() as u64, bytes })
     }
 
     /// The size of the live blocks that lie wholly inside `range`.
@@ -229,6 +211,6 @@ impl Table {
     /// The key at which the first block after `offset` starts; `None` if there is no such block.
     pub(crate) fn key_after(&self, offset: u64) -> Result<Option<Value>> {
         let index = self.blocks.index()?;
-        Ok(index.separator(index.block_at(offset) + 1).map(Value::from))
+        Ok(index.separator(index.block_at(offset) + 1))
     }
 }

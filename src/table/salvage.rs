@@ -1,14 +1,16 @@
 //! Reading a whole table afresh from its file: to verify it, or to save what is left of it.
 
-use super::block::{self, Block};
+use super::block::{Block, MALFORMED};
+use super::expanded::Expanded;
 use super::filters::{KEY_FILTER, PREFIX_FILTER};
 use super::index::Index;
-use super::packed::{self, MAX_FRAME_BYTES};
+use super::packed::{self, MAX_FRAME_BYTES, Packed};
 use super::{Table, TableMeta};
-use crate::encoding::{Entry, Kind, Value};
+use crate::compression::Dictionary;
+use crate::encoding::{Entry, Kind};
 use crate::env::Access;
 use crate::error::{Error, ErrorKind, Result};
-use crate::keys::{KeyRange, successor};
+use crate::keys::{KeyRange, SplitKey, successor};
 
 impl Table {
     /// Checks every byte, the key order, and that lookups would find each key. Returns the number
@@ -25,30 +27,43 @@ impl Table {
         let (keys, prefixes) = (read_filter(KEY_FILTER)?, read_filter(PREFIX_FILTER)?);
         let hash = |bytes: &[u8]| file.context.seed.hash(bytes).hash;
         let (mut stored, mut scratch) = (Vec::new(), Vec::new());
-        let mut previous = Vec::new();
+        let (mut previous, mut expanded) = (Vec::new(), Expanded::default());
+        let mut separated_bytes = 0;
+        let dictionary_len = index.extent(0..0).start;
+        if dictionary_len > 0 {
+            file.read_extent(0..dictionary_len, &mut stored)?;
+            self.dictionary_in(&stored)?;
+        }
         let (mut key_count, mut tombstone_count) = (0, 0);
         for number in 0..index.block_count() {
             let extent = index.extent(number..number + 1);
             let damaged = |cause| file.damaged(extent.start, cause);
             file.read_extent(extent.clone(), &mut stored)?;
-            let unpacked = file.unpack(&stored, extent.start, &mut scratch)?.block(&scratch);
-            let block = Block::new(unpacked).map_err(damaged)?;
-            for position in 0..block.count {
-                let Entry { kind, key, .. } = block.entry_offsets(position).map_err(damaged)?.entry(unpacked);
+            let unpacked = file.unpack(&stored, extent.start, &index.dictionary, &mut scratch)?.block(&scratch);
+            let block = expanded
+                .fill(unpacked, &index.dictionary)
+                .and(Block::new(unpacked))
+                .ok_or_else(|| damaged(MALFORMED))?;
+            for entry in expanded.entries() {
+                let Entry { kind, key, .. } = entry;
                 let in_order = if key_count == 0 { meta.first_key == key } else { *previous < *key };
-                if !in_order || index.block_for(key) != number {
+                if !in_order || index.block_for(key) != number || !matches!(block.find(SplitKey::new(key)), Ok(Some(_)))
+                {
                     return Err(damaged("a key is out of order"));
                 }
                 let prefix = meta.prefix_rule.and_then(|rule| rule.of(key));
-                if block.tag(position) != block::tag(hash(key))
-                    || !keys.may_contain(hash(key))
-                    || prefix.is_some_and(|prefix| !prefixes.may_contain(hash(prefix)))
-                {
-                    return Err(damaged("a filter or a hash tag denies a key that the table holds"));
+                if !keys.may_contain(hash(key)) || prefix.is_some_and(|prefix| !prefixes.may_contain(hash(prefix))) {
+                    return Err(damaged("a filter denies a key that the table holds"));
                 }
                 key.clone_into(&mut previous);
                 key_count += 1;
                 tombstone_count += u64::from(kind == Kind::Delete);
+                separated_bytes += entry.separated_bytes();
+            }
+            if index.entries_before(number + 1).is_some_and(|count| count != key_count)
+                || index.separated_bytes_before(number + 1) != separated_bytes
+            {
+                return Err(damaged("the block does not hold what the index describes"));
             }
         }
         if (key_count, tombstone_count) != (meta.key_count, meta.tombstone_count) || meta.last_key != previous {
@@ -65,28 +80,33 @@ impl Table {
         let mut losses: Vec<(KeyRange, Error)> = Vec::new();
         let (mut stored, mut scratch) = (Vec::new(), Vec::new());
         let KeyRange { start: mut unread_from, end: table_end } = self.file().range.clone();
-        let (mut offset, mut number) = (0, 0);
+        let own_dictionary;
+        let (dictionary, mut offset) = match &index {
+            Some(index) => (&index.dictionary, index.extent(0..0).start),
+            None => {
+                // If the first stored block is a data block, or is damaged, the loop below meets it again.
+                let first = self.read_block_at(0, None, 0, &mut stored);
+                own_dictionary = first.and_then(|end| Ok((self.dictionary_in(&stored)?, end))).unwrap_or_default();
+                (&own_dictionary.0, own_dictionary.1)
+            }
+        };
+        let (mut expanded, mut number) = (Expanded::default(), 0);
         while offset < meta.data_bytes {
-            let entries = self.read_block_at(offset, index.as_ref(), number, &mut stored).and_then(|end| {
-                let unpacked = self.file().unpack(&stored, offset, &mut scratch)?.block(&scratch);
-                let entries = Block::new(unpacked).and_then(|block| {
-                    (0..block.count).map(|at| block.entry_offsets(at)).collect::<Result<Vec<_>, _>>()
-                });
-                Ok((end, unpacked, entries.map_err(|damage| self.file().damaged(offset, damage))?))
+            let read = self.read_block_at(offset, index.as_ref(), number, &mut stored).and_then(|end| {
+                let unpacked = self.file().unpack(&stored, offset, dictionary, &mut scratch)?.block(&scratch);
+                expanded.fill(unpacked, dictionary).map(|()| end).ok_or_else(|| self.file().damaged(offset, MALFORMED))
             });
             number += 1;
-            match entries {
-                Ok((end, unpacked, all_offsets)) => {
-                    let entries = all_offsets.iter().map(|offsets| offsets.entry(unpacked));
-                    entries.filter(|entry| self.range().contains(entry.key)).try_for_each(&mut save)?;
-                    unread_from = all_offsets.last().map_or(unread_from, |last| successor(last.key(unpacked)));
+            match read {
+                Ok(end) => {
+                    expanded.entries().filter(|entry| self.range().contains(entry.key)).try_for_each(&mut save)?;
+                    unread_from = expanded.entries().last().map_or(unread_from, |last| successor(last.key));
                     offset = end;
                 }
                 Err(cause) if cause.kind() == ErrorKind::NewerFormat => return Err(cause),
                 Err(cause) => {
                     // Without the index, nothing says where the next block starts.
-                    let end =
-                        index.as_ref().and_then(|index| index.separator(number)).map_or(table_end.clone(), Value::from);
+                    let end = index.as_ref().and_then(|index| index.separator(number)).unwrap_or(table_end.clone());
                     offset = index.as_ref().map_or(meta.data_bytes, |index| index.extent(number..number).start);
                     match losses.last_mut().filter(|(last, _)| last.end == unread_from) {
                         Some((last, _)) => last.end = end.clone(),
@@ -102,6 +122,12 @@ impl Table {
             !lost.is_empty()
         });
         Ok(losses)
+    }
+
+    /// The dictionary that is `stored` at the start of the file.
+    fn dictionary_in(&self, stored: &[u8]) -> Result<Dictionary> {
+        let dictionary = Packed::check(stored, self.meta().salt, 0).ok().and_then(Packed::to_dictionary);
+        dictionary.ok_or_else(|| self.file().damaged(0, "the spare copy of the dictionary cannot be read"))
     }
 
     /// Reads the block at `offset`, and returns where it ends.

@@ -1,25 +1,24 @@
 //! Writes one table from entries in ascending order.
 //!
-//! 1. Add each entry to the current block, and keep its key's hash for the filters.
-//! 2. When a block is full, compress it, append it to the pending bytes, and add it to the index.
-//! 3. Write the pending bytes in large, aligned pieces.
-//! 4. At the end, build the filters, append the index, the filters and the footer, and sync.
+//! 1. Give each entry to the [`DataWriter`], which makes blocks, and keep its key's hash for the filters.
+//! 2. Write the blocks in large, aligned pieces.
+//! 3. At the end, build the filters, append the index, the filters and the footer, and sync.
 //!
-//! The file is removed again unless step 4 succeeds. The order of the entries is not asserted, since
+//! The file is removed again unless step 3 succeeds. The order of the entries is not asserted, since
 //! they may come from a damaged table.
 
 use std::sync::Arc;
 
-use super::block::{BLOCK_BYTES, BlockBuilder, single_entry_block_len};
-use super::index::{self, Index};
-use super::{Expiries, Packed, Table, TableContext, TableMeta};
+use super::data_writer::DataWriter;
+use super::index::Index;
+use super::{Expiries, Table, TableContext, TableMeta};
 use crate::compression::Compression;
 use crate::encoding::{Entry, FORMAT_VERSION, Kind, Value, checksum};
 use crate::env::{FileName, NamedFile};
 use crate::error::Result;
 use crate::files::Draft;
 use crate::filter::{Filter, TableFilter};
-use crate::keys::{Prefix, common_prefix_len};
+use crate::keys::Prefix;
 use crate::metrics::Total;
 
 /// Writes start at multiples of this, which lets the page cache keep the file in large pages.
@@ -46,20 +45,12 @@ pub(crate) struct TableWriter {
     context: Arc<TableContext>,
     number: u64,
     salt: u64,
-    block: BlockBuilder,
-    compressed: Vec<u8>,
-    /// Bytes that follow the `written` ones in the file.
-    pending: Vec<u8>,
+    data: DataWriter,
     written: u64,
-    index: Vec<u8>,
-    separator: Vec<u8>,
     first_key: Value,
-    /// The last key of the last finished block.
-    last_key: Vec<u8>,
     key_hashes: Vec<u64>,
     prefix_hashes: Vec<u64>,
     tombstone_count: u64,
-    largest_block_bytes: u64,
     expiries: Expiries,
 }
 
@@ -68,62 +59,41 @@ impl TableWriter {
         let folder = context.files.folder();
         let number = context.files.take_number();
         let draft = Draft::new(&context.files, FileName::Table(number));
+        let salt = folder.env().random();
         Ok(Self {
             settings,
             file: folder.create_file(FileName::Table(number))?,
             draft,
             context: context.clone(),
             number,
-            salt: folder.env().random(),
-            block: BlockBuilder::default(),
-            compressed: Vec::new(),
-            pending: Vec::new(),
+            salt,
+            data: DataWriter::new(settings.compression, salt),
             written: 0,
-            index: Vec::new(),
-            separator: Vec::new(),
             first_key: Value::default(),
-            last_key: Vec::new(),
             key_hashes: Vec::new(),
             prefix_hashes: Vec::new(),
             tombstone_count: 0,
-            largest_block_bytes: 0,
             expiries: Expiries::default(),
         })
     }
 
     /// The size of the finished blocks.
     pub(crate) fn data_bytes(&self) -> u64 {
-        self.written + self.pending.len() as u64
+        self.data.len
     }
 
     pub(crate) fn key_count(&self) -> usize {
         self.key_hashes.len()
     }
 
-    /// `source` gives the block that the entry was read from, if any. An entry that has a block to
-    /// itself keeps that block, so a large value is compressed once and not by every compaction.
     #[inline]
-    pub(crate) fn add<'a>(&mut self, entry: Entry<'_>, source: impl FnOnce() -> Option<Packed<'a>>) -> Result<()> {
-        if !self.block.fits(entry.encoded) {
-            self.finish_block()?;
-        }
-        if self.block.is_empty() && !self.key_hashes.is_empty() {
-            // The separator is the shortest prefix of this key that sorts after the last one.
-            self.separator.clear();
-            self.separator.extend(entry.key.iter().take(common_prefix_len(&self.last_key, entry.key) + 1));
-        }
+    pub(crate) fn add(&mut self, entry: Entry<'_>) -> Result<()> {
+        self.data.add(entry);
         if self.key_hashes.is_empty() {
             self.first_key = entry.key.into();
         }
         let seed = self.context.seed;
-        let hash = seed.hash(entry.key).hash;
-        let lone_len = single_entry_block_len(entry.encoded);
-        let source_block = if lone_len > BLOCK_BYTES { source() } else { None };
-        match source_block.filter(|packed| packed.block_len == lone_len) {
-            Some(packed) => self.keep_block(entry.key, packed)?,
-            None => self.block.add(entry.encoded, hash),
-        }
-        self.key_hashes.push(hash);
+        self.key_hashes.push(seed.hash(entry.key).hash);
         let prefix = self.settings.prefix_rule.and_then(|rule| rule.of(entry.key));
         if let Some(prefix_hash) = prefix.map(|prefix| seed.hash(prefix).hash)
             && self.prefix_hashes.last() != Some(&prefix_hash)
@@ -132,42 +102,14 @@ impl TableWriter {
         }
         self.tombstone_count += u64::from(entry.kind == Kind::Delete);
         self.expiries.add(entry.deadline_ms(), entry.encoded.len() as u64);
-        Ok(())
-    }
-
-    fn finish_block(&mut self) -> Result<()> {
-        if self.block.is_empty() {
-            return Ok(());
-        }
-        self.block.last_key().clone_into(&mut self.last_key);
-        let offset = self.data_bytes();
-        let packed = Packed::new(self.block.finish(), self.settings.compression, &mut self.compressed);
-        packed.store(&mut self.pending, self.salt, offset);
-        self.index_block(offset)
-    }
-
-    #[inline(never)]
-    fn keep_block(&mut self, key: &[u8], packed: Packed<'_>) -> Result<()> {
-        debug_assert!(self.block.is_empty(), "earlier entries must be in the file first");
-        key.clone_into(&mut self.last_key);
-        let offset = self.data_bytes();
-        packed.store(&mut self.pending, self.salt, offset);
-        self.index_block(offset)
-    }
-
-    /// Completes the block that was stored at `offset`.
-    fn index_block(&mut self, offset: u64) -> Result<()> {
-        let stored_len = self.data_bytes() - offset;
-        self.largest_block_bytes = self.largest_block_bytes.max(stored_len);
-        index::encode_block(&mut self.index, stored_len, &self.separator);
-        let whole = self.pending.len() - self.pending.len() % WRITE_BYTES;
+        let whole = self.data.final_len() / WRITE_BYTES * WRITE_BYTES;
         if whole > 0 { self.write_pending(whole) } else { Ok(()) }
     }
 
     fn write_pending(&mut self, len: usize) -> Result<()> {
-        self.file.write_at(&self.pending[..len], self.written)?;
+        self.file.write_at(&self.data.pending[..len], self.written)?;
         self.context.metrics.add(Total::BytesWritten, len as u64);
-        self.pending.drain(..len);
+        self.data.pending.drain(..len);
         let before = self.written;
         self.written += len as u64;
         let [from, to] = [before, self.written].map(|offset| offset - offset % WRITEBACK_BYTES);
@@ -179,7 +121,7 @@ impl TableWriter {
 
     /// Completes and syncs a table of at least one entry.
     pub(crate) fn finish(mut self) -> Result<Table> {
-        self.finish_block()?;
+        self.data.finish();
         let TableSettings { filter, recency, stays_loaded, .. } = self.settings;
         let prefix_rule = self.settings.prefix_rule.filter(|_| filter != Filter::None);
         let filters = [
@@ -187,7 +129,8 @@ impl TableWriter {
             TableFilter::build(prefix_rule.map_or(Filter::None, |_| filter), &self.prefix_hashes, self.salt)?,
         ];
         let reclaim_at_ms = self.expiries.reclaim_at_ms();
-        let sections = [&self.index[..], filters[0].as_bytes(), filters[1].as_bytes()];
+        let index = std::mem::take(&mut self.data.index.bytes);
+        let sections = [&index[..], filters[0].as_bytes(), filters[1].as_bytes()];
         let meta = TableMeta {
             version: FORMAT_VERSION,
             number: self.number,
@@ -198,23 +141,23 @@ impl TableWriter {
             reclaim_at_ms,
             first_deadline_ms: self.expiries.first_deadline_ms(),
             first_key: self.first_key.clone(),
-            last_key: self.last_key[..].into(),
+            last_key: self.data.last_key().into(),
             data_bytes: self.data_bytes(),
-            index_bytes: self.index.len() as u64,
+            index_bytes: index.len() as u64,
             checksums: sections.map(|section| checksum(self.salt as u32, section)),
             shapes: filters.each_ref().map(TableFilter::shape),
             prefix_rule,
-            largest_block_bytes: Some(self.largest_block_bytes),
+            largest_block_bytes: Some(self.data.largest_lone_block_bytes),
         };
-        sections.into_iter().chain([&meta.footer()[..]]).for_each(|part| self.pending.extend_from_slice(part));
-        self.write_pending(self.pending.len())?;
+        sections.into_iter().chain([&meta.footer()[..]]).for_each(|part| self.data.pending.extend_from_slice(part));
+        self.write_pending(self.data.pending.len())?;
         self.file.sync()?;
 
         // From here on the table's file removes itself, unless a manifest comes to name it.
         self.draft.keep();
         let table = Table::new(&self.context, meta);
         if stays_loaded {
-            table.preload(filters, Index::decode(&self.index, table.meta().data_bytes));
+            table.preload(filters, Index::decode(&index, table.meta()));
         }
         Ok(table)
     }

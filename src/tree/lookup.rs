@@ -189,7 +189,7 @@ impl<'a, Trace: Tracer> Lookup<'a, Trace> {
         key: HashedKey<'_>,
         io: Io,
     ) -> Result<Option<Answer>> {
-        let search = table.blocks().search(block, key, io, |entry, buffer| self.judge(entry, buffer))?;
+        let search = table.blocks().search(block, key.split, io, |entry, buffer| self.judge(entry, buffer))?;
         let (verdict, answer) = match search {
             Search::NeedsIo => return Ok(Some(Answer::NeedsIo)),
             Search::Found((verdict, answer)) => (verdict, Some(answer)),

@@ -22,7 +22,7 @@ use crate::encoding::{Entry, Kind};
 use crate::error::Result;
 use crate::keys::{Direction, KeyRange, RangeTombstones, SplitKey, head};
 use crate::memtable::{Memtable, Sequence};
-use crate::table::{Packed, Purpose};
+use crate::table::Purpose;
 
 /// Add the memtables and runs, newest first, and then call [`start`](Self::start).
 pub(crate) struct MergingIterator {
@@ -109,11 +109,6 @@ impl MergingIterator {
     #[inline(always)]
     pub(super) fn kind(&self) -> Option<Kind> {
         self.queue.last().map(|&source| self.sources[source].kind())
-    }
-
-    /// The block that holds the current entry, if that was just read from a file.
-    pub(crate) fn packed_block(&self) -> Option<Packed<'_>> {
-        self.sources[*self.queue.last()?].packed_block()
     }
 
     #[inline(always)]

@@ -62,15 +62,15 @@ impl RunCursor {
     /// the stack several times, which makes a scan a third slower.
     #[inline(always)]
     pub(super) fn step(&mut self, current: &mut EntryOffsets) -> Result<bool> {
-        match self.cursor.step_within_block() {
+        match self.cursor.step_within_batch() {
             Some(found) => *current = found,
-            None => return self.step_to_next_block(current),
+            None => return self.step_to_next_batch(current),
         }
         if self.is_live(current) { Ok(true) } else { self.step_to_next_table(current) }
     }
 
     #[inline(never)]
-    fn step_to_next_block(&mut self, current: &mut EntryOffsets) -> Result<bool> {
+    fn step_to_next_batch(&mut self, current: &mut EntryOffsets) -> Result<bool> {
         let found = self.cursor.step()?.filter(|found| self.is_live(found));
         let Some(found) = found else { return self.step_to_next_table(current) };
         *current = found;

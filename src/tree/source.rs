@@ -9,7 +9,7 @@ use crate::encoding::{Entry, EntryOffsets, Kind};
 use crate::error::Result;
 use crate::keys::{Direction, head};
 use crate::memtable::ChunkCursor;
-use crate::table::{Packed, Purpose};
+use crate::table::Purpose;
 
 pub(super) struct Source {
     /// Which memtable or run it belongs to, counted from 0 for the newest.
@@ -67,13 +67,6 @@ impl Source {
     #[inline(always)]
     pub(super) fn kind(&self) -> Kind {
         self.entry_offsets.kind
-    }
-
-    pub(super) fn packed_block(&self) -> Option<Packed<'_>> {
-        match &self.cursor {
-            Cursor::Chunk(_) => None,
-            Cursor::Run(run) => run.table_cursor().packed_block(),
-        }
     }
 
     /// What a range tombstone at `position` in this source's own memtable or run hides of it.

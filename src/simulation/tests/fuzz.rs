@@ -178,40 +178,44 @@ impl TableLayout {
 
 #[test]
 fn a_forged_data_block_is_survived() {
-    fuzz(|files, rng| {
-        let table = files.get_mut(&any_file(files, ".sst", rng)).unwrap();
-        let layout = TableLayout::of(table);
-        let (mut blocks, mut start) = (Vec::new(), 0);
-        while start < layout.data_bytes {
-            let mut frame = Reader(&table[start + CRC_BYTES + 1..]);
-            let [payload_len, _] = [(); 2].map(|()| frame.length().unwrap());
-            let end = table.len() - frame.0.len() + payload_len;
-            blocks.push(std::mem::replace(&mut start, end)..end);
-        }
-        let block = rng.choice(blocks).unwrap();
-        let (crc, covered) = table[block.clone()].split_first_chunk_mut().unwrap();
-        mutate(covered, rng);
-        *crc = checksum(layout.crc_salt(block.start), covered).to_le_bytes();
-    });
+    fuzz(forge_block);
+}
+
+pub(super) fn forge_block(files: &mut Files, rng: &mut Rng) {
+    let table = files.get_mut(&any_file(files, ".sst", rng)).unwrap();
+    let layout = TableLayout::of(table);
+    let (mut blocks, mut start) = (Vec::new(), 0);
+    while start < layout.data_bytes {
+        let mut frame = Reader(&table[start + CRC_BYTES + 1..]);
+        let [payload_len, _] = [(); 2].map(|()| frame.length().unwrap());
+        let end = table.len() - frame.0.len() + payload_len;
+        blocks.push(std::mem::replace(&mut start, end)..end);
+    }
+    let block = rng.choice(blocks).unwrap();
+    let (crc, covered) = table[block.clone()].split_first_chunk_mut().unwrap();
+    mutate(covered, rng);
+    *crc = checksum(layout.crc_salt(block.start), covered).to_le_bytes();
 }
 
 #[test]
 fn a_forged_index_or_table_filter_is_survived() {
-    fuzz(|files, rng| {
-        let name = any_file(files, ".sst", rng);
-        let layout = TableLayout::of(&files[&name]);
-        let part = [0, 0, 1, 2][rng.usize(..4)];
-        let section = &mut files.get_mut(&name).unwrap()[layout.sections[part].clone()];
-        mutate(section, rng);
-        let crc = checksum(layout.crc_salt(0), section).to_le_bytes();
-        // Both the footer and the manifest have the checksums, 16 bytes after the start of the salt.
-        for (name, envelope) in [(&*name, layout.footer.clone()), ("MANIFEST", 0..files["MANIFEST"].len())] {
-            let envelope = &mut files.get_mut(name).unwrap()[envelope];
-            let salt_at = envelope.windows(8).position(|window| window == layout.salt).unwrap();
-            envelope[salt_at + 16 + part * CRC_BYTES..][..CRC_BYTES].copy_from_slice(&crc);
-            reseal_envelope(envelope);
-        }
-    });
+    fuzz(forge_section);
+}
+
+pub(super) fn forge_section(files: &mut Files, rng: &mut Rng) {
+    let name = any_file(files, ".sst", rng);
+    let layout = TableLayout::of(&files[&name]);
+    let part = [0, 0, 1, 2][rng.usize(..4)];
+    let section = &mut files.get_mut(&name).unwrap()[layout.sections[part].clone()];
+    mutate(section, rng);
+    let crc = checksum(layout.crc_salt(0), section).to_le_bytes();
+    // Both the footer and the manifest have the checksums, 16 bytes after the start of the salt.
+    for (name, envelope) in [(&*name, layout.footer.clone()), ("MANIFEST", 0..files["MANIFEST"].len())] {
+        let envelope = &mut files.get_mut(name).unwrap()[envelope];
+        let salt_at = envelope.windows(8).position(|window| window == layout.salt).unwrap();
+        envelope[salt_at + 16 + part * CRC_BYTES..][..CRC_BYTES].copy_from_slice(&crc);
+        reseal_envelope(envelope);
+    }
 }
 
 /// Only a repair without the manifest believes a footer.

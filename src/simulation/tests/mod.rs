@@ -7,6 +7,7 @@ mod cold_damage;
 mod compaction;
 mod cut_off_copies;
 mod damage;
+mod dictionaries;
 mod feed;
 mod full_disk;
 mod futures;

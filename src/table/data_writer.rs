@@ -1,0 +1,148 @@
+//! Makes a table's data blocks and its index, as bytes for the file.
+//!
+//! 1. Add entries to a block until it is full, or the keyspace changes.
+//! 2. Pack the block, append it to the pending bytes, and add it to the index.
+//! 3. Keep the first blocks as samples. Once there are enough, or the table ends, try to train a
+//!    dictionary on them. If that succeeds, start again with the dictionary, and pack them anew.
+//!
+//! Invariant: no byte leaves for the file until step 3 is over.
+
+use super::block::BLOCK_BYTES;
+use super::block_builder::BlockBuilder;
+use super::index::{BlockSummary, IndexBuilder};
+use super::packed::{Form, Packed};
+use super::packer::Packer;
+use crate::compression::{Compression, DictionaryCompressor, train_dictionary};
+use crate::encoding::Entry;
+use crate::keys::{KeyspaceId, common_prefix_len};
+
+/// Decompressing takes time by the entry more than by the byte, so blocks of short rows are smaller.
+const MAX_BLOCK_ENTRIES: usize = 192;
+const SAMPLE_BYTES: usize = 2 << 20;
+
+pub(super) struct DataWriter {
+    compression: Compression,
+    salt: u64,
+    builder: BlockBuilder,
+    /// Of the block being built.
+    summary: BlockSummary,
+    /// The length of its keyspace's id.
+    id_len: usize,
+    block: Vec<u8>,
+    packer: Packer,
+    /// `None` once step 3 is over.
+    samples: Option<Vec<(Vec<u8>, BlockSummary)>>,
+    sample_bytes: usize,
+    pub(super) index: IndexBuilder,
+    /// The bytes that have not left for the file.
+    pub(super) pending: Vec<u8>,
+    /// The size of the finished blocks.
+    pub(super) len: u64,
+    /// The stored size of the largest block that has one entry only.
+    pub(super) largest_lone_block_bytes: u64,
+}
+
+impl DataWriter {
+    pub(super) fn new(compression: Compression, salt: u64) -> Self {
+        Self {
+            compression,
+            salt,
+            builder: BlockBuilder::new(),
+            summary: BlockSummary::default(),
+            id_len: 0,
+            block: Vec::new(),
+            packer: Packer::new(compression, None),
+            samples: (compression != Compression::None).then(Vec::new),
+            sample_bytes: 0,
+            index: IndexBuilder::new(&[]),
+            pending: Vec::new(),
+            len: 0,
+            largest_lone_block_bytes: 0,
+        }
+    }
+
+    pub(super) fn last_key(&self) -> &[u8] {
+        self.builder.last_key()
+    }
+
+    /// How many of the pending bytes may leave for the file.
+    pub(super) fn final_len(&self) -> usize {
+        if self.samples.is_some() { 0 } else { self.pending.len() }
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, entry: Entry<'_>) {
+        let common = common_prefix_len(self.builder.last_key(), entry.key);
+        // With blocks of its own, even the smallest keyspace can be measured from the index.
+        if self.builder.count() == 0 || common < self.id_len || !self.fits(entry.encoded.len() - common) {
+            self.start_block(entry.key, common);
+        }
+        self.builder.add_sharing(common, entry.key, entry.kind as u8, entry.body);
+        self.summary.entry_count += 1;
+        self.summary.separated_bytes += entry.separated_bytes();
+    }
+
+    fn fits(&self, entry_len: usize) -> bool {
+        let usual_len = if self.compression == Compression::Zstd { 2 * BLOCK_BYTES } else { BLOCK_BYTES };
+        // Each block stores its first key whole, so a long one needs more rows to share the cost.
+        let limit = usual_len.max(self.builder.first_key_len() * 3 / 2);
+        self.builder.count() < MAX_BLOCK_ENTRIES && self.builder.len() + entry_len <= limit
+    }
+
+    #[inline(never)]
+    fn start_block(&mut self, key: &[u8], common: usize) {
+        self.id_len = KeyspaceId::split(key).map_or(0, |(_, user_key)| key.len() - user_key.len());
+        if self.builder.count() > 0 {
+            self.finish_block();
+            // The separator is the shortest prefix of this key that sorts after the last one, with its keyspace.
+            self.summary.separator.extend(key.iter().take(self.id_len.max(common + 1)));
+        }
+    }
+
+    fn finish_block(&mut self) {
+        let (mut block, summary) = (std::mem::take(&mut self.block), std::mem::take(&mut self.summary));
+        self.builder.finish(&mut block);
+        self.append_block(&block, &summary);
+        let Some(samples) = &mut self.samples else {
+            self.block = block;
+            return;
+        };
+        self.sample_bytes += block.len();
+        samples.push((block, summary));
+        if self.sample_bytes >= SAMPLE_BYTES {
+            self.end_sampling();
+        }
+    }
+
+    fn append_block(&mut self, block: &[u8], summary: &BlockSummary) {
+        let stored_len = self.packer.pack(block, summary.entry_count).store(&mut self.pending, self.salt, self.len);
+        self.len += stored_len;
+        self.index.add(stored_len, summary);
+        if summary.entry_count == 1 {
+            self.largest_lone_block_bytes = self.largest_lone_block_bytes.max(stored_len);
+        }
+    }
+
+    /// Step 3.
+    fn end_sampling(&mut self) {
+        let Some(samples) = self.samples.take() else { return };
+        // A very large row is no fair sample, and training would copy it.
+        let blocks = samples.iter().map(|(block, _)| &block[..block.len().min(4 * BLOCK_BYTES)]);
+        let Some(dictionary) = train_dictionary(&blocks.collect::<Vec<_>>()) else { return };
+        let Some(compressor) = DictionaryCompressor::new(self.compression, &dictionary) else { return };
+        self.packer = Packer::new(self.compression, Some(compressor));
+        self.pending.clear();
+        let mut scratch = Vec::new();
+        let packed = Packed::new(Form::Dictionary, &dictionary, Compression::Lz4.compress(&dictionary, &mut scratch));
+        self.len = packed.store(&mut self.pending, self.salt, 0);
+        self.index = IndexBuilder::new(&self.pending);
+        self.largest_lone_block_bytes = 0;
+        samples.iter().for_each(|(block, summary)| self.append_block(block, summary));
+    }
+
+    /// Call once, after the last entry.
+    pub(super) fn finish(&mut self) {
+        self.finish_block();
+        self.end_sampling();
+    }
+}

@@ -21,6 +21,7 @@ pub(crate) struct Measure {
 
 impl Table {
     /// About how much of its live part lies in `range`. This reads no data block.
+    #[allow(dead_code)]
     pub(crate) fn measure(&self, range: &KeyRange) -> Result<Measure> {
         let range = self.range().intersection(range);
         if range.is_empty() {

@@ -45,6 +45,7 @@ fn run(options: &Options) -> Result<()> {
         let made = match suite {
             Suite::Main => suites::main_table::run(options)?,
             Suite::Wide => suites::wide::run(options)?,
+            Suite::Real => suites::real::run(options)?,
             Suite::Filters => suites::filters::run(options)?,
             Suite::Growth => suites::growth::run(options)?,
             Suite::Junk => suites::junk::run(options)?,

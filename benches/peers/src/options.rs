@@ -15,6 +15,8 @@ pub enum Suite {
     Main,
     /// Other sizes, keys, values and features, beside RocksDB and fjall
     Wide,
+    /// Disk and hits on real words, URLs and JSON, beside RocksDB and fjall
+    Real,
     /// Reads per miss, beside RocksDB at equal filter bytes
     Filters,
     /// Memory, opening, recovery, space and worst latencies
@@ -82,7 +84,7 @@ pub struct Options {
     /// The key shapes of main. Default: both
     #[arg(long, value_delimiter = ',')]
     pub keys: Vec<Shape>,
-    /// The cases of wide, filters, many, churn or chart; an unknown one lists them
+    /// The cases of wide, real, filters, many, churn or chart; an unknown one lists them
     #[arg(long, value_delimiter = ',')]
     pub cases: Vec<String>,
     /// Rows to load, such as 200k or 5m. Default: 1m in wide, junk and many, 20m in churn, else 5m
@@ -118,6 +120,9 @@ pub struct Options {
     /// Real files of mixed sizes, for the suite values
     #[arg(long, default_value = "/usr/share")]
     pub files: PathBuf,
+    /// Where the script real-data has put the data sets of real
+    #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/real"))]
+    pub real: PathBuf,
     /// Runs one stage of growth, many or churn in this process, in --dir
     #[arg(long, hide = true)]
     pub stage: Option<Stage>,

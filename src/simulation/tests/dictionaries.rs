@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::fuzz::{TableLayout, exercise, forge_block, forge_section};
 use super::*;
-use crate::{Compression, ErrorKind};
+use crate::{Compression, ErrorKind, Prefix};
 
 const ROWS: u32 = 1_500;
 
@@ -20,7 +20,12 @@ fn record(number: u32) -> Vec<u8> {
 /// A closed database with one table: its disk, and the table's name and bytes.
 fn one_table(compression: Compression) -> (Disk, String, Vec<u8>) {
     let machine = Machine::new();
-    let db = stepped(&machine).write_buffer_size(8 << 20).compression(compression).open(DIR).unwrap();
+    let db = stepped(&machine)
+        .write_buffer_size(8 << 20)
+        .compression(compression)
+        .prefix_filter(Prefix::Fixed(6))
+        .open(DIR)
+        .unwrap();
     db.ingest((0..ROWS).map(|number| (key(number), record(number)))).unwrap();
     db.close().unwrap();
     let [(name, bytes)] = files(&machine, ".sst").try_into().unwrap();

@@ -331,7 +331,7 @@ fn the_backlog_falls_with_each_slice() {
     backlogs.dedup();
     let falling: Vec<_> = backlogs.into_iter().skip_while(|&bytes| bytes == 0).collect();
     assert!(falling.len() > 10 && falling.is_sorted_by(|a, b| a > b), "{falling:?}");
-    assert!(falling[0] > 6_000 * 80 && falling[falling.len() - 2] < falling[0] / 10, "{falling:?}");
+    assert!(falling[0] > 6_000 * ROW_BYTES * 3 / 5 && falling[falling.len() - 2] < falling[0] / 10, "{falling:?}");
 }
 
 #[test]

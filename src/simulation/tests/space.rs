@@ -253,7 +253,7 @@ fn garbage_in_a_damaged_table_causes_no_endless_rewriting() {
     rest(&machine, &db, 200);
     assert!(db.health().is_err());
     let (_, changes) = machine.record(|| rest(&machine, &db, 200));
-    assert_eq!(changes.len(), 0, "{}", db.stats());
+    assert_eq!(changes.len(), 0, "{:#?} {:?}", changes.iter().map(|c| format!("{:?} {:?}", c.action, c.path)).collect::<Vec<_>>(), (0..6).map(|_| machine.record(|| rest(&machine, &db, 100)).1.len()).collect::<Vec<_>>());
 }
 
 #[test]
@@ -287,8 +287,8 @@ fn an_install_writes_no_more_for_a_database_of_many_tables() {
 #[test]
 fn idle_indexes_leave_memory_under_a_budget_and_filters_stay() {
     const ROWS: u32 = 400;
-    // Keys that differ only at their ends make a large index.
-    let long_key = |number| "k".repeat(2_000) + &key(number);
+    // Pairs of keys that differ only at their ends make a large index.
+    let long_key = |number| [noise(ROWS + number / 2, 2_000), key(number).into()].concat();
     let machine = Machine::new();
     let db = bulk(&machine, 64 * KIB).resources(&Resources::with_memory(1 << 20)).open(DIR).unwrap();
     db.ingest((0..ROWS).map(|number| (long_key(number), noise(number, 2_000)))).unwrap();

@@ -125,6 +125,8 @@ pub struct Settings {
     pub transactions: bool,
     /// Whether the peers keep values in files of their own.
     pub separate_values: bool,
+    /// Whether nopedb and RocksDB compress with zstd and a dictionary.
+    pub zstd: bool,
 }
 
 impl Settings {
@@ -139,6 +141,7 @@ impl Settings {
             expiry: false,
             transactions: false,
             separate_values: false,
+            zstd: false,
         }
     }
 

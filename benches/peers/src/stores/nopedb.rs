@@ -17,6 +17,7 @@ pub fn open_db(folder: &Path, settings: &Settings) -> Result<Db> {
         .durability(if settings.synced { Durability::Synced } else { Durability::Logged })
         .cache_size(settings.cache_bytes)
         .write_buffer_size(settings.write_buffer_bytes)
+        .compression(if settings.zstd { nopedb::Compression::Zstd } else { Default::default() })
         .filter(match settings.filter {
             Filter::Bloom(bits_per_key) => nopedb::Filter::Bloom { bits_per_key },
             Filter::Ribbon(bits_per_key) => nopedb::Filter::Ribbon { bits_per_key },

@@ -16,6 +16,11 @@ use crate::{digest, system};
 const RIBBON_PARAMETER_PER_BIT: f64 = 1.46;
 /// As in fjall.
 const MIN_BLOB_BYTES: u64 = 1 << 10;
+/// RocksDB's defaults.
+const ZSTD_WINDOW_BITS: i32 = -14;
+const ZSTD_LEVEL: i32 = 3;
+/// About as large as nopedb's.
+const DICTIONARY_BYTES: i32 = 64 << 10;
 /// As many as nopedb has.
 const MEMTABLES: i32 = 3;
 /// Spares an open the work that nopedb's leaves for later. The crate has no setters for some of these.
@@ -53,6 +58,11 @@ pub fn options(settings: &Settings) -> Result<Options> {
 
     let compression = if settings.class.compresses() { DBCompressionType::Lz4 } else { DBCompressionType::None };
     options.set_compression_type(compression);
+    if settings.zstd {
+        options.set_compression_type(DBCompressionType::Zstd);
+        options.set_compression_options(ZSTD_WINDOW_BITS, ZSTD_LEVEL, 0, DICTIONARY_BYTES);
+        options.set_zstd_max_train_bytes(100 * DICTIONARY_BYTES);
+    }
     if settings.class == Class::Tuned {
         table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
     }

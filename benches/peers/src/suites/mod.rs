@@ -8,6 +8,7 @@ pub mod junk;
 pub mod main_table;
 pub mod many;
 mod one_off;
+pub mod real;
 pub mod syncs;
 pub mod tasks;
 pub mod values;

@@ -253,7 +253,7 @@ fn garbage_in_a_damaged_table_causes_no_endless_rewriting() {
     rest(&machine, &db, 200);
     assert!(db.health().is_err());
     let (_, changes) = machine.record(|| rest(&machine, &db, 200));
-    assert_eq!(changes.len(), 0, "{:#?} {:?}", changes.iter().map(|c| format!("{:?} {:?}", c.action, c.path)).collect::<Vec<_>>(), (0..6).map(|_| machine.record(|| rest(&machine, &db, 100)).1.len()).collect::<Vec<_>>());
+    assert_eq!(changes.len(), 0, "{}", db.stats());
 }
 
 #[test]

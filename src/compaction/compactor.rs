@@ -27,6 +27,9 @@ use crate::memtable::MemtableSnapshot;
 use crate::table::{Purpose, Table, TableContext, TableSettings};
 use crate::tree::{MergingIterator, Run, bits_for_new_run};
 
+/// Keeps the samples for a dictionary to a fraction of a write buffer.
+const TABLE_BYTES_PER_SAMPLE_BYTE: u64 = 8;
+
 /// How new tables are to be made.
 #[derive(Clone, Copy)]
 pub(crate) struct OutputSettings {
@@ -163,10 +166,15 @@ impl Compactor<'_> {
 
     /// Step 2. The groups come in key order.
     fn overlapping_groups<'r>(&self, runs: &'r [Arc<Run>], range: &KeyRange, rewrite: Rewrite) -> Vec<Group<'r>> {
+        // A small table with no neighbour would only be written again as it is.
+        let mut rules = *self;
+        if Run::totals_of(runs).tables == 1 {
+            rules.settings.limits.small_bytes = 0;
+        }
         let mut singles = Vec::new();
         for (age, run) in runs.iter().enumerate() {
             for table in run.tables.iter() {
-                let is_intact = range.encloses(table.range()) && self.may_stay(table, &runs[..age], rewrite);
+                let is_intact = range.encloses(table.range()) && rules.may_stay(table, &runs[..age], rewrite);
                 singles.push(Group { range: table.range().intersection(range), intact: is_intact.then_some(table) });
             }
         }
@@ -288,9 +296,10 @@ impl Compactor<'_> {
         let OutputSettings { filter, prefix_filter, compression, limits, is_churning, stays_loaded, .. } =
             self.settings;
         let filter = bits_for_new_run(filter, key_count, self.older, is_churning);
+        let sample_bytes = limits.bytes / TABLE_BYTES_PER_SAMPLE_BYTE;
         RunWriter::new(
             self.context,
-            TableSettings { filter, prefix_rule: prefix_filter, compression, recency, stays_loaded },
+            TableSettings { filter, prefix_rule: prefix_filter, compression, sample_bytes, recency, stays_loaded },
             limits,
         )
     }

@@ -6,7 +6,8 @@
 //! 1. Look up the next bytes in three hash tables: one for the input so far, and two for the
 //!    dictionary, by a long and by a short string. Take the longest match.
 //! 2. If there is none, move on, in longer steps the longer there has been none.
-//! 3. Otherwise extend the match backwards, and write it with the literals before it.
+//! 3. If the match is short, try the next position too.
+//! 4. Extend the match backwards, and write it with the literals before it.
 //!
 //! Every candidate is compared with the input, so the tables are never cleared.
 
@@ -19,10 +20,12 @@ const FORMAT_MIN_MATCH: usize = 4;
 const LAST_LITERALS: usize = 5;
 const LAST_MATCH_MARGIN: usize = 12;
 const WORD_BYTES: usize = 8;
-const DICTIONARY_SLOTS: usize = 1 << 14;
+const DICTIONARY_SLOTS: usize = 1 << 15;
 const INPUT_SLOTS: usize = 1 << 12;
 /// The step grows by one after this many bytes without a match.
-const BYTES_PER_STEP: usize = 16;
+const BYTES_PER_STEP: usize = 32;
+/// A shorter match gives way to a longer one that starts at the next byte.
+const GOOD_MATCH: usize = 16;
 
 pub(super) struct Compressor {
     dictionary: Vec<u8>,
@@ -58,6 +61,13 @@ impl Compressor {
             if found.len < MIN_MATCH {
                 at += 1 + (at - literals_start) / BYTES_PER_STEP;
                 continue;
+            }
+            if found.len < GOOD_MATCH && at + 1 + LAST_MATCH_MARGIN < input.len() {
+                let next = self.longest_match(input, at + 1);
+                if next.len > found.len + 1 {
+                    at += 1;
+                    found = next;
+                }
             }
             while at > literals_start && self.byte_before(input, at, found.distance + 1) == Some(input[at - 1]) {
                 at -= 1;

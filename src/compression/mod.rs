@@ -11,7 +11,7 @@ use std::path::Path;
 use lz4_flex::block::get_maximum_output_size;
 
 pub(crate) use dictionary::{Dictionary, DictionaryCompressor};
-pub(crate) use training::{MAX_DICTIONARY_BYTES, train_dictionary};
+pub(crate) use training::{MAX_DICTIONARY_BYTES, have_much_in_common, train_dictionary};
 
 use crate::error::{Error, ErrorKind, Result};
 

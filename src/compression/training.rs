@@ -9,29 +9,29 @@
 use super::Compression;
 use super::lz4::{slot, word_at};
 
-pub(crate) const MAX_DICTIONARY_BYTES: usize = 32 << 10;
+/// LZ4 reaches back 64 KiB, which has to cover a block as well.
+pub(crate) const MAX_DICTIONARY_BYTES: usize = 60 << 10;
 /// A dictionary has to be stored, so it takes no more than this part of the samples.
-const SAMPLE_BYTES_PER_DICTIONARY_BYTE: usize = 48;
+const SAMPLE_BYTES_PER_DICTIONARY_BYTE: usize = 32;
 /// Counting more than this finds little more.
 const MAX_COUNTED_BYTES: usize = 512 << 10;
-const PROBE_BYTES: usize = 32 << 10;
+const PROBE_BYTES: usize = 48 << 10;
 const SEGMENT_BYTES: usize = 256;
+const MIN_SEGMENTS: usize = 16;
 const STRING_BYTES: usize = 8;
-const COUNTERS: usize = 1 << 18;
+const COUNTERS: usize = 1 << 19;
 /// Counts stop here, so that one very common string does not outweigh many common ones.
 const MAX_COUNT: u8 = 64;
 /// Hash collisions alone give a string about this count.
-const CHANCE_COUNT: u8 = 3;
+const CHANCE_COUNT: u8 = 1;
 
 /// `None` if a dictionary would not pay.
 pub(crate) fn train_dictionary(samples: &[&[u8]]) -> Option<Vec<u8>> {
-    let total: usize = samples.iter().map(|sample| sample.len()).sum();
-    let segment_count = MAX_DICTIONARY_BYTES.min(total / SAMPLE_BYTES_PER_DICTIONARY_BYTE) / SEGMENT_BYTES;
-    let spread_over = |bytes: usize| samples.iter().copied().step_by(total.div_ceil(bytes)).collect::<Vec<_>>();
-    if segment_count < 8 || !have_much_in_common(&spread_over(PROBE_BYTES)) {
+    let segment_count = MAX_DICTIONARY_BYTES.min(total_len(samples) / SAMPLE_BYTES_PER_DICTIONARY_BYTE) / SEGMENT_BYTES;
+    if segment_count < MIN_SEGMENTS || !have_much_in_common(samples) {
         return None;
     }
-    let text = spread_over(MAX_COUNTED_BYTES).concat();
+    let text = spread_over(samples, MAX_COUNTED_BYTES).concat();
     let counter_at = |at: usize| slot::<COUNTERS>(word_at(&text, at), STRING_BYTES);
     let mut counts = vec![0_u8; COUNTERS];
     for counter in (0..text.len()).map(counter_at) {
@@ -60,9 +60,19 @@ pub(crate) fn train_dictionary(samples: &[&[u8]]) -> Option<Vec<u8>> {
 }
 
 /// Step 1.
-fn have_much_in_common(samples: &[&[u8]]) -> bool {
+pub(crate) fn have_much_in_common(samples: &[&[u8]]) -> bool {
+    let samples = spread_over(samples, PROBE_BYTES);
     let mut scratch = Vec::new();
     let mut compressed_len = |bytes: &[u8]| Compression::Lz4.compress(bytes, &mut scratch).1.len();
     let apart: usize = samples.iter().map(|sample| compressed_len(sample)).sum();
     compressed_len(&samples.concat()) <= apart - apart / 16
+}
+
+/// Evenly spaced samples that have about `bytes` in all.
+fn spread_over<'a>(samples: &[&'a [u8]], bytes: usize) -> Vec<&'a [u8]> {
+    samples.iter().copied().step_by(total_len(samples).div_ceil(bytes).max(1)).collect()
+}
+
+fn total_len(samples: &[&[u8]]) -> usize {
+    samples.iter().map(|sample| sample.len()).sum()
 }

@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 use zstd_safe::{CCtx, CDict, DCtx, DDict};
 
 const LEVEL: i32 = 3;
+/// Blocks are compressed in the background, where time matters less.
+const DICTIONARY_LEVEL: i32 = 6;
 /// zstd would take a dictionary that starts so for one in its own format, and not for plain content.
 const DICTIONARY_MAGIC: [u8; 4] = 0xEC30_A437_u32.to_le_bytes();
 
@@ -38,7 +40,11 @@ pub(super) struct Compressor(CDict<'static>);
 
 impl Compressor {
     pub(super) fn new(dictionary: &[u8]) -> Option<Self> {
-        if dictionary.starts_with(&DICTIONARY_MAGIC) { None } else { CDict::try_create(dictionary, LEVEL).map(Self) }
+        if dictionary.starts_with(&DICTIONARY_MAGIC) {
+            None
+        } else {
+            CDict::try_create(dictionary, DICTIONARY_LEVEL).map(Self)
+        }
     }
 
     /// Fills the empty `out`, or returns false.

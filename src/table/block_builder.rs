@@ -6,10 +6,10 @@ use super::block::{Base, restart_head};
 use crate::encoding::put_varint;
 use crate::keys::{common_prefix_len, head};
 
-/// A shorter group is about as quick to walk as to skip.
-const MIN_GROUP_BYTES: usize = 96;
-/// A group is at least this many times as long as what its restart adds to the block.
-const GROUP_BYTES_PER_RESTART_BYTE: usize = 12;
+/// With this, a row of 100 bytes is as a rule a group of its own.
+pub(super) const RESTART_SPACING: usize = 12;
+/// Restarts are taken to cost no less, since a very short group is about as quick to walk as to skip.
+const MIN_RESTART_COST: usize = 8;
 /// A head and an offset.
 const RESTART_BYTES: usize = 6;
 
@@ -20,6 +20,7 @@ struct Restart {
 }
 
 pub(super) struct BlockBuilder {
+    restart_spacing: usize,
     entries: Vec<u8>,
     count: usize,
     restarts: Vec<Restart>,
@@ -36,7 +37,13 @@ pub(super) struct BlockBuilder {
 
 impl BlockBuilder {
     pub(super) fn new() -> Self {
+        Self::with_restart_spacing(RESTART_SPACING)
+    }
+
+    /// Each group is at least `restart_spacing` times as long as what the next restart adds to the block.
+    pub(super) fn with_restart_spacing(restart_spacing: usize) -> Self {
         Self {
+            restart_spacing,
             entries: Vec::new(),
             count: 0,
             restarts: Vec::new(),
@@ -96,7 +103,7 @@ impl BlockBuilder {
     fn restart(&mut self, common: usize, key: &[u8]) -> bool {
         let shared = self.shared_by_all;
         let cost = RESTART_BYTES + common - shared;
-        let least_len = MIN_GROUP_BYTES.max(GROUP_BYTES_PER_RESTART_BYTE * cost);
+        let least_len = self.restart_spacing * cost.max(MIN_RESTART_COST);
         let is_due = self.entries.len() - self.group_start >= least_len && self.restarts.len() < u8::MAX.into();
         let Some(offset) = u16::try_from(self.entries.len() - self.first_end).ok().filter(|_| is_due) else {
             return false;

@@ -8,20 +8,34 @@
 //! Invariant: no byte leaves for the file until step 3 is over.
 
 use super::block::BLOCK_BYTES;
-use super::block_builder::BlockBuilder;
+use super::block_builder::{BlockBuilder, RESTART_SPACING};
 use super::index::{BlockSummary, IndexBuilder};
 use super::packed::{Form, Packed};
 use super::packer::Packer;
-use crate::compression::{Compression, DictionaryCompressor, train_dictionary};
+use crate::compression::{Compression, DictionaryCompressor, have_much_in_common, train_dictionary};
 use crate::encoding::Entry;
 use crate::keys::{KeyspaceId, common_prefix_len};
 
-/// Decompressing takes time by the entry more than by the byte, so blocks of short rows are smaller.
-const MAX_BLOCK_ENTRIES: usize = 192;
-const SAMPLE_BYTES: usize = 2 << 20;
+const MAX_SAMPLE_BYTES: u64 = 2 << 20;
+/// After this much, sampling ends early if the blocks have little in common.
+const PROBED_SAMPLE_BYTES: u64 = 256 << 10;
+
+struct BlockLimits {
+    bytes: usize,
+    /// Decompressing takes time by the entry more than by the byte, so blocks of short rows are smaller.
+    entries: usize,
+    /// As in [`BlockBuilder::with_restart_spacing`].
+    restart_spacing: usize,
+}
+
+const USUAL_LIMITS: BlockLimits = BlockLimits { bytes: BLOCK_BYTES, entries: 192, restart_spacing: RESTART_SPACING };
+/// zstd is chosen for size more than for speed.
+const ZSTD_LIMITS: BlockLimits =
+    BlockLimits { bytes: 4 * BLOCK_BYTES, entries: 512, restart_spacing: 4 * RESTART_SPACING };
 
 pub(super) struct DataWriter {
     compression: Compression,
+    limits: BlockLimits,
     salt: u64,
     builder: BlockBuilder,
     /// Of the block being built.
@@ -32,7 +46,8 @@ pub(super) struct DataWriter {
     packer: Packer,
     /// `None` once step 3 is over.
     samples: Option<Vec<(Vec<u8>, BlockSummary)>>,
-    sample_bytes: usize,
+    sample_bytes: u64,
+    max_sample_bytes: u64,
     pub(super) index: IndexBuilder,
     /// The bytes that have not left for the file.
     pub(super) pending: Vec<u8>,
@@ -43,17 +58,20 @@ pub(super) struct DataWriter {
 }
 
 impl DataWriter {
-    pub(super) fn new(compression: Compression, salt: u64) -> Self {
+    pub(super) fn new(compression: Compression, max_sample_bytes: u64, salt: u64) -> Self {
+        let limits = if compression == Compression::Zstd { ZSTD_LIMITS } else { USUAL_LIMITS };
         Self {
             compression,
             salt,
-            builder: BlockBuilder::new(),
+            builder: BlockBuilder::with_restart_spacing(limits.restart_spacing),
+            limits,
             summary: BlockSummary::default(),
             id_len: 0,
             block: Vec::new(),
             packer: Packer::new(compression, None),
             samples: (compression != Compression::None).then(Vec::new),
             sample_bytes: 0,
+            max_sample_bytes: max_sample_bytes.min(MAX_SAMPLE_BYTES),
             index: IndexBuilder::new(&[]),
             pending: Vec::new(),
             len: 0,
@@ -83,10 +101,9 @@ impl DataWriter {
     }
 
     fn fits(&self, entry_len: usize) -> bool {
-        let usual_len = if self.compression == Compression::Zstd { 2 * BLOCK_BYTES } else { BLOCK_BYTES };
         // Each block stores its first key whole, so a long one needs more rows to share the cost.
-        let limit = usual_len.max(self.builder.first_key_len() * 3 / 2);
-        self.builder.count() < MAX_BLOCK_ENTRIES && self.builder.len() + entry_len <= limit
+        let limit = self.limits.bytes.max(self.builder.first_key_len() * 3 / 2);
+        self.builder.count() < self.limits.entries && self.builder.len() + entry_len <= limit
     }
 
     #[inline(never)]
@@ -107,10 +124,13 @@ impl DataWriter {
             self.block = block;
             return;
         };
-        self.sample_bytes += block.len();
+        let was_probed = self.sample_bytes >= PROBED_SAMPLE_BYTES;
+        self.sample_bytes += block.len() as u64;
         samples.push((block, summary));
-        if self.sample_bytes >= SAMPLE_BYTES {
+        if self.sample_bytes >= self.max_sample_bytes {
             self.end_sampling();
+        } else if !was_probed && self.sample_bytes >= PROBED_SAMPLE_BYTES && !have_much_in_common(&starts_of(samples)) {
+            self.samples = None;
         }
     }
 
@@ -126,9 +146,7 @@ impl DataWriter {
     /// Step 3.
     fn end_sampling(&mut self) {
         let Some(samples) = self.samples.take() else { return };
-        // A very large row is no fair sample, and training would copy it.
-        let blocks = samples.iter().map(|(block, _)| &block[..block.len().min(4 * BLOCK_BYTES)]);
-        let Some(dictionary) = train_dictionary(&blocks.collect::<Vec<_>>()) else { return };
+        let Some(dictionary) = train_dictionary(&starts_of(&samples)) else { return };
         let Some(compressor) = DictionaryCompressor::new(self.compression, &dictionary) else { return };
         self.packer = Packer::new(self.compression, Some(compressor));
         self.pending.clear();
@@ -145,4 +163,9 @@ impl DataWriter {
         self.finish_block();
         self.end_sampling();
     }
+}
+
+/// A very large row is no fair sample, and training would copy it.
+fn starts_of(samples: &[(Vec<u8>, BlockSummary)]) -> Vec<&[u8]> {
+    samples.iter().map(|(block, _)| &block[..block.len().min(ZSTD_LIMITS.bytes)]).collect()
 }

@@ -32,6 +32,8 @@ pub(crate) struct TableSettings {
     pub(crate) filter: Filter,
     pub(crate) prefix_rule: Option<Prefix>,
     pub(crate) compression: Compression,
+    /// The most memory for the samples that a dictionary is trained on.
+    pub(crate) sample_bytes: u64,
     pub(crate) recency: u64,
     /// Whether the new table keeps its filters and index in memory, so that they need not be read back.
     pub(crate) stays_loaded: bool,
@@ -67,7 +69,7 @@ impl TableWriter {
             context: context.clone(),
             number,
             salt,
-            data: DataWriter::new(settings.compression, salt),
+            data: DataWriter::new(settings.compression, settings.sample_bytes, salt),
             written: 0,
             first_key: Value::default(),
             key_hashes: Vec::new(),

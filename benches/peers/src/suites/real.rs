@@ -20,6 +20,7 @@ const PREFIXES: [(&str, usize, u64); 2] = [("prefix-1k", 1_000, 100_000), ("pref
 
 const LOAD: Row = Row::nanos("batches", "batches of 1,000, per row, settled");
 const SIZE: Row = Row::new("size", "size on disk, per row", "bytes");
+const LOADED_SIZE: Row = Row::new("loaded-size", "the same, with no full compaction", "bytes");
 const HIT: Row = Row::nanos("hit", "get, present");
 const SCAN: Row = Row::nanos("scan", "full scan, per row");
 const ZSTD_SIZE: Row = Row::new("zstd-size", "size on disk with zstd, per row", "bytes");
@@ -57,7 +58,7 @@ fn targets(case: &str, row: &str) -> Vec<Target> {
         ("json", "size") => Target::Best(1.2),
         ("words" | "urls", "hit") => Target::Best(4.0),
         (_, "index") => Target::AtMost(3.0),
-        (_, "index-disk") => return Vec::new(),
+        (_, "index-disk" | "loaded-size") => return Vec::new(),
         _ => Target::Best(1.0),
     }]
 }
@@ -76,7 +77,7 @@ fn measure_data_set(options: &Options, case: &str, table: &mut Table) -> Result<
     ensure!(!rows.is_empty(), "{} has no rows", path.display());
 
     let settings = Settings::new(Class::Small);
-    if [LOAD, SIZE, HIT, SCAN].into_iter().any(|row| options.wants(row)) {
+    if [LOAD, SIZE, LOADED_SIZE, HIT, SCAN].into_iter().any(|row| options.wants(row)) {
         compare(options, &rows, settings, &Engine::LSMS, table)?;
     }
     if options.wants(ZSTD_SIZE) || options.wants(ZSTD_HIT) {
@@ -92,17 +93,25 @@ fn compare(options: &Options, rows: &Rows, settings: Settings, engines: &[Engine
     let mut stores = Vec::new();
     for engine in chosen(&options.engines, engines) {
         let folder = scratch.path().join(engine.name());
-        let store = engine.open(&folder, &settings)?;
+        let mut store = engine.open(&folder, &settings)?;
         let (nanos, ()) = timing::timed(|| load(&*store, rows))?;
-        if !settings.zstd {
-            table.add(LOAD, engine.name(), nanos / rows.len() as f64);
-        }
+        // Reopening removes the tables that are no longer needed.
+        let size_after_reopening = |store: Box<dyn Store>| {
+            drop(store);
+            anyhow::Ok((engine.open(&folder, &settings)?, table_bytes(&folder)? as f64 / rows.len() as f64))
+        };
+        let (loaded_size, mut size);
+        (store, loaded_size) = size_after_reopening(store)?;
+        size = loaded_size;
         if engine.gets_full_compaction() {
             store.compact().and_then(|()| store.settle())?;
+            (store, size) = size_after_reopening(store)?;
         }
-        drop(store);
-        let store = engine.open(&folder, &settings)?;
-        table.add(size_row, engine.name(), table_bytes(&folder)? as f64 / rows.len() as f64);
+        table.add(size_row, engine.name(), size.min(loaded_size));
+        if !settings.zstd {
+            table.add(LOADED_SIZE, engine.name(), loaded_size);
+            table.add(LOAD, engine.name(), nanos / rows.len() as f64);
+        }
         if options.wants(hit_row) {
             hit_round(&*store, rows, u8::MAX, WARMING_GETS, Duration::MAX)?;
         }

@@ -29,6 +29,7 @@ pub(super) enum Hidden {
     WholeRange,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost each scan an allocation for each run")]
 enum Cursor {
     Chunk(ChunkCursor),
     Run(RunCursor),

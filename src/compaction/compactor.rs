@@ -166,15 +166,11 @@ impl Compactor<'_> {
 
     /// Step 2. The groups come in key order.
     fn overlapping_groups<'r>(&self, runs: &'r [Arc<Run>], range: &KeyRange, rewrite: Rewrite) -> Vec<Group<'r>> {
-        // A small table with no neighbour would only be written again as it is.
-        let mut rules = *self;
-        if Run::totals_of(runs).tables == 1 {
-            rules.settings.limits.small_bytes = 0;
-        }
         let mut singles = Vec::new();
         for (age, run) in runs.iter().enumerate() {
             for table in run.tables.iter() {
-                let is_intact = range.encloses(table.range()) && rules.may_stay(table, &runs[..age], rewrite);
+                let is_intact =
+                    range.encloses(table.range()) && self.may_stay_unless_small(table, &runs[..age], rewrite);
                 singles.push(Group { range: table.range().intersection(range), intact: is_intact.then_some(table) });
             }
         }
@@ -190,23 +186,38 @@ impl Compactor<'_> {
                 _ => groups.push(single),
             }
         }
+        // A small table between two that stay would only be written again as it is.
+        let stays = |group: &Group<'_>| group.intact.is_some_and(|table| !self.is_small(table));
+        for place in 0..groups.len() {
+            let mut neighbours = [place.wrapping_sub(1), place + 1].into_iter().filter_map(|place| groups.get(place));
+            if !stays(&groups[place]) && !neighbours.all(stays) {
+                groups[place].intact = None;
+            }
+        }
         groups
+    }
+
+    /// Small tables are rewritten with their neighbours, so that they do not pile up.
+    fn is_small(&self, table: &Table) -> bool {
+        table.file().size < self.settings.limits.small_bytes
     }
 
     /// Whether `table` may join the output as it is, provided that no other table overlaps it.
     pub(super) fn may_stay(&self, table: &Table, newer_inputs: &[Arc<Run>], rewrite: Rewrite) -> bool {
+        !self.is_small(table) && self.may_stay_unless_small(table, newer_inputs, rewrite)
+    }
+
+    fn may_stay_unless_small(&self, table: &Table, newer_inputs: &[Arc<Run>], rewrite: Rewrite) -> bool {
         // The output's range tombstones will not hide its own tables, so what they hide must go now.
         let is_partly_deleted = newer_inputs.iter().any(|run| run.range_tombstones.overlaps(table.range()));
         let has_needless_tombstones = table.meta().tombstone_count > 0 && !self.overlaps_older(table.range());
-        // Small tables are rewritten with their neighbours, so that they do not pile up.
-        let is_small = table.file().size < self.settings.limits.small_bytes;
         let is_wasteful = table.clip().is_some() || is_worth_reclaiming(table, self.now_ms);
         let is_chosen = match rewrite {
             Rewrite::AsNeeded => false,
             Rewrite::Sampled | Rewrite::Purge => table.file().has_dead_sample.load(Ordering::Relaxed),
             Rewrite::All => true,
         };
-        !(is_partly_deleted || has_needless_tombstones || is_small || is_wasteful || is_chosen)
+        !(is_partly_deleted || has_needless_tombstones || is_wasteful || is_chosen)
     }
 
     /// The bytes that `runs` hold in `range`, and a key that halves them if that is worth a thread.

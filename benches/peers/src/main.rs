@@ -50,6 +50,7 @@ fn run(options: &Options) -> Result<()> {
             Suite::Growth => suites::growth::run(options)?,
             Suite::Junk => suites::junk::run(options)?,
             Suite::Many => suites::many::run(options)?,
+            Suite::Feed => suites::feed::run(options)?,
             Suite::Churn => suites::churn::run(options)?,
             Suite::Values => suites::values::run(options)?,
             Suite::Counters => suites::counters::run(options)?,

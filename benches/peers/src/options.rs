@@ -25,6 +25,8 @@ pub enum Suite {
     Junk,
     /// Many databases in one process, and many tables in one database
     Many,
+    /// Following changes, beside RocksDB
+    Feed,
     /// Disk use and compaction: overwrites, a slow writer, a nearly full disk, a long run
     Churn,
     /// Values from 1 KiB to 10 MB and real files, beside the peers' value separation

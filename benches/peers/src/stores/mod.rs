@@ -14,6 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 pub use self::nopedb::{open_db, open_sharing};
+pub use self::rocksdb::options as rocksdb_options;
 use crate::{digest, system};
 
 /// The most keys in one call of `get_many` or `claim_many`.

@@ -2,6 +2,7 @@
 
 pub mod churn;
 pub mod counters;
+pub mod feed;
 pub mod filters;
 pub mod growth;
 pub mod junk;

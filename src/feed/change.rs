@@ -116,9 +116,13 @@ impl Change {
         cleared.try_for_each(visit)
     }
 
-    #[inline]
+    #[inline(always)]
     fn operation<'a>(&'a self, entry: Entry<'a>, value: &'a [u8]) -> Result<Operation<'a>> {
-        let (id, key) = KeyspaceId::split(entry.key).ok_or_else(|| self.malformed())?;
+        let (id, key) = match entry.key {
+            // Most ids take one byte.
+            [id @ ..0x80, key @ ..] => (u64::from(*id), key),
+            _ => KeyspaceId::split(entry.key).ok_or_else(|| self.malformed())?,
+        };
         let keyspace = match id {
             KeyspaceId::DEFAULT_ID => KeyspaceId::DEFAULT_NAME,
             KeyspaceId::CATALOG_ID => {

@@ -17,7 +17,7 @@ use super::load::Load;
 use super::names::{Names, names_at};
 use super::originals::Originals;
 use crate::clock::Converter;
-use crate::encoding::{Entry, Kind, each_entry};
+use crate::encoding::{Kind, each_entry};
 use crate::engine::Engine;
 use crate::env::{Access, FileName};
 use crate::error::{Error, ErrorKind, Result};
@@ -161,16 +161,9 @@ impl Cursor {
         if log.durable < commit.record_end {
             log.durable = self.engine.make_durable(log.number, &log.commits, commit.record_end)?;
         }
-        let is_plain =
-            |entry: Entry<'_>| entry.key.first() == Some(&(KeyspaceId::DEFAULT_ID as u8)) && !entry.kind.is_separated();
-        let (names, commit) = if each_entry(commit.entries()).all(is_plain) {
-            self.offset += length_of(&commit);
-            (Names::new(), commit)
-        } else {
-            let names = self.names_in(&commit)?;
-            self.pass(&commit);
-            (names, self.originals.resolve(commit)?)
-        };
+        let names = if commit.has_keyspaces { self.names_in(&commit)? } else { Names::new() };
+        self.pass(&commit);
+        let commit = if commit.has_pointers { self.originals.resolve(commit)? } else { commit };
         Ok(Change::new(self.position(), self.converter, names, Contents::Commit(commit)))
     }
 
@@ -203,9 +196,10 @@ impl Cursor {
     }
 
     /// Moves past `commit`, which is the next.
+    #[inline]
     fn pass(&mut self, commit: &LoggedCommit) {
-        self.offset += length_of(commit);
-        let Some(names) = &mut self.names else { return };
+        self.offset += BatchSize { bytes: commit.range.len(), entries: commit.entry_count }.arena_bytes() as u64;
+        let Some(names) = self.names.as_mut().filter(|_| commit.has_keyspaces) else { return };
         for entry in each_entry(commit.entries()) {
             match (catalog_name(entry), KeyspaceId::split(entry.value())) {
                 (Some(name), Some((id, _))) if entry.kind == Kind::Put => {
@@ -216,12 +210,6 @@ impl Cursor {
             }
         }
     }
-}
-
-/// How far `commit` moves the offset.
-#[inline]
-fn length_of(commit: &LoggedCommit) -> u64 {
-    BatchSize { bytes: commit.range.len(), entries: commit.entry_count }.arena_bytes() as u64
 }
 
 /// `error`, unless its cause is that the changes after `position` have gone in the meantime.

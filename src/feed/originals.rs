@@ -27,9 +27,6 @@ impl Originals {
 
     /// The same commit with its values in place of the pointers.
     pub(super) fn resolve(&mut self, commit: LoggedCommit) -> Result<LoggedCommit> {
-        if !each_entry(commit.entries()).any(|entry| entry.kind.is_separated()) {
-            return Ok(commit);
-        }
         let mut entries = Entries::default();
         for entry in each_entry(commit.entries()) {
             match entry.pointer() {
@@ -37,6 +34,11 @@ impl Originals {
                 None => entries.push_entry(entry),
             }
         }
-        Ok(LoggedCommit { range: 0..entries.bytes().len(), buffer: Arc::new(entries.into_bytes()), ..commit })
+        Ok(LoggedCommit {
+            range: 0..entries.bytes().len(),
+            buffer: Arc::new(entries.into_bytes()),
+            has_pointers: false,
+            ..commit
+        })
     }
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::keys::Seed;
 
 /// The first read is small, for a follower that is up to date. Later ones grow.
-const READ_BYTES: Range<u64> = 4 << 10..128 << 10;
+const READ_BYTES: Range<u64> = 4 << 10..256 << 10;
 
 /// A place between two commits.
 #[derive(Clone, Copy)]
@@ -32,6 +32,9 @@ pub(crate) struct LoggedCommit {
     pub(crate) buffer: Arc<Vec<u8>>,
     pub(crate) range: Range<usize>,
     pub(crate) entry_count: usize,
+    pub(crate) has_pointers: bool,
+    /// Whether any entry is outside the default keyspace.
+    pub(crate) has_keyspaces: bool,
     /// The commit is durable once the log is, up to this offset.
     pub(crate) record_end: u64,
 }
@@ -72,7 +75,8 @@ impl CommitReader {
 
     #[inline]
     pub(crate) fn next_commit(&mut self) -> Result<LoggedCommit> {
-        let payload = self.payload.clone().map_or_else(|| self.read_record(), Ok)?;
+        let payload =
+            self.payload.clone().or_else(|| self.payload_in_window()).map_or_else(|| self.read_record(), Ok)?;
         let start = payload.start + self.place.passed;
         let commit = self.window.get(start..payload.end).and_then(|rest| commits(rest).next());
         let commit = commit.ok_or_else(|| self.damaged())?;
@@ -85,38 +89,53 @@ impl CommitReader {
             self.place.passed = end + 1 - payload.start;
             self.payload = Some(payload);
         }
-        Ok(LoggedCommit { buffer: self.window.clone(), range: start..end, entry_count: commit.entry_count, record_end })
+        Ok(LoggedCommit {
+            buffer: self.window.clone(),
+            range: start..end,
+            entry_count: commit.entry_count,
+            has_pointers: commit.has_pointers,
+            has_keyspaces: commit.has_keyspaces,
+            record_end,
+        })
     }
 
+    /// Where the payload of the record at `place` lies in the window, if that holds it whole.
     #[inline]
-    fn read_record(&mut self) -> Result<Range<usize>> {
-        let frame = self.fetch(FRAME_BYTES as u64)?;
-        let len = record_len(&self.window[frame..], self.place.record, self.salt).ok_or_else(|| self.damaged())?;
-        let start = self.fetch(len)?;
-        let record = parse_record(&self.window[start..], self.place.record as usize, self.salt);
-        let (_, payload) = record.ok_or_else(|| self.damaged())?;
-        Ok(start + FRAME_BYTES..start + FRAME_BYTES + payload.len())
-    }
-
-    /// Has the window hold the first `len` bytes of the record, and returns where they start in it.
-    #[inline]
-    fn fetch(&mut self, len: u64) -> Result<usize> {
-        if self.place.record + len > self.window_start + self.window.len() as u64 {
-            // The writer may cut the zeros off the file's end between the two calls of one attempt.
-            self.move_window(len).or_else(|_| self.move_window(len))?;
-        }
-        Ok((self.place.record - self.window_start) as usize)
+    fn payload_in_window(&self) -> Option<Range<usize>> {
+        let start = (self.place.record - self.window_start) as usize;
+        let (_, payload) = parse_record(&self.window[start..], self.place.record as usize, self.salt)?;
+        Some(start + FRAME_BYTES..start + FRAME_BYTES + payload.len())
     }
 
     #[cold]
+    fn read_record(&mut self) -> Result<Range<usize>> {
+        self.move_window(FRAME_BYTES as u64)?;
+        let len = record_len(&self.window, self.place.record, self.salt).ok_or_else(|| self.damaged())?;
+        if len > self.window.len() as u64 {
+            self.move_window(len)?;
+        }
+        self.payload_in_window().ok_or_else(|| self.damaged())
+    }
+
+    /// Has the window start at the record, and hold at least `len` bytes.
     fn move_window(&mut self, len: u64) -> Result<()> {
+        // The writer may cut the zeros off the file's end between the two calls of one attempt.
+        self.try_move_window(len).or_else(|_| self.try_move_window(len))
+    }
+
+    fn try_move_window(&mut self, len: u64) -> Result<()> {
         let left = self.file.size()?.saturating_sub(self.place.record);
         if left < len {
             return Err(self.damaged());
         }
-        let wanted = (2 * self.window.len() as u64).clamp(READ_BYTES.start, READ_BYTES.end);
-        self.window = Arc::new(self.file.read_vec(self.place.record, wanted.clamp(len, left))?);
+        let wanted = (2 * self.window.len() as u64).clamp(READ_BYTES.start, READ_BYTES.end).clamp(len, left);
+        // The memory is used again unless a change still has it, or a large record has blown it up.
+        let unshared = Arc::into_inner(std::mem::take(&mut self.window));
+        let mut window = unshared.filter(|window| window.capacity() as u64 <= 2 * READ_BYTES.end).unwrap_or_default();
+        window.resize(wanted as usize, 0);
         self.window_start = self.place.record;
+        self.file.read_at(&mut window, self.place.record)?;
+        self.window = Arc::new(window);
         Ok(())
     }
 

@@ -18,7 +18,7 @@ use crate::encoding::{
     ENVELOPE_BYTES, FORMAT_VERSION, Magic, Reader, checksum, each_entry, unwrap_envelope, wrap_in_envelope,
 };
 use crate::error::Result;
-use crate::keys::Seed;
+use crate::keys::{KeyspaceId, Seed};
 
 const MAGIC: &Magic = b"nopedb:L";
 pub(super) const HEADER_BYTES: usize = ENVELOPE_BYTES + 24;
@@ -109,6 +109,8 @@ fn parse_frame(bytes: &[u8], offset: u64, salt: u64) -> Option<(RecordKind, u32,
 pub(crate) struct Commit {
     pub(crate) range: Range<usize>,
     pub(crate) entry_count: usize,
+    /// Whether any entry is outside the default keyspace.
+    pub(crate) has_keyspaces: bool,
     /// Whether an entry points to a separated value.
     pub(crate) has_pointers: bool,
 }
@@ -119,11 +121,12 @@ pub(crate) fn commits(payload: &[u8]) -> impl Iterator<Item = Commit> {
     let mut next = Some(0);
     std::iter::from_fn(move || {
         let start = next?;
-        let mut commit = Commit { range: start..start, entry_count: 0, has_pointers: false };
+        let mut commit = Commit { range: start..start, entry_count: 0, has_pointers: false, has_keyspaces: false };
         for entry in each_entry(&payload[start..]) {
             commit.range.end += entry.encoded.len();
             commit.entry_count += 1;
             commit.has_pointers |= entry.kind.is_separated();
+            commit.has_keyspaces |= entry.key.first() != Some(&(KeyspaceId::DEFAULT_ID as u8));
         }
         next = (payload.get(commit.range.end) == Some(&BETWEEN_COMMITS)).then_some(commit.range.end + 1);
         (commit.entry_count > 0).then_some(commit)

@@ -99,13 +99,21 @@ fn each_commit_appears_once_and_whole_from_every_position() {
 }
 
 #[test]
-fn a_replica_starts_from_a_checkpoint_or_a_snapshot_and_keeps_deadlines() {
+fn a_replica_starts_from_a_checkpoint_or_a_backup_and_keeps_deadlines() {
     let ((_dir, db), parent) = (fresh(small().keep_changes(PLENTY)), folder());
     put_numbered(&db, 0..1_000);
     let snapshot = db.snapshot();
     db.checkpoint(parent.path().join("copy")).unwrap();
-    put_numbered(&db, 1_000..2_000);
+    db.backup(parent.path().join("backup")).unwrap();
+    put_numbered(&db, 1_000..1_500);
+    db.backup(parent.path().join("backup")).unwrap();
+    put_numbered(&db, 1_500..2_000);
     db.put_with_ttl(key(0), value(0), HOUR).unwrap();
+
+    let restored = small().open(parent.path().join("backup")).unwrap();
+    assert_eq!(since(&db, restored.position()).len(), 26);
+    follow(&db, restored.position(), &restored);
+    assert_holds(&restored, &numbered(0..2_000));
 
     let replica = small().open(parent.path().join("copy")).unwrap();
     assert_eq!(replica.position(), snapshot.position());

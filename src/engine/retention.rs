@@ -5,6 +5,7 @@
 //! 3. On a disk that is filling it drops more: the history never takes more than is left free. So a
 //!    follower that lags cannot stop the writer.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Engine;
@@ -13,6 +14,7 @@ use crate::env::FileName;
 use crate::error::Result;
 use crate::files::Files;
 use crate::history::{History, LOAD_LENGTH, Source, dropped_in};
+use crate::manifest::Manifest;
 use crate::tree::View;
 use crate::wal::Log;
 
@@ -46,6 +48,18 @@ impl Engine {
     pub(super) fn has_history_to_store(&self) -> bool {
         let history = self.view().history.clone();
         !self.versions.is_history_stored() || history.surplus(most_bytes(&history, &self.context.files)) > 0
+    }
+}
+
+/// For a read-only handle, so that it can tell what the history adds to the disk.
+pub(super) fn note_kept_files(manifest: &Manifest, files: &Files) {
+    let history = &manifest.head.history;
+    files.keep(history.files());
+    if !history.segments.is_empty() {
+        let live: HashSet<_> = manifest.files().collect();
+        for (name, _) in history.files().filter(|(name, _)| !live.contains(name)) {
+            files.defer_if_kept(name);
+        }
     }
 }
 

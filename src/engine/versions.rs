@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::{ArcSwap, Guard};
 
-use super::retention::history_after;
+use super::retention::{history_after, note_kept_files};
 use crate::clock::ClockRecord;
 use crate::compaction::{Output, Usage};
 use crate::env::FileName;
@@ -225,6 +225,7 @@ impl Versions {
         let mut stored = self.manifest.lock();
         if let Some(manifest) = manifest {
             *stored = Stored { writer: ManifestWriter::after(manifest), head: manifest.head.clone() };
+            note_kept_files(manifest, &self.context.files);
             view.runs = fit_filters(view.runs, self.filter_memory);
             let old_view = self.view();
             let old_tables = old_view.runs.iter().flat_map(|run| run.tables.iter());

@@ -173,6 +173,11 @@ fn old_changes_go_and_a_follower_that_has_lost_them_is_told() {
     assert_eq!(since(&db, recent).len(), 80);
     assert!((KEPT..KEPT + 64 * KIB as u64).contains(&db.stats().kept_change_bytes));
     assert_eq!(db.stats().disk_bytes, files(dir.path()).values().map(|bytes| bytes.len() as u64).sum());
+    #[cfg(target_os = "linux")]
+    assert_eq!(
+        small().read_only(true).open(dir.path()).unwrap().stats().kept_change_bytes,
+        db.stats().kept_change_bytes
+    );
     let message = assert_refused(db.changes_since(start), ErrorKind::PositionLost);
     assert!(message.contains(&db.oldest_position().unwrap().to_string()), "{message}");
     assert_refused(slow.next().unwrap(), ErrorKind::PositionLost);

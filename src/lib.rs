@@ -56,7 +56,8 @@
 //! | For | See |
 //! |---|---|
 //! | gets, puts, scans, conditional writes and expiry | [`Keyspace`], to which [`Db`] derefs |
-//! | several writes as one | [`Batch`], [`Db::transaction`] |
+//! | several writes as one | [`Batch`], [`Db::transaction`], [`Db::begin`] |
+//! | counts, pages and queues | [`Keyspace::len`], [`Keyspace::estimate`], [`Scan::after`], [`Keyspace::pop_first`] |
 //! | bulk loads | [`Keyspace::ingest`], [`Loader`] |
 //! | async servers | [`Keyspace::try_get`] |
 //! | replicas, and following writes | [`Db::changes_since`], [`Db::apply`] |
@@ -108,7 +109,7 @@ pub use history::Position;
 pub use keys::{KeyBounds, Prefix};
 pub use options::{Durability, FilterKind, Options};
 pub use resources::Resources;
-pub use tree::Verdict;
+pub use tree::{Estimate, Verdict};
 
 /// Has the code in the manual compiled and run with the doc tests.
 #[cfg(doctest)]

@@ -23,7 +23,9 @@ impl Keyspace {
     fn pop(&self, direction: Direction) -> Result<Option<(Value, Value)>> {
         let (engine, id) = (&self.handle.engine, &self.info.id);
         engine.check_writable()?;
-        engine.write_optimistically(self.durability, |attempt, state| {
+        // Consumers all want the same row, so they take turns, under the latch of the keyspace's lowest key.
+        let latch = self.with_hashed(&[], |key| engine.latch(key));
+        engine.write_under_latch(self.durability, latch, |attempt, state| {
             self.info.check()?;
             let mut rows = Scan::new(&self.handle, id, state.clone(), id.starting_with(&[]), false);
             let row = if direction == Direction::Forward { rows.next() } else { rows.next_back() };

@@ -192,6 +192,15 @@ macro_rules! read_methods {
             self.iter().len()
         }
 
+        /// About how many keys and bytes lie in `range`, in microseconds and without reading a data block. On a
+        /// settled database it is within 20%, give or take the rows of a block at each end, which are at most a
+        /// few hundred. Expired rows count until compaction removes them.
+        ///
+        /// Like a scan, it first sorts what has been written since the last one, and loads the indexes that it needs.
+        pub fn estimate<K: AsRef<[u8]>>(&self, range: impl $crate::KeyBounds<K>) -> $crate::Result<$crate::Estimate> {
+            self.range(range).estimate()
+        }
+
         /// Whether there is no key.
         pub fn is_empty(&self) -> $crate::Result<bool> {
             Ok(self.iter().keys().next_ref()?.is_none())

@@ -15,7 +15,7 @@ use crate::encoding::{Entry, Value};
 use crate::error::{Error, Result};
 use crate::keys::{Direction, KeyRange, KeyspaceId, successor};
 use crate::metrics::Count;
-use crate::tree::{Counter, LiveCursor, ReadState};
+use crate::tree::{Counter, Estimate, LiveCursor, ReadState, estimate};
 
 /// The rows of a key range as they were when it was made, from either end.
 ///
@@ -148,8 +148,7 @@ impl Scan {
         if self.phase == Phase::Finished {
             return Ok(0);
         }
-        self.handle.engine.check_open()?;
-        self.error.clone().map_or(Ok(()), Err)?;
+        self.check()?;
         let mut rest = self.sought_range();
         if let Some(taken) = self.current(Direction::Forward) {
             rest.start = rest.start.max(successor(taken.key));
@@ -159,6 +158,16 @@ impl Scan {
         }
         let context = self.handle.engine.context();
         Counter { context, state: &self.state, now_ms: self.now_ms, prefix: self.prefix() }.count(rest)
+    }
+
+    pub(super) fn estimate(self) -> Result<Estimate> {
+        self.check()?;
+        estimate(self.handle.engine.context(), &self.state, self.range.clone(), self.now_ms)
+    }
+
+    fn check(&self) -> Result<()> {
+        self.handle.engine.check_open()?;
+        self.error.clone().map_or(Ok(()), Err)
     }
 
     /// When the row that was returned last expires, if it does.
@@ -236,7 +245,7 @@ impl Scan {
     /// Brings the cursor of `direction` to its first row, or its first since a seek.
     #[inline(never)]
     fn start(&mut self, direction: Direction, phase: Phase) -> Result<()> {
-        self.error.clone().map_or(Ok(()), Err)?;
+        self.check()?;
         let range = self.sought_range();
         let left_behind = self.cursors[Direction::Forward as usize].take_if(|_| phase == Phase::Sought);
         let cursor = match left_behind {

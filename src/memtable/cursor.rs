@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Memtable;
 use super::order::Chunk;
 use crate::encoding::EntryOffsets;
-use crate::keys::{Direction, compare};
+use crate::keys::Direction;
 use crate::memory::prefetch_all;
 
 /// Neighbours in key order lie far apart in memory, so entries are fetched this many steps early.
@@ -44,8 +44,7 @@ impl ChunkCursor {
     }
 
     pub(crate) fn seek(&mut self, target: &[u8]) -> Option<EntryOffsets> {
-        let is_before = |&position: &u32| compare(self.memtable.entry(position).key, target).is_lt();
-        self.index = self.direction.landing(self.chunk.positions.partition_point(is_before));
+        self.index = self.direction.landing(self.chunk.count_before(&self.memtable, target));
         self.skip_invisible()
     }
 

@@ -13,8 +13,8 @@ use std::sync::{Arc, OnceLock};
 use super::first_versions::FirstVersions;
 use super::sort::newest_in_key_order;
 use super::{ChunkCursor, Memtable};
-use crate::encoding::Kind;
-use crate::keys::{Direction, compare};
+use crate::encoding::{Entry, Kind};
+use crate::keys::{Direction, KeyRange, compare};
 
 /// Each chunk is kept this many times the size of the next newer one.
 const CHUNK_RATIO: usize = 8;
@@ -33,6 +33,11 @@ pub(super) struct Chunk {
 impl Chunk {
     fn new(start: u32, end: u32, positions: Vec<u32>) -> Self {
         Self { start, end, positions, passed_keys: 0.into(), first_versions: OnceLock::new() }
+    }
+
+    /// How many of its keys come before `key`.
+    pub(super) fn count_before(&self, memtable: &Memtable, key: &[u8]) -> usize {
+        self.positions.partition_point(|&position| compare(memtable.entry(position).key, key).is_lt())
     }
 
     /// The first place from `index` on whose key was written before `sequence_end`, or one out of bounds.
@@ -89,6 +94,26 @@ impl Memtable {
         for chunk in chunks.iter().rev().filter(|chunk| chunk.start < sequence_end) {
             each(ChunkCursor::new(self.clone(), chunk.clone(), sequence_end, direction));
         }
+    }
+
+    /// About `count` entries from all over `range`, and how many entries each stands for. A key that has been written
+    /// several times may be among them more than once, but with its newest entry only once.
+    pub(crate) fn sample(&self, range: &KeyRange, sequence_end: u32, count: usize) -> (Vec<Entry<'_>>, f64) {
+        let Order { chunks } = &mut *self.order.lock();
+        self.extend_order(chunks, sequence_end);
+        let in_range = chunks.iter().filter(|chunk| chunk.start < sequence_end).map(|chunk| {
+            let [start, end] = [&range.start, &range.end].map(|edge| chunk.count_before(self, edge));
+            &chunk.positions[start..end]
+        });
+        let in_range: Vec<_> = in_range.collect();
+        let stride = in_range.iter().map(|positions| positions.len()).sum::<usize>().div_ceil(count).max(1);
+        let groups = in_range.iter().flat_map(|positions| positions.chunks(stride));
+        // The place in each group varies, as a fixed one could fall in step with a pattern in the keys.
+        let picks = groups.zip(0_u64..).filter_map(|(group, number)| {
+            group.get((self.seed.hash(&number.to_le_bytes()).hash % stride as u64) as usize)
+        });
+        let versions = picks.map(|&position| self.version_before(position, sequence_end));
+        (versions.filter(|&position| position != 0).map(|position| self.entry(position)).collect(), stride as f64)
     }
 
     fn extend_order(&self, chunks: &mut Vec<Arc<Chunk>>, end: u32) {

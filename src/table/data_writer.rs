@@ -9,11 +9,11 @@
 
 use super::block::BLOCK_BYTES;
 use super::block_builder::{BlockBuilder, RESTART_SPACING};
-use super::index::{BlockSummary, IndexBuilder};
+use super::index::{BLOCKS_PER_SAMPLE, BlockSummary, IndexBuilder, MAX_SAMPLE_EXTRA_BYTES};
 use super::packed::{Form, Packed};
 use super::packer::Packer;
 use crate::compression::{Compression, DictionaryCompressor, have_much_in_common, train_dictionary};
-use crate::encoding::Entry;
+use crate::encoding::{Entry, Kind};
 use crate::keys::{KeyspaceId, common_prefix_len};
 
 const MAX_SAMPLE_BYTES: u64 = 2 << 20;
@@ -40,6 +40,7 @@ pub(super) struct DataWriter {
     builder: BlockBuilder,
     /// Of the block being built.
     summary: BlockSummary,
+    block_number: usize,
     /// The length of its keyspace's id.
     id_len: usize,
     block: Vec<u8>,
@@ -66,6 +67,7 @@ impl DataWriter {
             builder: BlockBuilder::with_restart_spacing(limits.restart_spacing),
             limits,
             summary: BlockSummary::default(),
+            block_number: 0,
             id_len: 0,
             block: Vec::new(),
             packer: Packer::new(compression, None),
@@ -97,6 +99,7 @@ impl DataWriter {
         }
         self.builder.add_sharing(common, entry.key, entry.kind as u8, entry.body);
         self.summary.entry_count += 1;
+        self.summary.tombstone_count += u64::from(entry.kind == Kind::Delete);
         self.summary.separated_bytes += entry.separated_bytes();
     }
 
@@ -112,7 +115,11 @@ impl DataWriter {
         if self.builder.count() > 0 {
             self.finish_block();
             // The separator is the shortest prefix of this key that sorts after the last one, with its keyspace.
-            self.summary.separator.extend(key.iter().take(self.id_len.max(common + 1)));
+            let shortest = self.id_len.max(common + 1);
+            self.block_number += 1;
+            let is_due = self.block_number.is_multiple_of(BLOCKS_PER_SAMPLE) || common < self.id_len;
+            let is_sample = is_due && key.len() <= shortest + MAX_SAMPLE_EXTRA_BYTES;
+            self.summary.separator.extend(key.iter().take(if is_sample { key.len() } else { shortest }));
         }
     }
 

@@ -2,10 +2,12 @@
 //!
 //! ```text
 //! the stored dictionary (bytes), if any | for each block, as varints: stored length |
-//!     entry count * 2 + has separated values | [their size] | dropped from the last separator | suffix (bytes)
+//!     entry count * 4 + has tombstones * 2 + has separated values | [their size] | [the tombstones' count] |
+//!     dropped from the last separator | suffix (bytes)
 //! ```
 //!
-//! A block's separator is at or before its first key and after all keys of earlier blocks.
+//! A block's separator is at or before its first key and after all keys of earlier blocks. Now and then it is
+//! that whole key, so that the index holds a sample of the table's keys.
 //!
 //! No block can be read without the dictionary, so the file has it twice: here for reads, and before
 //! the first block for a repair that lacks the index.
@@ -20,11 +22,17 @@ use crate::encoding::{MAX_STORED_KEY_BYTES, Reader, Value, put_bytes, put_varint
 use crate::keys::{FAN_OUT, KeyIndex, SortedKeys, SplitKey, common_prefix_len};
 use crate::memory::prefetch;
 
+/// The first key of one block in so many is its separator, and so is the first key of a keyspace.
+pub(super) const BLOCKS_PER_SAMPLE: usize = 8;
+/// A key is left out of the sample if it is this much longer than a separator need be.
+pub(super) const MAX_SAMPLE_EXTRA_BYTES: usize = 128;
+
 /// What the index says of a block, apart from its length.
 #[derive(Default)]
 pub(super) struct BlockSummary {
     pub(super) separator: Vec<u8>,
     pub(super) entry_count: usize,
+    pub(super) tombstone_count: u64,
     pub(super) separated_bytes: u64,
 }
 
@@ -42,9 +50,10 @@ impl IndexBuilder {
 
     pub(super) fn add(&mut self, stored_len: u64, block: &BlockSummary) {
         put_varint(&mut self.bytes, stored_len);
-        put_varint(&mut self.bytes, block.entry_count as u64 * 2 + u64::from(block.separated_bytes > 0));
-        if block.separated_bytes > 0 {
-            put_varint(&mut self.bytes, block.separated_bytes);
+        let flags = u64::from(block.tombstone_count > 0) * 2 + u64::from(block.separated_bytes > 0);
+        put_varint(&mut self.bytes, block.entry_count as u64 * 4 + flags);
+        for number in [block.separated_bytes, block.tombstone_count].into_iter().filter(|&number| number > 0) {
+            put_varint(&mut self.bytes, number);
         }
         let shared = common_prefix_len(&self.last_separator, &block.separator);
         put_varint(&mut self.bytes, (self.last_separator.len() - shared) as u64);
@@ -63,6 +72,8 @@ pub(super) struct Index {
     pub(super) dictionary: Dictionary,
     /// The entries before each block, and in all. Version 1 does not tell.
     entry_sums: Vec<u32>,
+    /// The same for tombstones; empty if there are none.
+    tombstone_sums: Vec<u32>,
     /// The same for the bytes of separated values; empty if there are none.
     separated_sums: Vec<u64>,
 }
@@ -76,7 +87,7 @@ impl Index {
             stored => Packed::check(stored, meta.salt, 0).ok()?.to_dictionary()?,
         };
         let mut offsets = vec![stored_dictionary.len() as u64];
-        let (mut entry_sums, mut separated_sums) = (vec![0_u32], vec![0_u64]);
+        let (mut entry_sums, mut tombstone_sums, mut separated_sums) = (vec![0_u32], vec![0_u32], vec![0_u64]);
         let (mut separators, mut separator) = (SortedKeys::default(), Vec::new());
         while !reader.is_empty() {
             let block = offsets.len() - 1;
@@ -85,7 +96,9 @@ impl Index {
             if meta.version > 1 {
                 let entries = reader.count()?;
                 let separated_bytes = if entries & 1 == 1 { reader.count()? } else { 0 };
-                entry_sums.push(entry_sums[block].checked_add((entries / 2).try_into().ok()?)?);
+                let tombstones = if entries & 2 == 2 { reader.count()? } else { 0 };
+                entry_sums.push(entry_sums[block].checked_add((entries / 4).try_into().ok()?)?);
+                tombstone_sums.push(tombstone_sums[block].checked_add(tombstones.try_into().ok()?)?);
                 separated_sums.push(Some(separated_sums[block] + separated_bytes).filter(|&sum| sum < 1 << 60)?);
                 shared = separator.len().checked_sub(reader.length()?)?;
             }
@@ -105,11 +118,23 @@ impl Index {
         if separated_sums.last() == Some(&0) {
             separated_sums.clear();
         }
+        if tombstone_sums.last() == Some(&0) {
+            tombstone_sums.clear();
+        }
         offsets.shrink_to_fit();
+        tombstone_sums.shrink_to_fit();
         entry_sums.shrink_to_fit();
         separated_sums.shrink_to_fit();
         let slots = (1..offsets.len()).map(|_| Slot::default()).collect();
-        Some(Self { separators: separators.into(), offsets, slots, dictionary, entry_sums, separated_sums })
+        Some(Self {
+            separators: separators.into(),
+            offsets,
+            slots,
+            dictionary,
+            entry_sums,
+            tombstone_sums,
+            separated_sums,
+        })
     }
 
     pub(super) fn block_count(&self) -> usize {
@@ -152,13 +177,20 @@ impl Index {
         (self.entry_sums.len() > 1).then(|| self.entry_sums[block].into())
     }
 
+    /// How many of those are tombstones; `None` in version 1.
+    pub(super) fn tombstones_before(&self, block: usize) -> Option<u64> {
+        self.entries_before(block).map(|_| self.tombstone_sums.get(block).map_or(0, |&sum| sum.into()))
+    }
+
     /// The size of the separated values that the blocks before `block` point to.
     pub(super) fn separated_bytes_before(&self, block: usize) -> u64 {
         self.separated_sums.get(block).copied().unwrap_or(0)
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
-        let sums = size_of_val(&self.entry_sums[..]) + size_of_val(&self.separated_sums[..]);
+        let sums = size_of_val(&self.entry_sums[..])
+            + size_of_val(&self.tombstone_sums[..])
+            + size_of_val(&self.separated_sums[..]);
         let places = size_of_val(&self.offsets[..]) + size_of_val(&*self.slots);
         self.separators.memory_bytes() + places + sums + self.dictionary.len()
     }

@@ -1,11 +1,13 @@
-//! How much a table holds in a key range, from its index alone.
+//! How much a table holds in a key range, from its index.
 //!
 //! The index has the sums for whole blocks. Within the block at each end of the range, keys are taken
 //! to be spread evenly between its separators.
 
-use super::Table;
+use super::index::BLOCKS_PER_SAMPLE;
+use super::{Purpose, Table, TableCursor};
+use crate::encoding::Value;
 use crate::error::Result;
-use crate::keys::{KeyRange, KeyspaceId, common_prefix_len};
+use crate::keys::{Direction, KeyRange, KeyspaceId, common_prefix_len};
 
 /// How many bytes of a key place it within a block.
 const DIGITS: usize = 8;
@@ -15,35 +17,96 @@ const DIGITS: usize = 8;
 pub(crate) struct Measure {
     /// Tombstones and expired entries count too.
     pub(crate) entries: u64,
+    pub(crate) tombstones: u64,
     /// Their size on disk, with their share of the index and the filters, and their separated values.
     pub(crate) bytes: u64,
 }
 
 impl Table {
     /// About how much of its live part lies in `range`. This reads no data block.
-    #[allow(dead_code)]
     pub(crate) fn measure(&self, range: &KeyRange) -> Result<Measure> {
         let range = self.range().intersection(range);
         if range.is_empty() {
             return Ok(Measure::default());
         }
-        let ([entries_before, bytes_before], [entries, bytes]) = (self.before(&range.start)?, self.before(&range.end)?);
-        Ok(Measure { entries: (entries - entries_before).round() as u64, bytes: (bytes - bytes_before).round() as u64 })
+        let (before, through) = (self.before(&range.start)?, self.before(&range.end)?);
+        let [entries, tombstones, bytes] = [0, 1, 2].map(|part| (through[part] - before[part]).round() as u64);
+        Ok(Measure { entries, tombstones, bytes })
     }
 
-    /// The entries and the bytes that the file has before `key`.
-    fn before(&self, key: &[u8]) -> Result<[f64; 2]> {
-        let (index, meta, whole) = (self.blocks.index()?, self.meta(), &self.file().range);
+    /// Exactly how many entries lie in `range`, which is within the live part. This reads the blocks at its ends, so
+    /// it gives `None` for a range that has no others, and in version 1 for any part of a table.
+    pub(crate) fn count_entries(&self, range: &KeyRange) -> Result<Option<u64>> {
+        let whole = &self.file().range;
+        if range == whole {
+            return Ok(Some(self.meta().key_count));
+        }
+        let index = self.blocks.index()?;
+        let [first, last] = [&range.start, &range.end].map(|key| index.block_for(key));
+        let Some((through_first, through_last)) = index.entries_before(first + 1).zip(index.entries_before(last + 1))
+        else {
+            return Ok(None);
+        };
+        if last <= first + 1 {
+            return Ok(None);
+        }
+        let mut cursor = TableCursor::new(self, Direction::Forward, Purpose::Read);
+        let mut rest_of_block = |block, key| -> Result<u64> {
+            let (mut found, mut count) = (cursor.seek(key)?, 0);
+            while found.is_some() && cursor.position().is_some_and(|(at, _)| at == block) {
+                count += 1;
+                found = cursor.step()?;
+            }
+            Ok(count)
+        };
+        let with_first = through_last - through_first + rest_of_block(first, &range.start)?;
+        Ok(Some(with_first.saturating_sub(rest_of_block(last, &range.end)?)))
+    }
+
+    /// About `count` of its keys from all over `range`, or else one from just before. This reads no data block.
+    pub(crate) fn sample_keys(&self, range: &KeyRange, count: usize) -> Result<Vec<Value>> {
+        let (index, filter) = (self.blocks.index()?, self.key_filter()?);
+        let range = self.range().intersection(range);
+        let [first, last] = [&range.start, &range.end].map(|key| index.block_for(key));
+        // The filter tells a whole key from a shortened one.
+        let whole_key = |block| {
+            let key = index.separator(block).unwrap_or_else(|| self.meta().first_key.clone());
+            (key < range.end && filter.may_contain(self.file().context.seed.hash(&key).hash)).then_some(key)
+        };
+        let stride = (last.saturating_sub(first) / count).max(1).next_multiple_of(BLOCKS_PER_SAMPLE);
+        let blocks = ((first + 1).next_multiple_of(BLOCKS_PER_SAMPLE)..=last).step_by(stride);
+        let mut keys: Vec<_> = blocks.filter_map(whole_key).collect();
+        if keys.is_empty() {
+            keys.extend((0..=last).rev().take(BLOCKS_PER_SAMPLE + 1).find_map(whole_key));
+        }
+        Ok(keys)
+    }
+
+    /// The entries, the tombstones and the bytes that the file has before `key`.
+    fn before(&self, key: &[u8]) -> Result<[f64; 3]> {
+        let (meta, whole) = (self.meta(), &self.file().range);
+        // A table that lies wholly in a range is measured without loading its index.
+        if *key <= *whole.start {
+            return Ok([0.0; 3]);
+        }
+        if *key >= *whole.end {
+            return Ok(
+                [meta.key_count, meta.tombstone_count, self.file().size + meta.separated_bytes].map(|n| n as f64)
+            );
+        }
+        let index = self.blocks.index()?;
         let before_block = |block: usize| {
             let [stored, all_stored] = [block, index.block_count()]
                 .map(|end| index.extent(0..end))
                 .map(|extent| (extent.end - extent.start) as f64);
             let share = stored / all_stored.max(1.0);
-            let entries = index.entries_before(block).map_or(share * meta.key_count as f64, |count| count as f64);
+            let known_or_share = |known: Option<u64>, all: u64| known.map_or(share * all as f64, |count| count as f64);
+            let entries = known_or_share(index.entries_before(block), meta.key_count);
+            let tombstones = known_or_share(index.tombstones_before(block), meta.tombstone_count);
             let filter_bytes = (meta.shapes[0].memory_bytes() + meta.shapes[1].memory_bytes()) as f64;
             let of_file =
                 share * (self.file().size as f64 - filter_bytes) + entries / meta.key_count as f64 * filter_bytes;
-            [entries, of_file + index.separated_bytes_before(block) as f64]
+            [entries, tombstones, of_file + index.separated_bytes_before(block) as f64]
         };
         let block = index.block_for(key);
         let low = index.separator(block).unwrap_or_else(|| whole.start.clone());
@@ -53,7 +116,7 @@ impl Table {
         let is_past_block = *key >= *high || (meta.version > 1 && keyspace_of(key) != keyspace_of(&low));
         let share = if is_past_block { 1.0 } else { share_before(key, &low, &high) };
         let (start, end) = (before_block(block), before_block(block + 1));
-        Ok([0, 1].map(|part| start[part] + share * (end[part] - start[part])))
+        Ok([0, 1, 2].map(|part| start[part] + share * (end[part] - start[part])))
     }
 }
 

@@ -15,6 +15,7 @@ const MAGIC: &Magic = b"nopedb:T";
 const FOOTER_LENGTH_BYTES: u64 = 4;
 const LARGEST_BLOCK_TAG: u64 = 2;
 const FIRST_DEADLINE_TAG: u64 = 8;
+const SEPARATED_BYTES_TAG: u64 = 9;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TableMeta {
@@ -31,6 +32,8 @@ pub(crate) struct TableMeta {
     pub(crate) reclaim_at_ms: u64,
     /// No entry expires before this; `u64::MAX` if none does. Version 1 does not tell, and has 0.
     pub(crate) first_deadline_ms: u64,
+    /// The size of the separated values that its entries point to.
+    pub(super) separated_bytes: u64,
     pub(crate) first_key: Value,
     pub(crate) last_key: Value,
     pub(crate) data_bytes: u64,
@@ -114,6 +117,7 @@ impl TableMeta {
             put_varint(out, shared as u64);
             let mut fields = FieldsBuilder::default();
             fields.add_number(LARGEST_BLOCK_TAG, self.largest_block_bytes);
+            fields.add_number(SEPARATED_BYTES_TAG, Some(self.separated_bytes).filter(|&bytes| bytes > 0));
             if self.first_deadline_ms != u64::MAX {
                 fields.add(FIRST_DEADLINE_TAG, |out| out.extend(self.first_deadline_ms.to_le_bytes()));
             }
@@ -139,11 +143,13 @@ impl TableMeta {
             last_key: reader.bytes()?.into(),
             largest_block_bytes: None,
             first_deadline_ms: 0,
+            separated_bytes: 0,
         };
         if version > 1 {
             meta.last_key = [meta.first_key.get(..reader.length()?)?, &meta.last_key].concat()[..].into();
             let fields = Fields::decode(reader)?;
             meta.largest_block_bytes = fields.number(LARGEST_BLOCK_TAG)?;
+            meta.separated_bytes = fields.number(SEPARATED_BYTES_TAG)?.unwrap_or(0);
             meta.first_deadline_ms = fields.get(FIRST_DEADLINE_TAG, Reader::u64)?.unwrap_or(u64::MAX);
         }
         (meta.first_key <= meta.last_key && meta.key_count > 0).then_some(meta)

@@ -61,6 +61,7 @@ impl Table {
                 separated_bytes += entry.separated_bytes();
             }
             if index.entries_before(number + 1).is_some_and(|count| count != key_count)
+                || index.tombstones_before(number + 1).is_some_and(|count| count != tombstone_count)
                 || index.separated_bytes_before(number + 1) != separated_bytes
             {
                 return Err(damaged("the block does not hold what the index describes"));

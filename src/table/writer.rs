@@ -53,6 +53,7 @@ pub(crate) struct TableWriter {
     key_hashes: Vec<u64>,
     prefix_hashes: Vec<u64>,
     tombstone_count: u64,
+    separated_bytes: u64,
     expiries: Expiries,
 }
 
@@ -75,6 +76,7 @@ impl TableWriter {
             key_hashes: Vec::new(),
             prefix_hashes: Vec::new(),
             tombstone_count: 0,
+            separated_bytes: 0,
             expiries: Expiries::default(),
         })
     }
@@ -103,6 +105,7 @@ impl TableWriter {
             self.prefix_hashes.push(prefix_hash);
         }
         self.tombstone_count += u64::from(entry.kind == Kind::Delete);
+        self.separated_bytes += entry.separated_bytes();
         self.expiries.add(entry.deadline_ms(), entry.encoded.len() as u64);
         let whole = self.data.final_len() / WRITE_BYTES * WRITE_BYTES;
         if whole > 0 { self.write_pending(whole) } else { Ok(()) }
@@ -140,6 +143,7 @@ impl TableWriter {
             recency,
             key_count: self.key_hashes.len() as u64,
             tombstone_count: self.tombstone_count,
+            separated_bytes: self.separated_bytes,
             reclaim_at_ms,
             first_deadline_ms: self.expiries.first_deadline_ms(),
             first_key: self.first_key.clone(),

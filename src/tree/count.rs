@@ -7,12 +7,15 @@
 //! 2. In a table whose entries are all live and that no range delete touches, start from the table's own count. Then
 //!    walk only the newer entries: add one for each that is live, and take one off for each key that the table holds
 //!    too. The table's filter answers for most of those.
-//! 3. In any other table, the rows are walked.
+//! 3. In any other table, or where the newer entries are many, the rows are walked.
 
 use super::{LiveCursor, MergingIterator, ReadState};
 use crate::error::Result;
 use crate::keys::{Direction, KeyRange};
 use crate::table::{Purpose, Table, TableContext, TableCursor};
+
+/// About how many rows can be walked in the time that it takes to look for a newer key in a table.
+const STEPS_PER_SEEK: u64 = 4;
 
 /// Counts the keys that are live in one state and at one time.
 pub(crate) struct Counter<'a> {
@@ -50,7 +53,7 @@ impl Counter<'_> {
     /// The second way; `None` where it does not apply.
     fn count_from_table(&self, table: &Table, part: &KeyRange, newer_runs: usize) -> Result<Option<u64>> {
         let meta = table.meta();
-        if meta.tombstone_count > 0 || meta.first_deadline_ms <= self.now_ms || *part != meta.range() {
+        if meta.tombstone_count > 0 || meta.first_deadline_ms <= self.now_ms {
             return Ok(None);
         }
         let mut newer = MergingIterator::new(part.clone(), Direction::Forward);
@@ -59,6 +62,13 @@ impl Counter<'_> {
             newer.add_run(run, run.tables.places_in(part), Purpose::Read);
         }
         if newer.has_range_tombstones() {
+            return Ok(None);
+        }
+        let Some(count) = table.count_entries(part)? else { return Ok(None) };
+        let mut newer_tables = self.state.view.runs[..newer_runs].iter().flat_map(|run| run.tables.overlapping(part));
+        let newer_entries =
+            newer_tables.try_fold(0, |sum, newer| newer.measure(part).map(|found| sum + found.entries))?;
+        if newer_entries > count / STEPS_PER_SEEK {
             return Ok(None);
         }
 
@@ -73,7 +83,7 @@ impl Counter<'_> {
             replaced += u64::from(is_held);
             newer.step()?;
         }
-        Ok(Some(meta.key_count.saturating_sub(replaced) + added))
+        Ok(Some(count.saturating_sub(replaced) + added))
     }
 
     fn walk(&self, range: KeyRange) -> Result<u64> {

@@ -46,6 +46,7 @@ fn run(options: &Options) -> Result<()> {
             Suite::Main => suites::main_table::run(options)?,
             Suite::Wide => suites::wide::run(options)?,
             Suite::Real => suites::real::run(options)?,
+            Suite::Calls => suites::calls::run(options)?,
             Suite::Filters => suites::filters::run(options)?,
             Suite::Growth => suites::growth::run(options)?,
             Suite::Junk => suites::junk::run(options)?,

@@ -17,6 +17,8 @@ pub enum Suite {
     Wide,
     /// Disk and hits on real words, URLs and JSON, beside RocksDB and fjall
     Real,
+    /// Counts, estimates, pages, transactions and queues, beside RocksDB and fjall
+    Calls,
     /// Reads per miss, beside RocksDB at equal filter bytes
     Filters,
     /// Memory, opening, recovery, space and worst latencies

@@ -4,6 +4,7 @@ mod begin;
 mod checkpoint;
 mod claims;
 mod counters;
+mod counts;
 mod delete_range;
 mod expiry;
 mod feed;

@@ -57,6 +57,10 @@ macro_rules! any_read {
                 assert_eq!($reader.len().unwrap(), $model.len() as u64);
                 assert_eq!($reader.is_empty().unwrap(), $model.is_empty());
             }
+            31 => {
+                let estimate = $reader.estimate($choose.range()).unwrap();
+                assert_eq!(estimate.keys == 0, estimate.bytes == 0);
+            }
             24 => keys.iter().for_each(|key| {
                 let expires = $model.get(key).is_some_and(|stored| stored.expires);
                 assert_eq!($reader.expires_at(key).unwrap().is_some(), expires);

@@ -19,7 +19,7 @@ struct Fjall {
     synced: bool,
 }
 
-fn keyspace_options(settings: &Settings) -> KeyspaceCreateOptions {
+pub fn keyspace_options(settings: &Settings) -> KeyspaceCreateOptions {
     // By default, the filters and indexes of fjall's deeper levels compete with data for the cache. The other
     // engines keep theirs outside it. Only blocks that are not partitioned can be pinned whole.
     let mut options = KeyspaceCreateOptions::default()
@@ -38,9 +38,13 @@ fn keyspace_options(settings: &Settings) -> KeyspaceCreateOptions {
     options.with_kv_separation(settings.separate_values.then_some(separation))
 }
 
-pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
+pub fn open_transactional(folder: &Path, settings: &Settings) -> Result<OptimisticTxDatabase> {
     let builder = OptimisticTxDatabase::builder(folder).cache_size(settings.cache_bytes as u64);
-    let transactional = builder.worker_threads(background_threads()).open()?;
+    Ok(builder.worker_threads(background_threads()).open()?)
+}
+
+pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
+    let transactional = open_transactional(folder, settings)?;
     let db = transactional.inner().clone();
     let keyspaces = settings.keyspace_names().map(|name| db.keyspace(&name, || keyspace_options(settings)));
     let keyspaces = keyspaces.collect::<Result<_, _>>()?;
@@ -104,7 +108,7 @@ impl Store for Fjall {
     }
 }
 
-fn digest_rows(rows: impl Iterator<Item = Guard>, limit: usize) -> Result<u64> {
+pub fn digest_rows(rows: impl Iterator<Item = Guard>, limit: usize) -> Result<u64> {
     rows.take(limit).try_fold(0, |rows, row| {
         let (key, value) = row.into_inner()?;
         Ok(digest::then_row(rows, &key, &value))

@@ -1,5 +1,6 @@
 //! One interface over every engine. Reads return digests of their answers.
 
+pub mod calls;
 pub mod counters;
 mod fjall;
 mod lmdb;

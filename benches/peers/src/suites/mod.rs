@@ -1,5 +1,6 @@
 //! Each suite's `run` prints its tables and returns how many rows they have.
 
+pub mod calls;
 pub mod churn;
 pub mod counters;
 pub mod feed;

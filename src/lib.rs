@@ -59,7 +59,9 @@
 //! | several writes as one | [`Batch`], [`Db::transaction`], [`Db::begin`] |
 //! | counts, pages and queues | [`Keyspace::len`], [`Keyspace::estimate`], [`Scan::after`], [`Keyspace::pop_first`] |
 //! | bulk loads | [`Keyspace::ingest`], [`Loader`] |
-//! | async servers | [`Keyspace::try_get`] |
+//! | counters | [`Keyspace::increment`], [`Keyspace::update`] |
+//! | cheap and precious writes in one database | [`Db::with_durability`] |
+//! | async servers | [`Keyspace::get_async`], [`Keyspace::put_if_absent_async`], [`Db::write_async`] |
 //! | replicas, and following writes | [`Db::changes_since`], [`Db::apply`] |
 //! | reading beside a writer | [`Options::read_only`], [`Db::refresh`] |
 //! | backups and damage | [`Db::backup`], [`Db::checkpoint`], [`Db::verify`], [`Db::repair`] |

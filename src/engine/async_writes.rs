@@ -93,10 +93,10 @@ impl Engine {
     fn write_round(&self, round: Vec<AsyncWrite>) {
         let submitted: Vec<_> = round.iter().map(|write| self.submit_async(write)).collect();
         for (write, submitted) in round.into_iter().zip(submitted) {
-            let result = match self.await_async(submitted) {
+            let result = self.status.catch_panic(|| match self.await_async(submitted) {
                 Err(error) if self.has_made_room_after(&error) => self.await_async(self.submit_async(&write)),
                 result => result,
-            };
+            });
             // The condition may hold files, which must be free by the time that the caller goes on.
             drop(write.condition);
             write.replier.send(result);

@@ -7,7 +7,7 @@
 //!
 //! After a few conflicts an attempt reserves the turn, so that it cannot starve.
 //!
-//! With synced writes, an attempt also sees those that await their sync, so that the writers of one
+//! An attempt also sees the writes that await their sync, so that the writers of one
 //! key can share a sync. Invariant: no attempt ends before all that it may have read is durable.
 
 use std::sync::Arc;

@@ -1,5 +1,6 @@
 //! `increment` and `update` beside RocksDB's merge operator: on hot keys, on cold ones, and on one synced key.
 
+use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -11,7 +12,7 @@ use crate::report::{Row, Table, Target};
 use crate::stores::counters::{Counters, Method};
 use crate::stores::{Class, Engine, Settings};
 use crate::system;
-use crate::work::timing::{median, on_threads, timed};
+use crate::work::timing::{median, on_threads, take_turns, timed};
 
 const HOT_KEYS: u64 = 1000;
 const SYNCED_THREADS: u64 = 64;
@@ -102,13 +103,19 @@ fn contenders(options: &Options, ours: Method, theirs: &[Method]) -> Vec<(Engine
 
 fn hot(options: &Options, table: &mut Table) -> Result<()> {
     for (row, ours, get_percent) in HOT.into_iter().filter(|&(row, ..)| options.wants(row)) {
+        let mut subjects = Vec::new();
         for (engine, method) in contenders(options, ours, &MERGES) {
             let folder = scratch(options)?;
             let counters = method.open(folder.path(), &Settings::new(Class::Small))?;
-            let mut tally = Tally::new(HOT_KEYS, stored_id, 0);
-            let (nanos, calls) = tally.play(&*counters, get_percent, u64::MAX, options.round() * 10)?;
-            tally.check_sample(&*counters)?;
-            table.add(row, engine.name(), nanos / calls);
+            subjects.push((engine, counters, RefCell::new(Tally::new(HOT_KEYS, stored_id, 0)), folder));
+        }
+        let medians = take_turns(options.rounds.unwrap_or(3), &subjects, |(_, counters, tally, _), _| {
+            let (nanos, calls) = tally.borrow_mut().play(&**counters, get_percent, u64::MAX, options.round() * 2)?;
+            Ok(nanos / calls)
+        })?;
+        for ((engine, counters, tally, _), nanos) in subjects.iter().zip(medians) {
+            tally.borrow().check_sample(&**counters)?;
+            table.add(row, engine.name(), nanos);
         }
     }
     Ok(())

@@ -174,7 +174,7 @@ impl Db {
     }
 
     /// Puts every write that has returned on the device. Needed only with
-    /// [`Durability::Logged`]. Concurrent calls share a sync, and writers are not held up.
+    /// [`Durability::Logged`]. Concurrent calls share a sync, and hold no logged write up.
     pub fn sync(&self) -> Result<()> {
         self.engine().sync()
     }

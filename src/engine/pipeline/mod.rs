@@ -34,7 +34,7 @@ pub(super) struct Pipeline {
     writer: CachePadded<Mutex<Writer>>,
     reservation_ended: Signal,
     group: CachePadded<GroupCommit>,
-    /// The callers of `sync`. They hide no write, so they hold no writer up.
+    /// The callers of `sync`. They hide no write, so they hold no logged write up.
     syncs: GroupQueue<()>,
     status: Arc<Status>,
     metrics: Arc<Metrics>,

@@ -161,7 +161,7 @@ impl Db {
     /// ```
     /// # let dir = tempfile::tempdir()?;
     /// let writer = nopedb::Db::open(&dir)?;
-    /// # if cfg!(not(target_os = "linux")) { return Ok(()); }
+    /// # if cfg!(windows) { return Ok(()); }
     /// let reader = nopedb::Db::options().read_only(true).open(&dir)?;
     /// writer.put("key", "value")?;
     /// assert!(!reader.contains("key")?);

@@ -12,6 +12,9 @@ use crate::table::TableContext;
 use crate::tree::{ReadState, Run};
 use crate::values::{SealedFile, ValueFile, ValueSet};
 
+/// The caller waits, so a memtable of this size is written on two threads.
+const SPLIT_FROM_BYTES: u64 = 1 << 20;
+
 /// A copy that is being made. Nobody removes the files that its context finds obsolete.
 pub(super) struct Copy {
     /// That of the new database. Its file numbers go on from the original's.
@@ -66,6 +69,7 @@ impl Engine {
         let plan = self.space_plan();
         let mut settings = self.output_settings(&plan, plan.load_table_limits());
         settings.stays_loaded = false;
+        settings.split_from_bytes = Some(SPLIT_FROM_BYTES);
         let compactor =
             Compactor { context: &copy.context, keeps_tombstones: true, ..self.compactor(settings, &[], &copy.runs) };
         let run = compactor.flush(&snapshot)?.into_run(copy.context.files.take_number());

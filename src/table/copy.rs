@@ -10,7 +10,7 @@ use crate::error::Result;
 /// Small enough to stay in the processor's cache between the read, the check and the write.
 const CHUNK_BYTES: u64 = 256 << 10;
 /// The device is handed this much at a time, so that the sync has little left to do.
-const WRITEBACK_BYTES: u64 = 2 << 20;
+const WRITEBACK_BYTES: u64 = 256 << 10;
 
 impl TableFile {
     /// A durable copy of the whole file, as table `number` of `target`. Only the footer differs.
@@ -30,7 +30,7 @@ impl TableFile {
     fn copy_blocks(&self, copy: &NamedFile) -> Result<()> {
         let end = self.meta.data_bytes;
         let mut chunk = Vec::new();
-        let (mut offset, mut handed_over, mut wanted) = (0, 0, CHUNK_BYTES);
+        let (mut offset, mut wanted) = (0, CHUNK_BYTES);
         while offset < end {
             self.read_extent(offset..end.min(offset + wanted), &mut chunk)?;
             let mut checked = 0;
@@ -50,10 +50,11 @@ impl TableFile {
                 checked += stored.len();
             }
             copy.write_at(&chunk[..checked], offset)?;
-            offset += checked as u64;
-            if offset - handed_over >= WRITEBACK_BYTES {
-                copy.file.start_writeback(std::mem::replace(&mut handed_over, offset)..offset);
+            let [from, to] = [offset, offset + checked as u64].map(|at| at - at % WRITEBACK_BYTES);
+            if from < to {
+                copy.file.start_writeback(from..to);
             }
+            offset += checked as u64;
         }
         Ok(())
     }

@@ -57,6 +57,7 @@ fn run(options: &Options) -> Result<()> {
             Suite::Counters => suites::counters::run(options)?,
             Suite::Syncs => suites::syncs::run(options)?,
             Suite::Tasks => suites::tasks::run(options)?,
+            Suite::Live => suites::live::run(options)?,
             Suite::Chart => chart::run(options)?,
         };
         ensure!(made > 0, "the options select nothing in this suite");

@@ -39,6 +39,8 @@ pub enum Suite {
     Syncs,
     /// Async calls beside `spawn_blocking` over RocksDB and fjall
     Tasks,
+    /// Readers and backups beside a writer, beside RocksDB
+    Live,
     /// Draws the charts from the results of main, filters and churn
     Chart,
 }
@@ -91,7 +93,7 @@ pub struct Options {
     /// The cases of wide, real, filters, many, churn or chart; an unknown one lists them
     #[arg(long, value_delimiter = ',')]
     pub cases: Vec<String>,
-    /// Rows to load, such as 200k or 5m. Default: 1m in wide, junk and many, 20m in churn, else 5m
+    /// Rows to load, such as 200k or 5m. Default: 1m in wide, junk and many, 2m in live, 20m in churn, else 5m
     #[arg(long, value_parser = parse_rows)]
     pub rows: Option<u64>,
     /// Measure only these rows, named as in the tables' first column
@@ -100,7 +102,7 @@ pub struct Options {
     /// Leave these rows out
     #[arg(long, value_delimiter = ',')]
     pub skip: Vec<String>,
-    /// Rounds to take the median of. Default: 5 in main and many, else 3
+    /// Rounds to take the median of. Default: 5 in main, many and live, else 3
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
     pub rounds: Option<u8>,
     /// The length of a round

@@ -222,7 +222,11 @@ impl File for OpenFile {
     }
 
     fn lock_range(&self, range: Range<u64>) -> io::Result<()> {
-        self.machine.state().range_locks.lock(&self.holder, range);
+        let mut state = self.machine.state();
+        if !state.has_range_locks {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        state.range_locks.lock(&self.holder, range);
         Ok(())
     }
 

@@ -50,6 +50,7 @@ struct State {
     /// By folder: every holder has a clone, and the flag says whether the lock is exclusive.
     locks: HashMap<usize, Arc<bool>>,
     range_locks: range_locks::RangeLocks,
+    has_range_locks: bool,
     interceptor: Option<Interceptor>,
     moments: Option<Vec<Moment>>,
 }
@@ -78,6 +79,7 @@ impl Machine {
             rng: Rng::with_seed(seed),
             locks: HashMap::new(),
             range_locks: Default::default(),
+            has_range_locks: true,
             interceptor: None,
             moments: None,
         };
@@ -135,6 +137,11 @@ impl Machine {
     /// From now on the disk holds this many bytes, and tells how many are left.
     pub(crate) fn set_capacity(&self, bytes: u64) {
         self.state().capacity = Some(bytes);
+    }
+
+    /// As on Windows.
+    pub(crate) fn do_without_range_locks(&self) {
+        self.state().has_range_locks = false;
     }
 
     pub(crate) fn set_descriptor_limit(&self, limit: usize) {

@@ -255,3 +255,20 @@ fn a_refresh_refuses_another_database_in_the_same_folder() {
     put_rows(&open(&machine), 0..3);
     assert_eq!(kind_of(reader.refresh()), crate::ErrorKind::NotADatabase);
 }
+
+#[test]
+fn without_range_locks_readers_and_a_writer_shut_each_other_out() {
+    let machine = Machine::new();
+    machine.do_without_range_locks();
+    let db = open(&machine);
+    put_rows(&db, 0..100);
+    assert_eq!(kind_of(stepped(&machine).read_only(true).open(DIR)), crate::ErrorKind::Locked);
+    db.backup("/backup").and_then(|()| db.close()).unwrap();
+
+    let readers = [open_reader(&machine), open_reader(&machine)];
+    assert_eq!(kind_of(stepped(&machine).open(DIR)), crate::ErrorKind::Locked);
+    readers[0].refresh().and_then(|()| readers[0].backup("/backup")).unwrap();
+    assert_eq!(count_rows(&readers[0]), 100);
+    drop(readers);
+    assert_eq!(count_rows(&open(&machine)), 100);
+}

@@ -8,6 +8,7 @@ mod nopedb;
 mod redb;
 mod rocksdb;
 mod rocksdb_optimistic;
+pub mod shared;
 
 use std::path::Path;
 use std::time::Duration;

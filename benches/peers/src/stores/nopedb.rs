@@ -12,8 +12,8 @@ struct Nopedb {
     expiry: bool,
 }
 
-pub fn open_db(folder: &Path, settings: &Settings) -> Result<Db> {
-    let db = Db::options()
+pub fn options(settings: &Settings) -> nopedb::Options {
+    Db::options()
         .durability(if settings.synced { Durability::Synced } else { Durability::Logged })
         .cache_size(settings.cache_bytes)
         .write_buffer_size(settings.write_buffer_bytes)
@@ -22,8 +22,10 @@ pub fn open_db(folder: &Path, settings: &Settings) -> Result<Db> {
             Filter::Bloom(bits_per_key) => nopedb::Filter::Bloom { bits_per_key },
             Filter::Ribbon(bits_per_key) => nopedb::Filter::Ribbon { bits_per_key },
         })
-        .open(folder)?;
-    Ok(db)
+}
+
+pub fn open_db(folder: &Path, settings: &Settings) -> Result<Db> {
+    Ok(options(settings).open(folder)?)
 }
 
 pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {

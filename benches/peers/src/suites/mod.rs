@@ -7,6 +7,7 @@ pub mod feed;
 pub mod filters;
 pub mod growth;
 pub mod junk;
+pub mod live;
 pub mod main_table;
 pub mod many;
 mod one_off;

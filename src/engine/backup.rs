@@ -23,6 +23,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::Engine;
 use super::copy::{Copy, Written, memtables_of};
 use super::open::holds_database;
+use crate::compression::Compression;
 use crate::env::{FileName, Folder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::Files;
@@ -64,7 +65,13 @@ impl Engine {
 
         let named_before: BTreeSet<_> =
             manifest.iter().flat_map(Manifest::files).chain(manifest.as_ref().map(|_| FileName::Manifest)).collect();
-        let named = match self.update_backup(&target, manifest.as_ref(), &named_before) {
+        let unfinished = leftovers(&target, &named_before)?;
+        if !unfinished.is_empty() {
+            // A backup that was killed may have left a manifest that is not on the device yet.
+            target.sync()?;
+            remove_files(&target, unfinished)?;
+        }
+        let named = match self.update_backup(&target, manifest.as_ref()) {
             Ok(named) => named,
             // Either manifest may be the one that lasts, so the files of both stay.
             Err(error) if error.kind() == ErrorKind::WritesStopped => return Err(error.not_stopping()),
@@ -109,18 +116,7 @@ impl Engine {
     }
 
     /// Steps 2 to 4. Returns the files that the backup now consists of.
-    fn update_backup(
-        &self,
-        target: &Folder,
-        manifest: Option<&Manifest>,
-        named: &BTreeSet<FileName>,
-    ) -> Result<BTreeSet<FileName>> {
-        let unfinished = leftovers(target, named)?;
-        if !unfinished.is_empty() {
-            // A backup that was killed may have left a manifest that is not on the device yet.
-            target.sync()?;
-            remove_files(target, unfinished)?;
-        }
+    fn update_backup(&self, target: &Folder, manifest: Option<&Manifest>) -> Result<BTreeSet<FileName>> {
         let state = self.read_state();
         let mut previous = Previous::default();
         for name in target.files()? {
@@ -139,7 +135,8 @@ impl Engine {
         }
 
         let (runs, values) = (previous.copy_runs(&state, &context)?, previous.copy_values(&state, &context)?);
-        let mut copy = Copy { context, runs, values };
+        // These runs last only until the original flushes, so like its logs they are not worth compressing.
+        let mut copy = Copy { context, runs, values, compression: Compression::None };
         let mut parts = Vec::new();
         for memtable in memtables_of(&state) {
             parts.extend(self.back_up_memtable(&memtable, &mut previous, &mut copy)?);

@@ -25,6 +25,7 @@ impl Engine {
             context: TableContext::uncached(Files::new(target.clone(), self.next_file_number()), self.context.seed),
             runs: state.view.runs.clone(),
             values: state.view.values.clone(),
+            compression: self.config.settings.compression,
         };
         // A file may be in the view in several parts.
         let tables: BTreeSet<_> =

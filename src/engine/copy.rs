@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::compaction::{Compactor, live_in_memtable};
+use crate::compression::Compression;
 use crate::encoding::{Entries, Pointer};
 use crate::error::Result;
 use crate::manifest::{BackupMark, ManifestWriter};
@@ -22,6 +23,8 @@ pub(super) struct Copy {
     /// Newest first.
     pub(super) runs: Vec<Arc<Run>>,
     pub(super) values: ValueSet,
+    /// For the runs that memtables become.
+    pub(super) compression: Compression,
 }
 
 /// Some writes of a memtable, as a run and the file of its separated values.
@@ -68,6 +71,7 @@ impl Engine {
 
         let plan = self.space_plan();
         let mut settings = self.output_settings(&plan, plan.load_table_limits());
+        settings.compression = copy.compression;
         settings.stays_loaded = false;
         settings.split_from_bytes = Some(SPLIT_FROM_BYTES);
         let compactor =

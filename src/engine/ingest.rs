@@ -15,6 +15,7 @@ use super::versions::Edit;
 use super::write::Demand;
 use crate::compaction::{Compactor, SortedBuffer, Spills};
 use crate::encoding::Entries;
+use crate::env::FileName;
 use crate::error::{Error, Result};
 use crate::keys::{KeyRange, RangeTombstones};
 use crate::memtable::{BatchSize, Memtable};
@@ -156,6 +157,18 @@ impl Engine {
             let cancelled = Some(self.status.closed_flag());
             work(&Compactor { keeps_tombstones: true, cancelled, ..self.compactor(settings, &[], &runs) })
         })
+    }
+
+    /// Runs the `install` of a bulk load. Its manifest can be read a moment before it is on the device, so
+    /// meanwhile a file tells readers to sync the folder first. It stays if this process is killed.
+    fn with_loading_mark(&self, install: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.folder().remove(FileName::Loading)?;
+        self.folder().create_file(FileName::Loading)?;
+        let installed = install();
+        if self.status.check_not_stopped().is_ok() {
+            let _ = self.folder().remove(FileName::Loading);
+        }
+        installed
     }
 
     /// Step 3.

@@ -168,6 +168,22 @@ fn a_failure_at_any_step_does_the_same_and_stops_no_writes() {
 }
 
 #[test]
+fn the_previous_backup_stays_until_the_manifest_of_one_that_was_killed_is_durable() {
+    let machine = Machine::new();
+    let db = open(&machine);
+    put_rows(&db, 0..50);
+    db.backup(BACKUP).unwrap();
+    put_rows(&db, 50..100);
+    db.compact().and_then(|()| db.close()).unwrap();
+    let ((), moments) = machine.record(|| back_up_from_reader(&machine).unwrap());
+    let killed = machine.with_disk(moments.into_iter().find(|moment| moment.action == Action::Rename).unwrap().disk);
+    let names = names_in_backup(&killed);
+    fail_all(&killed, Action::SyncFolder, "", Fault::Refused);
+    back_up_from_reader(&killed).unwrap_err();
+    assert_eq!(names_in_backup(&killed), names);
+}
+
+#[test]
 fn a_destination_that_is_not_an_untouched_backup_of_this_database_is_refused_and_left_alone() {
     let machine = Machine::new();
     let db = open(&machine);

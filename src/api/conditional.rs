@@ -116,7 +116,7 @@ impl Keyspace {
                 Reads::new(engine, &self.info.id, state.borrowed()).find(key, wants_value, Io::Wait, no_trace)?;
             let deadline_ms = if let Answer::Found { deadline_ms, .. } = answer { deadline_ms } else { None };
             let mut entries = Entries::default();
-            // An error may tell of what was read, so it too waits until that is durable.
+            // An error may tell of what was read, so it too waits until that is visible.
             let outcome = decide(answer.into_value().as_deref(), deadline_ms, &mut entries);
             let conflicts = |changes: &Changes| self.with_hashed(key, |key| changes.concern(key));
             Ok(attempt.commit(&state, &entries, || self.info.check(), conflicts)?.then_some(outcome))

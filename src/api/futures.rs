@@ -3,7 +3,7 @@
 use super::reads::{Reads, no_trace};
 use super::{Batch, Db, Keyspace, Probe};
 use crate::encoding::{Entries, Value, check_value};
-use crate::engine::Engine;
+use crate::engine::{Condition, Engine};
 use crate::error::Result;
 use crate::table::Io;
 use crate::tree::{Answer, ReadState};
@@ -37,15 +37,27 @@ impl Keyspace {
             }
             let mut entries = Entries::default();
             entries.put(self.info.id.prefix(), key, value, None)?;
-            let (info, stored_key) = (self.info.clone(), self.info.id.owned(key));
-            let is_still_absent = move |engine: &Engine| {
-                info.check()?;
-                Ok(!engine.may_have_changed(engine.context().seed.hash(&stored_key), &state))
-            };
-            if engine.write_on_pool(entries, self.durability, is_still_absent).await? {
+            if engine.write_on_pool(entries, self.durability, self.still_lacks(key, state)).await? {
                 return Ok(true);
             }
         }
+    }
+
+    /// The condition that `key`, which is absent in `state`, still is.
+    fn still_lacks(&self, key: &[u8], mut state: ReadState) -> Condition {
+        let (info, key) = (self.info.clone(), Value::from(key));
+        Box::new(move |engine, io| {
+            info.check()?;
+            match engine.changes_since(&state) {
+                Some(changes) => Ok(!changes.concern(info.id.hashed(engine.context().seed, &key, &mut Vec::new()))),
+                None if io == Io::Never => Ok(false),
+                // Flushes have passed it in the queue. If it went to the back again, so might others, for ever.
+                None => {
+                    state = engine.read_state();
+                    Ok(Reads::new(engine, &info.id, state.borrowed()).finish_get(&key, false)?.is_none())
+                }
+            }
+        })
     }
 
     fn checked_state(&self) -> Result<ReadState> {
@@ -73,7 +85,7 @@ impl Db {
     pub async fn write_async(&self, batch: Batch) -> Result<()> {
         let engine = &self.handle.engine;
         let (entries, targets) = batch.finish(&self.handle)?;
-        let all_exist = move |_: &Engine| targets.iter().try_for_each(|keyspace| keyspace.check()).map(|()| true);
-        engine.write_on_pool(entries, self.durability, all_exist).await.map(drop)
+        let all_exist = move |_: &Engine, _| targets.iter().try_for_each(|keyspace| keyspace.check()).map(|()| true);
+        engine.write_on_pool(entries, self.durability, Box::new(all_exist)).await.map(drop)
     }
 }

@@ -7,16 +7,33 @@ use std::collections::VecDeque;
 
 use super::Engine;
 use crate::error::Result;
-use crate::threads::{MutexGuard, Priority, Reply};
+use crate::threads::{MutexGuard, Priority, Replier, Reply, push_call};
 
 /// A worker goes back to the pool after this many, so that the databases take turns.
 const READS_PER_TURN: usize = 64;
 
-type Read = Box<dyn FnOnce(&Engine) + Send>;
+/// A read and where its result goes, whatever the type of that.
+trait Read: Send {
+    fn is_awaited(&self) -> bool;
+    fn run(self: Box<Self>, engine: &Engine);
+}
+
+impl<T: Send, F: FnOnce(&Engine) -> Result<T> + Send> Read for (F, Replier<Result<T>>) {
+    fn is_awaited(&self) -> bool {
+        self.1.is_awaited()
+    }
+
+    fn run(self: Box<Self>, engine: &Engine) {
+        let (read, replier) = *self;
+        if replier.is_awaited() {
+            replier.send(engine.status.catch_panic(|| read(engine)));
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct AsyncReads {
-    waiting: VecDeque<Read>,
+    waiting: VecDeque<Box<dyn Read>>,
     /// Whether a worker is on its way. It is whenever a read is waiting.
     is_requested: bool,
 }
@@ -29,13 +46,8 @@ impl Engine {
         read: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Reply<Result<T>> {
         let (replier, reply) = Reply::new();
-        let read: Read = Box::new(move |engine| {
-            if replier.is_awaited() {
-                replier.send(engine.status.catch_panic(|| read(engine)));
-            }
-        });
         let mut reads = self.async_reads.lock();
-        reads.waiting.push_back(read);
+        push_call(&mut reads.waiting, Box::new((read, replier)), |read| read.is_awaited());
         self.request_reader(reads);
         reply
     }
@@ -55,7 +67,7 @@ impl Engine {
             let mut reads = self.async_reads.lock();
             let Some(read) = reads.waiting.pop_front() else { return };
             self.request_reader(reads);
-            read(self);
+            read.run(self);
         }
     }
 }

@@ -15,15 +15,17 @@ use super::pipeline::Ticket;
 use crate::encoding::Entries;
 use crate::error::{Error, Result};
 use crate::options::Durability;
-use crate::threads::{Priority, Replier, Reply};
+use crate::table::Io;
+use crate::threads::{Priority, Replier, Reply, push_call};
 
 /// A round ends at this size, so that its first write is not answered much later than it could be.
 const ROUND_BYTES: usize = 1 << 20;
 /// A worker goes back to the pool after this many, so that the databases take turns.
 const ROUNDS_PER_TURN: usize = 64;
 
-/// Runs while nobody else can write, and tells whether the write is to take place.
-type Condition = Box<dyn Fn(&Engine) -> Result<bool> + Send>;
+/// Tells whether the write is to take place. It is asked twice: before the turn, where it may read
+/// files, and with the turn held.
+pub(crate) type Condition = Box<dyn FnMut(&Engine, Io) -> Result<bool> + Send>;
 
 struct AsyncWrite {
     entries: Entries,
@@ -46,18 +48,12 @@ impl Engine {
         &self,
         entries: Entries,
         durability: Durability,
-        condition: impl Fn(&Self) -> Result<bool> + Send + 'static,
+        condition: Condition,
     ) -> Reply<Result<bool>> {
         let (replier, reply) = Reply::new();
-        let write = AsyncWrite { entries, durability, condition: Box::new(condition), replier };
+        let write = AsyncWrite { entries, durability, condition, replier };
         let mut writes = self.async_writes.lock();
-        if writes.waiting.len() == writes.waiting.capacity() {
-            // During a stall, tasks that time out and try again would otherwise fill the memory.
-            writes.waiting.retain(|write| write.replier.is_awaited());
-            let awaited_count = writes.waiting.len();
-            writes.waiting.reserve(awaited_count);
-        }
-        writes.waiting.push_back(write);
+        push_call(&mut writes.waiting, write, |write| write.replier.is_awaited());
         if !std::mem::replace(&mut writes.has_worker, true) {
             drop(writes);
             self.pool().request(self.client.clone(), Priority::AsyncWrite);
@@ -90,11 +86,11 @@ impl Engine {
     }
 
     /// Steps 2 and 3.
-    fn write_round(&self, round: Vec<AsyncWrite>) {
-        let submitted: Vec<_> = round.iter().map(|write| self.submit_async(write)).collect();
-        for (write, submitted) in round.into_iter().zip(submitted) {
+    fn write_round(&self, mut round: Vec<AsyncWrite>) {
+        let submitted: Vec<_> = round.iter_mut().map(|write| self.submit_async(write)).collect();
+        for (mut write, submitted) in round.into_iter().zip(submitted) {
             let result = self.status.catch_panic(|| match self.await_async(submitted) {
-                Err(error) if self.has_made_room_after(&error) => self.await_async(self.submit_async(&write)),
+                Err(error) if self.has_made_room_after(&error) => self.await_async(self.submit_async(&mut write)),
                 result => result,
             });
             // The condition may hold files, which must be free by the time that the caller goes on.
@@ -104,13 +100,18 @@ impl Engine {
     }
 
     /// `None` if the write is not to take place.
-    fn submit_async(&self, write: &AsyncWrite) -> Result<Option<Ticket>> {
+    fn submit_async(&self, write: &mut AsyncWrite) -> Result<Option<Ticket>> {
+        let AsyncWrite { entries, durability, condition, replier } = write;
         let mut is_declined = false;
-        let check = || {
-            is_declined = !write.replier.is_awaited() || !(write.condition)(self)?;
+        let mut check = |io| {
+            is_declined = !replier.is_awaited() || !condition(self, io)?;
             if is_declined { Err(Error::invalid("the write is not to take place")) } else { Ok(()) }
         };
-        let submitted = self.status.catch_panic(|| self.submit(&write.entries, write.durability, check));
+        let submitted = self.status.catch_panic(|| {
+            self.check_writable()?;
+            check(Io::Wait)?;
+            self.submit(entries, *durability, || check(Io::Never))
+        });
         if is_declined { Ok(None) } else { submitted.map(Some) }
     }
 

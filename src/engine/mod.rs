@@ -68,6 +68,7 @@ use std::sync::{Arc, Weak};
 
 use arc_swap::Guard;
 
+pub(crate) use async_writes::Condition;
 pub(crate) use ingest::Ingest;
 pub(crate) use latches::Latch;
 pub use loss::{Loss, Lost};

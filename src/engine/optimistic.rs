@@ -8,7 +8,8 @@
 //! After a few conflicts an attempt reserves the turn, so that it cannot starve.
 //!
 //! An attempt also sees the writes that await their sync, so that the writers of one
-//! key can share a sync. Invariant: no attempt ends before all that it may have read is durable.
+//! key can share a sync. Invariant: no attempt ends before all that it may have read is visible,
+//! and so as durable as its writer asked.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -106,11 +107,6 @@ impl Engine {
         ReadState::visible(applied.view)
     }
 
-    /// Whether a write since `state` concerns `key`, or the memtables cannot tell. Call with the turn held.
-    pub(crate) fn may_have_changed(&self, key: HashedKey<'_>, state: &ReadState) -> bool {
-        self.changes_since(state).is_none_or(|changes| changes.concern(key))
-    }
-
     /// `None` if some have left the memtables, or never were in one.
     pub(crate) fn changes_since(&self, state: &ReadState) -> Option<Changes> {
         let (view, then) = (self.view(), state.view.active.latest());
@@ -205,16 +201,16 @@ impl Attempt<'_> {
         self.engine.pipeline.wait(ticket).map(|()| true)
     }
 
-    /// Waits until what was read from `state` is durable. False if it never will be, because those
+    /// Waits until what was read from `state` is visible. False if it never will be, because those
     /// writes have failed.
     #[inline]
     pub(crate) fn end_without_writing(&self, state: &ReadState) -> Result<bool> {
-        let is_durable = || state.sequence.end <= state.view.active.visible.load().end;
-        if !is_durable() {
+        let is_visible = || state.sequence.end <= state.view.active.visible.load().end;
+        if !is_visible() {
             let pipeline = &self.engine.pipeline;
             let _ = pipeline.wait(pipeline.last_ticket());
         }
-        if is_durable() { Ok(true) } else { self.engine.check_writable().map(|()| false) }
+        if is_visible() { Ok(true) } else { self.engine.check_writable().map(|()| false) }
     }
 }
 

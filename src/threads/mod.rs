@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub(crate) use counters::Counters;
 pub(crate) use pool::{Client, Helper, Pool, Priority};
-pub(crate) use reply::{Replier, Reply};
+pub(crate) use reply::{Replier, Reply, push_call};
 pub(crate) use std::sync::MutexGuard;
 
 /// Keeps what one group of threads changes often off the cache lines that others need.

@@ -1,5 +1,6 @@
 //! One value on its way from a worker to a future.
 
+use std::collections::VecDeque;
 use std::future::Future;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
@@ -17,6 +18,16 @@ pub(crate) struct Reply<T>(Arc<Mutex<State<T>>>);
 struct State<T> {
     value: Option<T>,
     waker: Option<Waker>,
+}
+
+/// Adds `call` to a queue, which sheds its cancelled calls before it grows. During a stall, tasks that
+/// time out and try again would otherwise fill the memory.
+pub(crate) fn push_call<C>(queue: &mut VecDeque<C>, call: C, is_awaited: impl FnMut(&C) -> bool) {
+    if queue.len() == queue.capacity() {
+        queue.retain(is_awaited);
+        queue.reserve(queue.len());
+    }
+    queue.push_back(call);
 }
 
 impl<T> Reply<T> {

@@ -99,6 +99,17 @@ fn of_tasks_that_claim_one_key_the_first_wins() {
 }
 
 #[test]
+fn a_claim_that_flushes_pass_in_the_queue_keeps_its_place() {
+    let machine = Machine::new();
+    let db = open(&machine);
+    let _writes = Vec::from_iter((0..200).map(|number| start(db.write_async(row(number)))));
+    let [mut won, lost] = ["new".into(), key(0)].map(|key| start(db.put_if_absent_async(key, "")));
+    assert!(!run(&machine, lost).unwrap() && db.stats().flushes >= 2);
+    assert!(matches!(poll_once(won.as_mut()), Poll::Ready(Ok(true))));
+    assert_eq!(db.stats().gets, 3, "only the loser looks twice");
+}
+
+#[test]
 fn a_cancelled_write_never_lands_on_a_later_one_and_holds_nothing_open() {
     let machine = Machine::new();
     let db = open(&machine);

@@ -64,6 +64,7 @@ mod versions;
 mod write;
 
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use arc_swap::Guard;
@@ -121,6 +122,8 @@ pub(crate) struct Engine {
     compacting: Mutex<()>,
     /// Held while value files are rewritten, so that none is rewritten twice.
     collecting: Mutex<()>,
+    /// Whether the manifest has yet to learn of this open's epoch in the history.
+    owes_epoch: AtomicBool,
     /// How far a read-only handle has followed the writer; `None` for the writer.
     reader: Option<Mutex<Reader>>,
     /// The folder's lock; `None` once closed.

@@ -132,6 +132,7 @@ impl Engine {
             async_writes: Mutex::default(),
             compacting: Mutex::default(),
             collecting: Mutex::default(),
+            owes_epoch: false.into(),
             reader: None,
             lock: Mutex::new(Some(lock)),
             context,

@@ -7,6 +7,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::Engine;
 use super::versions::Edit;
@@ -29,12 +30,23 @@ impl Engine {
         self.status.followers.expect(keep_bytes > 0);
         let id = self.folder().env().random() as u32;
         self.versions.change_history(|history| history.begin_epoch(state.position().offset, id, keep_bytes));
-        let stored = match self.install(Edit::Notes) {
-            Err(error) if error.is_out_of_space() && self.disk.release_reserve() => self.install(Edit::Notes),
+        self.owes_epoch.store(true, Ordering::Relaxed);
+        let stored = match self.store_epoch() {
+            Err(error) if error.is_out_of_space() && self.disk.release_reserve() => self.store_epoch(),
             stored => stored,
         };
-        // On a full disk the database must open all the same. The tick tries again.
-        stored.map(drop).or_else(|error| if error.is_out_of_space() { Ok(()) } else { Err(error) })
+        // On a full disk the database must open all the same. The first write tries again.
+        stored.or_else(|error| if error.is_out_of_space() { Ok(()) } else { Err(error) })
+    }
+
+    /// No commit may come before its epoch is in the manifest, or a crash would give it another's.
+    #[inline]
+    pub(super) fn store_epoch(&self) -> Result<()> {
+        if self.owes_epoch.load(Ordering::Relaxed) {
+            self.install(Edit::Notes)?;
+            self.owes_epoch.store(false, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     /// Once its memtable is flushed nobody syncs a log, so one that is kept is made durable before.

@@ -124,6 +124,7 @@ impl Engine {
         let (batch, value_bytes) = (BatchSize::of(write.entries()), write.value_bytes());
         let pauses = self.controller.pauses_for(batch.bytes + value_bytes as usize);
         let mut demand = Demand { entries: Some(write.entries()), needs_memtable: false, pauses };
+        self.store_epoch()?;
         loop {
             let is_short_of_room =
                 self.disk.is_unreserved() || self.account.as_ref().is_some_and(Account::is_over_limit);

@@ -113,8 +113,9 @@ impl History {
         Position { offset, epoch: begun.last().map_or(self.oldest.epoch, |epoch| epoch.id), ..self.oldest }
     }
 
-    /// Fails unless the changes from `position` up to the offset `end` can be read.
-    pub(crate) fn check(&self, position: Position, end: u64, path: &Path) -> Result<()> {
+    /// Fails unless the changes from `position` up to the offset `end` can be read. A handle that
+    /// `may_lag` knows nothing of the epochs after `end`.
+    pub(crate) fn check(&self, position: Position, end: u64, may_lag: bool, path: &Path) -> Result<()> {
         let (oldest, newest) = (self.oldest, self.position_at(end));
         let (kind, message) = if position.database != oldest.database {
             (ErrorKind::InvalidInput, format!("position {position} is of another database; this one is at {newest}"))
@@ -122,7 +123,7 @@ impl History {
             (ErrorKind::InvalidInput, "this database keeps no changes; open it to write with keep_changes".into())
         } else if position.offset < oldest.offset {
             (ErrorKind::PositionLost, format!("position {position} is no longer kept; the oldest is {oldest}"))
-        } else if position != self.position_at(position.offset) {
+        } else if position != self.position_at(position.offset) && !(may_lag && position.offset > end) {
             let cause = "a power cut took its write, or it is of a copy that has gone its own way";
             (ErrorKind::PositionLost, format!("position {position} is not in this database's history: {cause}"))
         } else if position.offset > end {

@@ -59,7 +59,7 @@ impl ReadState {
 
     /// Fails unless the changes from `position` up to this state can be read. `path` is the database's.
     pub(crate) fn check_position(&self, position: Position, path: &Path) -> Result<()> {
-        self.view.history.check(position, self.position().offset, path)
+        self.view.history.check(position, self.position().offset, self.view.pins.is_some(), path)
     }
 
     /// The database's memtables, oldest first, each with the offsets of its commits.

@@ -186,3 +186,27 @@ fn a_repair_keeps_the_setting_and_begins_another_history() {
     assert_eq!(copy.oldest_position(), Some(copy.position()));
     assert_eq!(kind_of(copy.changes_since(position)), ErrorKind::InvalidInput);
 }
+
+#[test]
+fn a_position_survives_a_kill_although_its_writer_opened_on_a_full_disk() {
+    let machine = Machine::new();
+    keeping(&machine, 1 << 20).put("first", "").unwrap();
+    fail_all(&machine, Action::Create, "MANIFEST.new", Fault::NoSpace);
+    let db = keeping(&machine, 1 << 20);
+    assert!(db.put("refused", "").unwrap_err().is_out_of_space());
+    machine.stop_intercepting();
+    db.put("second", "").unwrap();
+    assert_eq!(count_since(&keeping(&machine.after(Crash::Kill), 1 << 20), db.position()).unwrap(), 0);
+}
+
+#[test]
+fn a_position_from_after_a_restart_of_the_writer_is_ahead_of_a_reader_and_not_lost() {
+    let machine = Machine::new();
+    keeping(&machine, 1 << 20).put("first", "").unwrap();
+    let reader = stepped(&machine).read_only(true).open(DIR).unwrap();
+    let db = keeping(&machine, 1 << 20);
+    db.put("second", "").unwrap();
+    assert_eq!(kind_of(count_since(&reader, db.position())), ErrorKind::InvalidInput);
+    reader.refresh().unwrap();
+    assert_eq!(count_since(&reader, db.position()).unwrap(), 0);
+}

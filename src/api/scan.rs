@@ -141,8 +141,9 @@ impl Scan {
 
     /// The exact number of rows that the scan has yet to return. No value is read.
     ///
-    /// Tables know their own counts, so on a settled database this costs about as much as a scan of the newer runs
-    /// alone. Where rows have expired, or a range was deleted and not yet compacted, it walks the keys.
+    /// Tables know their own counts, so on a settled database this scans only the newer runs, and reads the old
+    /// blocks in which those replace a row. Where rows have expired, or a range was deleted and not yet compacted, it
+    /// walks the keys.
     #[expect(clippy::len_without_is_empty, reason = "`next` tells that")]
     pub fn len(self) -> Result<u64> {
         if self.phase == Phase::Finished {

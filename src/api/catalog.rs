@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::keys::KeyspaceId;
 use crate::options::Durability;
 use crate::threads::Mutex;
-use crate::tree::read_catalog;
+use crate::tree::{ReadState, read_catalog};
 
 const DEFAULT_NAME: &str = KeyspaceId::DEFAULT_NAME;
 const MAX_NAME_BYTES: usize = 255;
@@ -55,6 +55,16 @@ impl KeyspaceInfo {
     /// Call once its row of the catalog is committed.
     pub(super) fn note_saved(&self) {
         self.is_saved.store(true, Ordering::Release);
+    }
+
+    /// Whether `state` has a keyspace of this name and id.
+    pub(super) fn is_listed_in(&self, engine: &Engine, state: &ReadState) -> Result<bool> {
+        if self.name == DEFAULT_NAME {
+            return Ok(true);
+        }
+        let catalog = KeyspaceId::new(KeyspaceId::CATALOG_ID);
+        let id = Reads::new(engine, &catalog, state.borrowed()).get(self.name.as_bytes(), true)?;
+        Ok(id.is_some_and(|id| *id == *self.id.prefix()))
     }
 
     /// Adds the row that records this keyspace.
@@ -174,11 +184,9 @@ impl Catalog {
             // A scan of the catalog would sort the memtable, so only those with handles are looked up.
             listing.by_name.retain(|_, keyspace| keyspace.is_saved() && Arc::strong_count(keyspace) > 1);
             listing.by_name.remove(DEFAULT_NAME);
-            let catalog = KeyspaceId::new(KeyspaceId::CATALOG_ID);
-            let rows = Reads::new(engine, &catalog, state.borrowed());
             let mut dropped = Vec::new();
             for (name, keyspace) in &listing.by_name {
-                if rows.get(name.as_bytes(), true)?.is_none_or(|id| *id != *keyspace.id.prefix()) {
+                if !keyspace.is_listed_in(engine, state)? {
                     dropped.push(name.clone());
                 }
             }

@@ -1,16 +1,14 @@
 //! Removing rows by a predicate.
 //!
 //! 1. Scan one read state, and gather the keys of the rows that the predicate rejects.
-//! 2. When there are enough for a batch, leave out those that have changed since that state. The memtables tell which.
-//!    Once they no longer can, the rows themselves are compared.
+//! 2. When there are enough for a batch, leave out those that have been written since that state.
 //! 3. Commit the deletes of the rest, unless one of them has changed since step 2. In that case, go back there.
 
 use super::{Keyspace, Scan};
 use crate::encoding::{Entries, Value};
-use crate::engine::Changes;
+use crate::engine::{Changes, Witness};
 use crate::error::Result;
-use crate::keys::{KeyBounds, KeyRange};
-use crate::tree::{Comparison, ReadState};
+use crate::keys::KeyBounds;
 
 /// A batch ends at whichever comes first. Other writers wait while one is committed.
 const BATCH_KEYS: usize = 4096;
@@ -19,8 +17,7 @@ const BATCH_BYTES: usize = 1 << 20;
 /// The keys that the predicate has rejected, and the moment of the rows that it saw.
 struct Rejected<'a> {
     keyspace: &'a Keyspace,
-    seen: ReadState,
-    time_ms: u64,
+    seen: Witness,
     /// Stored keys, in order.
     keys: Vec<Value>,
     key_bytes: usize,
@@ -30,7 +27,8 @@ impl Keyspace {
     /// Removes the rows in `range` for which `keep(key, value)` is false, and returns how many that were.
     ///
     /// `keep` sees each row once, as it was when the call began, and may itself use the database. A row that has
-    /// changed since then is never removed. Memory is bounded, as the rows go in batches of a few thousand: the call
+    /// been written since then is never removed. Until it returns, the call keeps the files of that moment
+    /// and the tables that are flushed meanwhile. Memory is bounded, as the rows go in batches of a few thousand: the call
     /// is not atomic, and after an error or a crash it can be made again.
     ///
     /// ```
@@ -47,10 +45,10 @@ impl Keyspace {
     ) -> Result<u64> {
         let (engine, id) = (&self.handle.engine, &self.info.id);
         engine.check_writable()?;
-        let (seen, time_ms) = (engine.read_state(), engine.clock().now_ms());
+        let (seen, time_ms) = (engine.witness(), engine.clock().now_ms());
         self.info.check()?;
-        let mut rows = Scan::new(&self.handle, id, seen.clone(), id.range(&range), false).at_time(time_ms);
-        let mut rejected = Rejected { keyspace: self, seen, time_ms, keys: Vec::new(), key_bytes: 0 };
+        let mut rows = Scan::new(&self.handle, id, seen.state.clone(), id.range(&range), false).at_time(time_ms);
+        let mut rejected = Rejected { keyspace: self, seen, keys: Vec::new(), key_bytes: 0 };
         let mut removed = 0;
         while let Some((key, value)) = rows.next_ref()? {
             if !keep(key, value) {
@@ -70,7 +68,7 @@ impl Rejected<'_> {
     fn remove(&mut self) -> Result<u64> {
         let Keyspace { handle, info, durability } = self.keyspace;
         handle.engine.write_optimistically(*durability, |attempt, state| {
-            self.leave_out_changed(&state)?;
+            self.keys = handle.engine.unwritten_since(&self.seen, std::mem::take(&mut self.keys))?;
             let mut entries = Entries::default();
             let prefix = info.id.prefix();
             self.keys.iter().try_for_each(|key| entries.delete(prefix, &key[prefix.len()..]))?;
@@ -80,22 +78,5 @@ impl Rejected<'_> {
         })?;
         self.key_bytes = 0;
         Ok(self.keys.drain(..).len() as u64)
-    }
-
-    fn leave_out_changed(&mut self, now: &ReadState) -> Result<()> {
-        let engine = &self.keyspace.handle.engine;
-        let (Some(first), Some(last)) = (self.keys.first(), self.keys.last()) else { return Ok(()) };
-        if let Some(changes) = engine.changes_since(&self.seen) {
-            self.keys.retain(|key| !changes.concern(engine.context().seed.hash(key)));
-            return Ok(());
-        }
-        let span = KeyRange::spanning(first, last);
-        let mut rows = Comparison::new(engine.context(), [&self.seen, now], span, self.time_ms)?;
-        for key in std::mem::take(&mut self.keys) {
-            if rows.agrees_in(&KeyRange::spanning(&key, &key))? {
-                self.keys.push(key);
-            }
-        }
-        Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::reads::{Reads, read_methods};
 use super::{Keyspace, Scan};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::history::Position;
 use crate::keys::{KeyRange, KeyspaceId};
 use crate::tree::ReadState;
@@ -28,7 +28,12 @@ impl Snapshot {
 
     /// The same moment in another keyspace of the same database.
     pub fn keyspace(&self, keyspace: &Keyspace) -> Result<Self> {
-        self.keyspace.handle.check_own(&keyspace.info)?;
+        let handle = &self.keyspace.handle;
+        handle.check_own(&keyspace.info)?;
+        // A reader's snapshot can outlast the writer, and the next one may use a dropped keyspace's id again.
+        if self.state.view.pins.is_some() && !keyspace.info.is_listed_in(&handle.engine, &self.state)? {
+            return Err(Error::invalid(format!("keyspace {:?} is newer than this snapshot", keyspace.info.name)));
+        }
         Ok(Self { keyspace: keyspace.clone(), state: self.state.clone() })
     }
 

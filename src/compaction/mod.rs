@@ -16,7 +16,7 @@ mod value_garbage;
 mod value_pick;
 
 pub(crate) use compactor::{Compactor, Output, OutputSettings, Rewrite};
-pub(crate) use garbage::{estimate_garbage, note_hidden_tables};
+pub(crate) use garbage::{estimate_garbage, is_hidden_by, note_hidden_tables};
 pub(crate) use pick::{CompactionMode, Reason, RunSummary, SETTLE_CREDIT_PER_BYTE, Situation, candidates};
 pub(crate) use slices::Compaction;
 pub(crate) use space::{GarbageLevel, SpacePlan, TableLimits, Usage};

@@ -22,7 +22,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::Engine;
 use super::copy::{Copy, Written, memtables_of};
-use super::open::holds_database;
+use super::open::{holds_database, refuse_other_files};
 use crate::compression::Compression;
 use crate::env::{FileName, Folder};
 use crate::error::{Error, ErrorKind, Result};
@@ -58,7 +58,10 @@ impl Engine {
         holds_whole_database(&target)?;
         let _lock = target.lock(true)?;
         let manifest = if holds_whole_database(&target)? {
-            Some(self.read_previous_backup(&target)?)
+            let previous = self.read_previous_backup(&target)?;
+            // The original may have been closed to some users since.
+            target.copy_permissions(self.folder())?;
+            Some(previous)
         } else {
             target.mark_incomplete(self.folder()).map(|()| None)?
         };
@@ -261,7 +264,10 @@ impl Previous {
 
 /// False for an empty folder, and for a copy that was cut off. Fails for one that holds other things.
 fn holds_whole_database(target: &Folder) -> Result<bool> {
-    Ok(target.status(FileName::Incomplete)?.is_none() && holds_database(target)?)
+    if target.status(FileName::Incomplete)?.is_none() {
+        return holds_database(target);
+    }
+    refuse_other_files(target, &target.list()?, |_| true).map(|()| false)
 }
 
 fn leftovers(target: &Folder, named: &BTreeSet<FileName>) -> Result<Vec<FileName>> {

@@ -61,6 +61,7 @@ mod tests;
 mod tick;
 mod verify;
 mod versions;
+mod witness;
 mod write;
 
 use std::path::Path;
@@ -75,6 +76,7 @@ pub(crate) use latches::Latch;
 pub use loss::{Loss, Lost};
 pub(crate) use optimistic::{Attempt, Changes};
 pub use verify::Verified;
+pub(crate) use witness::Witness;
 
 use self::async_reads::AsyncReads;
 use self::async_writes::AsyncWrites;

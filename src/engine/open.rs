@@ -210,13 +210,15 @@ pub(super) fn holds_database(folder: &Folder) -> Result<bool> {
             return Ok(true);
         }
     }
-    let is_harmless = |name: &&String| {
-        *name == LOST_AND_FOUND || matches!(FileName::parse(name), Some(FileName::Lock | FileName::NewManifest))
-    };
-    match names.iter().filter(|name| !is_harmless(name)).min() {
-        None => Ok(false),
-        Some(name) => not_a_database(format!("not a nopedb database, and not empty: it holds {name:?}")),
-    }
+    refuse_other_files(folder, &names, |name| matches!(name, FileName::Lock | FileName::NewManifest)).map(|()| false)
+}
+
+/// Fails if `names`, those in `folder`, have anything but the files of nopedb's that are `expected`.
+pub(super) fn refuse_other_files(folder: &Folder, names: &[String], expected: impl Fn(FileName) -> bool) -> Result<()> {
+    let is_harmless = |name: &String| name == LOST_AND_FOUND || FileName::parse(name).is_some_and(&expected);
+    let Some(name) = names.iter().filter(|name| !is_harmless(name)).min() else { return Ok(()) };
+    let message = format!("not a nopedb database, and not empty: it holds {name:?}");
+    Err(Error::about(ErrorKind::NotADatabase, folder.path(), message))
 }
 
 fn starts_with_magic(folder: &Folder, name: FileName) -> Result<bool> {

@@ -109,6 +109,12 @@ impl Engine {
 
     /// `None` if some have left the memtables, or never were in one.
     pub(crate) fn changes_since(&self, state: &ReadState) -> Option<Changes> {
+        let (changes, is_complete) = self.changes_in_memtables(state);
+        is_complete.then_some(changes)
+    }
+
+    /// Those that the memtables have, and whether that is all.
+    pub(super) fn changes_in_memtables(&self, state: &ReadState) -> (Changes, bool) {
         let (view, then) = (self.view(), state.view.active.latest());
         let memtables = std::iter::once(&view.active).chain(view.frozen.iter().map(|frozen| &frozen.memtable));
         let later = memtables.filter(|memtable| memtable.generation > then.generation);
@@ -116,7 +122,7 @@ impl Engine {
         let mut changes: Vec<_> = later.map(whole).collect();
         let is_complete = changes.len() as u64 == view.active.generation - then.generation;
         changes.push((MemtableSnapshot::applied(then.clone()), state.sequence.end));
-        is_complete.then_some(Changes(changes))
+        (Changes(changes), is_complete)
     }
 }
 

@@ -16,6 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arc_swap::{ArcSwap, Guard};
 
 use super::retention::{history_after, note_kept_files};
+use super::witness::Witnesses;
 use crate::clock::ClockRecord;
 use crate::compaction::{Output, Usage};
 use crate::env::FileName;
@@ -74,6 +75,7 @@ pub(super) struct Versions {
     manifest: Mutex<Stored>,
     /// Held while the next log is made, so that there is only one.
     creating_log: Mutex<()>,
+    witnesses: Witnesses,
     /// The parts of table files that compaction has taken, and that go when the rest does.
     clipped_bytes: AtomicU64,
     manifest_bytes: AtomicU64,
@@ -113,6 +115,7 @@ impl Versions {
             logs: Mutex::new(Logs { current: logs.into(), next: None }),
             manifest: Mutex::new(Stored { writer, head }),
             creating_log: Mutex::default(),
+            witnesses: Witnesses::default(),
             context,
             filter_memory,
         }
@@ -179,6 +182,11 @@ impl Versions {
         let value_files = view.values.files().iter().map(|sealed| sealed.file.name());
         let names = names.chain(value_logs).chain(value_files).chain([FileName::Manifest]).collect();
         inspect(logs, names)
+    }
+
+    pub(super) fn between_edits<T>(&self, work: impl FnOnce(&Witnesses) -> T) -> T {
+        let _no_edit = self.manifest.lock();
+        work(&self.witnesses)
     }
 
     /// The head of a manifest that would follow the one on disk.
@@ -292,6 +300,11 @@ impl Versions {
         removed_values.iter().for_each(|sealed| sealed.file.release(sealed.meta.size()));
         self.clipped_bytes.store(clipped_bytes(&self.context, &runs), Ordering::Relaxed);
         self.manifest_bytes.store(stored.writer.disk_bytes(), Ordering::Relaxed);
+        match &edit {
+            Edit::Flush { generation, run, .. } => self.witnesses.tell(*generation, run),
+            Edit::Ingest { memtable, run, .. } => self.witnesses.tell(memtable.generation, run),
+            _ => {}
+        }
         self.publish(|view, logs| {
             view.runs = runs;
             view.values = values;

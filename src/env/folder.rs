@@ -38,7 +38,7 @@ impl Folder {
     }
 
     /// Lets nobody into this folder who cannot enter `original`.
-    pub(super) fn copy_permissions(&self, original: &Self) -> Result<()> {
+    pub(crate) fn copy_permissions(&self, original: &Self) -> Result<()> {
         self.dir.copy_permissions(&*original.dir).map_err(|cause| self.cannot("set the permissions", cause))
     }
 

@@ -9,6 +9,7 @@ use std::{fs, io};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
+use rustix::process::geteuid;
 use rustix::time::ClockId;
 
 use super::lock::FileLock;
@@ -129,10 +130,9 @@ impl Dir for RealDir {
             return Ok(());
         }
         match self.0.set_permissions(fs::Permissions::from_mode(mode)) {
-            // We own the folder, so this is a file system without permissions, such as FAT.
-            Err(cause) if matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported) => {
-                Ok(())
-            }
+            Err(cause) if cause.kind() == io::ErrorKind::Unsupported => Ok(()),
+            // If the folder is ours, this is a file system without permissions, such as FAT.
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied && own.uid() == geteuid().as_raw() => Ok(()),
             other => other,
         }
     }

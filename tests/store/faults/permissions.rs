@@ -44,3 +44,20 @@ fn copies_and_new_files_are_no_wider_open_than_the_original() {
         }
     }
 }
+
+#[test]
+fn a_backup_follows_its_original_into_privacy_and_leaves_a_folder_of_other_files_alone() {
+    let root = folder();
+    let [original, backup, other] = ["db", "backup", "other"].map(|name| root.path().join(name));
+    let db = tiny().open(&original).unwrap();
+    set_mode(&original, 0o755);
+    db.backup(&backup).unwrap();
+    set_mode(&original, 0o700);
+    db.backup(&backup).unwrap();
+    assert_eq!(mode(&backup), 0o700);
+
+    fs::create_dir(&other).unwrap();
+    ["INCOMPLETE", "notes.txt", "000012.log"].iter().for_each(|name| fs::write(other.join(name), "mine").unwrap());
+    assert_refused(db.backup(&other), nopedb::ErrorKind::NotADatabase);
+    assert_eq!(files(&other).len(), 3);
+}

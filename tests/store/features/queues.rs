@@ -118,19 +118,24 @@ fn retain_spares_the_rows_that_change_while_it_runs() {
             assert_eq!((found, found_value), (&key(seen + 10)[..], &value(seen + 10)[..]));
             seen += 1;
             if seen == 100 {
-                // One that it has seen, one that it will see, a new deadline, a delete and a new key.
+                // One that it has seen, one that it will see, the same value, a new deadline, a delete and a new key.
                 db.put(key(50), "new").unwrap();
                 db.put(key(9_000), "new").unwrap();
                 db.put_with_ttl(key(9_001), value(9_001), HOUR).unwrap();
                 db.delete(key(9_002)).unwrap();
                 db.put("late", "").unwrap();
                 (0..flushes).for_each(|_| db.put("a", "").and_then(|()| db.flush()).unwrap());
+                db.put(key(9_003), value(9_003)).unwrap();
+            }
+            if seen == 5_000 {
+                db.ingest(numbered([9_004])).and_then(|_| db.compact()).unwrap();
             }
             found == key(7_000)
         };
-        assert_eq!(db.retain(key(10).., keep).unwrap(), ROWS - 10 - 5);
+        assert_eq!(db.retain(key(10).., keep).unwrap(), ROWS - 10 - 7);
         let left: Vec<_> = db.range(key(9)..).keys().map(Result::unwrap).collect();
-        assert_eq!(left, [key(9), key(50), key(7_000), key(9_000), key(9_001), b"late".into()]);
+        let expected = [9, 50, 7_000, 9_000, 9_001, 9_003, 9_004].map(key).into_iter().chain([b"late".into()]);
+        assert_eq!(left, expected.collect::<Vec<_>>());
     }
 }
 

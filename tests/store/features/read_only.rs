@@ -89,3 +89,15 @@ fn it_works_after_a_crash_on_read_only_media() {
     db.verify().unwrap();
     db.close().unwrap();
 }
+
+#[test]
+fn an_old_snapshot_does_not_show_a_dropped_keyspace_under_a_new_name() {
+    let (dir, db) = fresh(logged());
+    db.keyspace("old").unwrap().put("secret", "").unwrap();
+    let reader = logged().read_only(true).open(dir.path()).unwrap();
+    let snapshot = reader.snapshot();
+    db.drop_keyspace("old").unwrap();
+    reopen(db, &dir, logged()).keyspace("new").unwrap();
+    reader.refresh().unwrap();
+    assert_refused(snapshot.keyspace(&reader.keyspace("new").unwrap()), nopedb::ErrorKind::InvalidInput);
+}

@@ -52,7 +52,8 @@ impl<'a> SplitKey<'a> {
             (None, Some((&first, other))) if self.first == Some(first) => (1, self.rest, other),
             (None, _) => return (0, self.first.cmp(&other.first().copied())),
         };
-        let common = common_prefix_len(own, other);
+        // In a block, most comparisons end at their first byte.
+        let common = if own.first() == other.first() { common_prefix_len(own, other) } else { 0 };
         (skipped + common, own.get(common).cmp(&other.get(common)))
     }
 

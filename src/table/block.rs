@@ -14,7 +14,7 @@
 //! 2. Find the group by the heads. Restarts themselves are compared only where heads tie.
 //! 3. Walk the group, keeping count of how much of the key has matched. No key is put together.
 //!
-//! So a hit touches the front of the block and one group, which for all but short rows is one entry.
+//! So a hit touches the front of the block and one group, which is a few cache lines.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -80,9 +80,10 @@ impl Base {
             self.body_len = reader.length()?;
         }
         let shared = self.key_len.checked_sub(dropped / 2)?;
-        let suffix = reader.take(suffix_len / 2)?;
+        let suffix_and_body = reader.take(self.body_len.checked_add(suffix_len / 2)?)?;
+        let (suffix, body) = suffix_and_body.split_at_checked(suffix_len / 2)?;
         self.key_len = shared + suffix.len();
-        Some(StoredEntry { shared, suffix, tag: self.tag, body: reader.take(self.body_len)? })
+        Some(StoredEntry { shared, suffix, tag: self.tag, body, suffix_and_body })
     }
 }
 
@@ -94,6 +95,7 @@ pub(super) struct StoredEntry<'a> {
     pub(super) suffix: &'a [u8],
     pub(super) tag: u8,
     pub(super) body: &'a [u8],
+    pub(super) suffix_and_body: &'a [u8],
 }
 
 impl StoredEntry<'_> {
@@ -117,8 +119,9 @@ pub(super) struct Block<'a> {
     heads: &'a [[u8; 4]],
     offsets: &'a [[u8; 2]],
     pub(super) first: StoredEntry<'a>,
+    pub(super) entries: &'a [u8],
     /// The entries after the first.
-    rest: &'a [u8],
+    pub(super) rest: &'a [u8],
 }
 
 impl<'a> Block<'a> {
@@ -129,8 +132,9 @@ impl<'a> Block<'a> {
         let prefix_len = u16::from_le_bytes(reader.array()?).into();
         let heads = reader.take(4 * restart_count)?.as_chunks().0;
         let offsets = reader.take(2 * restart_count)?.as_chunks().0;
+        let entries = reader.0;
         let first = { Base::NONE }.read_entry(&mut reader)?;
-        Some(Self { prefix_len, heads, offsets, first, rest: reader.0 })
+        Some(Self { prefix_len, heads, offsets, first, entries, rest: reader.0 })
     }
 
     /// The base of each restart.
@@ -156,7 +160,7 @@ impl<'a> Block<'a> {
 
     /// The entries of `groups`, except for the block's first.
     #[inline(always)]
-    pub(super) fn reader(&self, groups: Range<usize>) -> Option<Reader<'a>> {
+    fn reader(&self, groups: Range<usize>) -> Option<Reader<'a>> {
         self.rest.get(self.span(groups)).map(Reader)
     }
 

@@ -6,10 +6,10 @@ use super::block::{Base, restart_head};
 use crate::encoding::put_varint;
 use crate::keys::{common_prefix_len, head};
 
-/// With this, a row of 100 bytes is as a rule a group of its own.
+/// With this, a group has two rows of 100 bytes, or about thirty words.
 pub(super) const RESTART_SPACING: usize = 12;
 /// Restarts are taken to cost no less, since a very short group is about as quick to walk as to skip.
-const MIN_RESTART_COST: usize = 8;
+const MIN_RESTART_COST: usize = 12;
 /// A head and an offset.
 const RESTART_BYTES: usize = 6;
 

@@ -30,7 +30,7 @@ const MIN_SEGMENTS: usize = 8;
 const OFFSET_BITS: u32 = HUGE_PAGE_BYTES.ilog2();
 const LENGTH_BYTES: usize = 4;
 /// Covers the heads, the offsets and the first key of a typical block.
-const HEADER_PREFETCH_BYTES: usize = 288;
+const HEADER_PREFETCH_BYTES: usize = 192;
 /// Bytes that hits may copy to the front for each byte admitted. So without misses nothing is copied.
 const RENEWALS_PER_ADMISSION: usize = 3;
 /// The share of a scan's blocks that get in by mistake, at most.

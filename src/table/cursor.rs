@@ -5,7 +5,7 @@
 //! later ones grow with what has been read since, so a short scan reads little and a long one reads in
 //! large pieces.
 //!
-//! Entries are expanded from the block a few groups at a time: one after a seek, and then ever more.
+//! Entries are expanded from the block in *batches* of whole groups: one after a seek, and then ever more.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,10 +22,12 @@ use crate::keys::{Direction, SplitKey, compare};
 use crate::memory::prefetch_all;
 
 const MAX_READAHEAD_BYTES: u64 = 64 << 10;
-/// How much of a cached block is requested at once, ahead of the search or walk through it.
-const BLOCK_PREFETCH_BYTES: usize = 4096;
-/// Once this much is expanded at a time, more would save nothing.
-const BATCH_BYTES: usize = 1536;
+/// How much of a cached block is requested beyond the groups that are being expanded.
+const PREFETCH_BYTES: usize = 512;
+/// A batch aims at this many entries, and a third of those since the last seek.
+const MIN_BATCH_ENTRIES: usize = 8;
+/// Entries that are this many are plainly a scan, which will want the next block too.
+const SCAN_ENTRIES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -58,8 +60,8 @@ pub(crate) struct TableCursor {
     groups: Range<usize>,
     /// The current entry's place in `expanded`.
     entry: usize,
-    /// How many groups to expand next.
-    batch: usize,
+    /// The entries expanded since the last seek.
+    entries_expanded: usize,
     /// Stored blocks as last read, and their numbers.
     window: Vec<u8>,
     window_blocks: Range<usize>,
@@ -81,7 +83,7 @@ impl TableCursor {
             expanded: Expanded::default(),
             groups: 0..0,
             entry: 0,
-            batch: 1,
+            entries_expanded: 0,
             window: Vec::new(),
             window_blocks: 0..0,
             bytes_read: 0,
@@ -125,7 +127,7 @@ impl TableCursor {
     #[inline(always)]
     fn start_at(&mut self, number: usize, choose: impl FnOnce(&Block<'_>) -> Option<usize>) -> Result<()> {
         self.bytes_read = 0;
-        self.batch = 1;
+        self.entries_expanded = 0;
         self.load(number)?;
         self.expand(|block| choose(block).map(|group| group..group + 1))
     }
@@ -169,6 +171,8 @@ impl TableCursor {
     fn expand_next_groups(&mut self) -> Result<bool> {
         let is_forward = self.direction == Direction::Forward;
         let mut edge = if is_forward { self.groups.end } else { self.groups.start };
+        let wanted_entries = MIN_BATCH_ENTRIES + self.entries_expanded.min(1 << 10) / 3;
+        let batch = (wanted_entries * self.groups.len() / self.expanded.rows.len().max(1)).max(1);
         if edge == if is_forward { self.group_count } else { 0 } {
             let block_count = self.blocks.index()?.block_count();
             let Some(next) = self.block.map(|block| self.direction.step(block)).filter(|&next| next < block_count)
@@ -176,12 +180,12 @@ impl TableCursor {
                 return Ok(false);
             };
             self.load(next)?;
+            let after_next = self.direction.step(next);
+            if self.entries_expanded >= SCAN_ENTRIES && self.purpose == Purpose::Read && after_next < block_count {
+                self.blocks.prefetch(after_next);
+            }
             edge = if is_forward { 0 } else { usize::MAX };
         }
-        if self.expanded.bytes.len() < BATCH_BYTES {
-            self.batch = (2 * self.batch).min(u8::MAX.into());
-        }
-        let batch = self.batch;
         self.expand(|block| {
             let edge = edge.min(block.group_count());
             Some(if is_forward {
@@ -206,7 +210,17 @@ impl TableCursor {
         let expanded = Block::new(&holder[self.held_at.clone()]).and_then(|block| {
             self.group_count = block.group_count();
             self.groups = choose(&block)?;
-            self.expanded.fill_groups(&block, self.groups.clone(), dictionary)
+            if matches!(self.holder, Holder::Cache(_)) {
+                let Range { start, end } = block.span(self.groups.clone());
+                let ahead = match self.direction {
+                    Direction::Forward => start..block.rest.len().min(end + PREFETCH_BYTES),
+                    Direction::Backward => start.saturating_sub(PREFETCH_BYTES)..end,
+                };
+                prefetch_all(block.rest.get(ahead)?);
+            }
+            self.expanded.fill_groups(&block, self.groups.clone(), dictionary)?;
+            self.entries_expanded += self.expanded.rows.len();
+            Some(())
         });
         expanded.ok_or_else(|| {
             let error = self.damaged(MALFORMED);
@@ -234,7 +248,6 @@ impl TableCursor {
         if self.purpose == Purpose::Read
             && let Some(cached) = self.blocks.cached(index, number)
         {
-            prefetch_all(&cached.bytes()[..cached.bytes().len().min(BLOCK_PREFETCH_BYTES)]);
             let (segment, held_at) = cached.into_owned();
             self.holder = segment.map_or(Holder::Scratch, Holder::Cache);
             self.held_at = held_at;

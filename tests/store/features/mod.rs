@@ -1,6 +1,7 @@
 //! Each feature on its own, and its misuse.
 
 mod begin;
+mod blocks;
 mod checkpoint;
 mod claims;
 mod counters;

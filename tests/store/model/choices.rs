@@ -119,6 +119,10 @@ impl Choices {
             .write_buffer_size(self.among([4 * KIB, 4 * KIB, 16 * KIB, 64 * KIB, MIB]))
             .cache_size(self.among([0, 1, 5 * KIB, 64 * KIB, 8 * MIB]))
             .filter(self.among([Filter::Bloom { bits_per_key }, Filter::Ribbon { bits_per_key }]));
+        if self.one_in(3) {
+            let smallest = if cfg!(feature = "zstd") { nopedb::Compression::Zstd } else { nopedb::Compression::Lz4 };
+            options = options.compression(self.among([nopedb::Compression::None, nopedb::Compression::Lz4, smallest]));
+        }
         if self.one_in(6) {
             options = options.filter(Filter::None);
         }

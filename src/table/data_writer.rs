@@ -20,6 +20,9 @@ const MAX_SAMPLE_BYTES: u64 = 2 << 20;
 /// After this much, sampling ends early if the blocks have little in common.
 const PROBED_SAMPLE_BYTES: u64 = 256 << 10;
 
+/// Holds a usual block whole.
+const PIECE_BYTES: usize = BLOCK_BYTES + 256;
+
 struct BlockLimits {
     bytes: usize,
     /// Decompressing takes time by the entry more than by the byte, so blocks of short rows are smaller.
@@ -136,7 +139,7 @@ impl DataWriter {
         samples.push((block, summary));
         if self.sample_bytes >= self.max_sample_bytes {
             self.end_sampling();
-        } else if !was_probed && self.sample_bytes >= PROBED_SAMPLE_BYTES && !have_much_in_common(&starts_of(samples)) {
+        } else if !was_probed && self.sample_bytes >= PROBED_SAMPLE_BYTES && !have_much_in_common(&pieces_of(samples)) {
             self.samples = None;
         }
     }
@@ -153,7 +156,7 @@ impl DataWriter {
     /// Step 3.
     fn end_sampling(&mut self) {
         let Some(samples) = self.samples.take() else { return };
-        let Some(dictionary) = train_dictionary(&starts_of(&samples)) else { return };
+        let Some(dictionary) = train_dictionary(&pieces_of(&samples)) else { return };
         let Some(compressor) = DictionaryCompressor::new(self.compression, &dictionary) else { return };
         self.packer = Packer::new(self.compression, Some(compressor));
         self.pending.clear();
@@ -172,7 +175,8 @@ impl DataWriter {
     }
 }
 
-/// A very large row is no fair sample, and training would copy it.
-fn starts_of(samples: &[(Vec<u8>, BlockSummary)]) -> Vec<&[u8]> {
-    samples.iter().map(|(block, _)| &block[..block.len().min(ZSTD_LIMITS.bytes)]).collect()
+/// Pieces of one size, so that training meets many places whatever the blocks are. Of a very large
+/// row it gets the start only.
+fn pieces_of(samples: &[(Vec<u8>, BlockSummary)]) -> Vec<&[u8]> {
+    samples.iter().flat_map(|(block, _)| block.chunks(PIECE_BYTES).take(4)).collect()
 }

@@ -5,7 +5,7 @@ use crate::{Batch, Durability};
 
 pub(super) const KIB: u64 = 1 << 10;
 /// About what a row takes in a table.
-pub(super) const ROW_BYTES: u64 = 111;
+pub(super) const ROW_BYTES: u64 = 108;
 
 /// Options for many writes, with a write buffer of `buffer_bytes`.
 pub(super) fn bulk(machine: &Machine, buffer_bytes: u64) -> Options {

@@ -28,6 +28,14 @@ impl Dictionary {
         self.bytes.len()
     }
 
+    /// The memory of the copy and the tables that zstd makes at its first use of the dictionary.
+    pub(crate) fn prepared_bytes(&self) -> usize {
+        #[cfg(feature = "zstd")]
+        return self.zstd.memory_bytes();
+        #[cfg(not(feature = "zstd"))]
+        0
+    }
+
     /// As [`Codec::decompress`].
     pub(crate) fn decompress(&self, codec: Codec, payload: &[u8], out: &mut [u8]) -> Result<(), Undecodable> {
         let len = match codec {

@@ -59,6 +59,10 @@ impl Compressor {
 pub(super) struct Decompressor(OnceLock<Option<DDict<'static>>>);
 
 impl Decompressor {
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.0.get().and_then(Option::as_ref).map_or(0, DDict::sizeof)
+    }
+
     pub(super) fn decompress(&self, dictionary: &[u8], payload: &[u8], out: &mut [u8]) -> Option<usize> {
         let prepared = self.0.get_or_init(|| DDict::try_create(dictionary)).as_ref()?;
         with_decompressor(|context| context.decompress_using_ddict(out, payload, prepared))

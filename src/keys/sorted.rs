@@ -1,13 +1,14 @@
 //! Sorted keys in memory that store once what they share, and are still reached in one step.
 //!
 //! Each key is a prefix of a *base*, then a suffix of its own. A base is an earlier key that is stored
-//! whole. A key becomes the next base if it shares much more with the key before it than with the last base.
+//! whole. A suffix may repeat bytes of the suffix before it. A key becomes the next base once such
+//! repeats have cost more than storing it whole does.
 
 use super::{SplitKey, common_prefix_len, head};
 use crate::encoding::Value;
 
-/// The most that a key repeats of the key before it, unless it becomes a base.
-const MAX_REPEATED_BYTES: usize = 24;
+/// Repeats of so many bytes are never worth a new base.
+const TOLERATED_REPEATED_BYTES: usize = 24;
 
 #[derive(Clone, Copy, Default)]
 struct Place {
@@ -22,6 +23,8 @@ pub(crate) struct SortedKeys {
     bytes: Vec<u8>,
     places: Vec<Place>,
     base_rank: usize,
+    /// What the keys since the base have repeated.
+    repeated_bytes: usize,
 }
 
 impl SortedKeys {
@@ -32,7 +35,9 @@ impl SortedKeys {
             let shared = common_prefix_len(self.parts(self.base_rank)[1], key);
             let [last_prefix, last_suffix] = self.parts(last_rank);
             let repeated = if shared == last_prefix.len() { common_prefix_len(last_suffix, &key[shared..]) } else { 0 };
-            if repeated > MAX_REPEATED_BYTES {
+            self.repeated_bytes += repeated;
+            if self.repeated_bytes > TOLERATED_REPEATED_BYTES.max(shared) {
+                self.repeated_bytes = 0;
                 self.base_rank = self.len();
             } else {
                 place.base_start = self.places[self.base_rank].base_start;
@@ -91,5 +96,19 @@ impl SortedKeys {
 
     pub(super) fn memory_bytes(&self) -> usize {
         self.bytes.len() + size_of_val(&self.places[..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_repeats_do_not_store_a_long_prefix_again() {
+        let key = |rank: usize| [&[7; 60_000][..], &[(rank / 2) as u8], &[b'x'; 30], &[(rank % 2) as u8]].concat();
+        let mut keys = SortedKeys::default();
+        (0..200).for_each(|rank| keys.push(&key(rank)).unwrap());
+        assert!(keys.memory_bytes() < 80_000, "{}", keys.memory_bytes());
+        assert!((0..200).all(|rank| keys.parts(rank).concat() == key(rank)));
     }
 }

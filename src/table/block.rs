@@ -25,6 +25,8 @@ use crate::memory::prefetch_all;
 
 /// The size of a typical block.
 pub(super) const BLOCK_BYTES: usize = 4096;
+/// A larger block is one large value, as version 1 stored them. It is copied as seldom as possible.
+pub(super) const LARGE_BLOCK_BYTES: usize = 1 << 20;
 /// In an entry's tag, says that the body is compressed. The lower bits are the kind.
 pub(super) const COMPRESSED_BODY: u8 = 8;
 /// How much of a group is fetched at once, before its entries' lengths are known.
@@ -160,7 +162,7 @@ impl<'a> Block<'a> {
 
     /// The entries of `groups`, except for the block's first.
     #[inline(always)]
-    fn reader(&self, groups: Range<usize>) -> Option<Reader<'a>> {
+    pub(super) fn reader(&self, groups: Range<usize>) -> Option<Reader<'a>> {
         self.rest.get(self.span(groups)).map(Reader)
     }
 

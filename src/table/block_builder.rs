@@ -2,7 +2,7 @@
 //!
 //! Invariant: an entry shares with its base all that their keys have in common, which the search relies on.
 
-use super::block::{Base, restart_head};
+use super::block::{Base, LARGE_BLOCK_BYTES, restart_head};
 use crate::encoding::put_varint;
 use crate::keys::{common_prefix_len, head};
 
@@ -132,7 +132,10 @@ impl BlockBuilder {
     pub(super) fn finish(&mut self, out: &mut Vec<u8>) {
         let prefix_len = self.restarts.last().map_or(0, |last| last.shared.min(u16::MAX.into()));
         out.clear();
-        out.reserve_exact(3 + self.len());
+        let is_large = self.len() > LARGE_BLOCK_BYTES;
+        if !is_large {
+            out.reserve_exact(3 + self.len());
+        }
         out.push(self.restarts.len() as u8);
         out.extend((prefix_len as u16).to_le_bytes());
         for restart in &self.restarts {
@@ -141,7 +144,13 @@ impl BlockBuilder {
         for restart in self.restarts.drain(..) {
             out.extend(restart.offset.to_le_bytes());
         }
-        out.append(&mut self.entries);
+        if is_large {
+            self.entries.reserve_exact(out.len());
+            self.entries.splice(..0, out.drain(..));
+            *out = std::mem::take(&mut self.entries);
+        } else {
+            out.append(&mut self.entries);
+        }
         self.count = 0;
         self.group_start = 0;
     }

@@ -5,7 +5,7 @@
 //! 3. If not, the block is read into the thread's buffers, checked, decompressed and offered to the cache.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::block::{Block, Damage, MALFORMED};
@@ -67,6 +67,8 @@ pub(crate) struct BlockReader {
     index: OnceLock<Index>,
     /// Whether the index has been searched since this was last cleared.
     pub(super) was_used: AtomicBool,
+    /// What has been counted for the prepared dictionary, on top of the index.
+    prepared_bytes: AtomicU64,
     /// The cache and the metrics are those of the file's context. Having them here saves a lookup two loads.
     cache: Arc<Cache>,
     metrics: Arc<Metrics>,
@@ -77,7 +79,14 @@ impl BlockReader {
     pub(super) fn new(file: Arc<TableFile>) -> Arc<Self> {
         let cache = file.context.cache.clone();
         let metrics = file.context.metrics.clone();
-        Arc::new(Self { index: OnceLock::new(), was_used: false.into(), cache, metrics, file })
+        Arc::new(Self {
+            index: OnceLock::new(),
+            was_used: false.into(),
+            prepared_bytes: 0.into(),
+            cache,
+            metrics,
+            file,
+        })
     }
 
     #[inline(always)]
@@ -149,6 +158,7 @@ impl BlockReader {
         purpose: Purpose,
     ) -> Result<Unpacked<'a>> {
         let unpacked = self.file.unpack(stored, index.extent(number..number).start, &index.dictionary, scratch)?;
+        self.count_prepared(&index.dictionary);
         if purpose != Purpose::Background {
             self.metrics.count(Count::BlockReads, 1);
             let block = unpacked.block(scratch);
@@ -160,11 +170,23 @@ impl BlockReader {
         Ok(unpacked)
     }
 
+    /// Only its first use shows whether a dictionary is for zstd, and so takes more memory.
+    fn count_prepared(&self, dictionary: &Dictionary) {
+        let bytes = dictionary.prepared_bytes() as u64;
+        if bytes > self.prepared_bytes.load(Ordering::Relaxed)
+            && self.prepared_bytes.swap(bytes, Ordering::Relaxed) == 0
+        {
+            self.file.context.index_bytes.fetch_add(bytes, Ordering::Relaxed);
+        }
+    }
+
     /// The block with its bodies decompressed, which makes hits faster, if the cache has room to spare:
     /// it could hold the whole database so, or it is still nearly empty.
     fn expand_if_room(&self, index: &Index, block: &[u8]) -> Option<Vec<u8>> {
         let table_bytes = self.file.context.table_bytes.load(Ordering::Relaxed);
-        if !self.cache.has_room_to_spare(EXPANSION.saturating_mul(table_bytes)) {
+        if !self.cache.has_room_to_spare(EXPANSION.saturating_mul(table_bytes))
+            || !self.cache.can_hold(real_bodies_len(block)?.saturating_add(block.len()))
+        {
             return None;
         }
         let mut expanded = Expanded::default();
@@ -231,6 +253,20 @@ impl BlockReader {
     }
 }
 
+/// The length of a block's bodies once they are decompressed. `None` if it is malformed.
+pub(super) fn real_bodies_len(block: &[u8]) -> Option<usize> {
+    let block = Block::new(block)?;
+    let mut len = parse_body(block.first.tag, block.first.body)?.1;
+    for group in 0..block.group_count() {
+        let (mut reader, mut base) = (block.reader(group..group + 1)?, block.restart_base());
+        while !reader.is_empty() {
+            let entry = base.read_entry(&mut reader)?;
+            len = len.checked_add(parse_body(entry.tag, entry.body)?.1)?;
+        }
+    }
+    Some(len)
+}
+
 #[inline(always)]
 fn search_block<T>(
     block: &[u8],
@@ -255,7 +291,8 @@ fn search_block<T>(
 impl Drop for BlockReader {
     fn drop(&mut self) {
         if let Some(index) = self.index.get() {
-            self.file.context.index_bytes.fetch_sub(index.memory_bytes() as u64, Ordering::Relaxed);
+            let bytes = index.memory_bytes() as u64 + *self.prepared_bytes.get_mut();
+            self.file.context.index_bytes.fetch_sub(bytes, Ordering::Relaxed);
         }
     }
 }

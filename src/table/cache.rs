@@ -134,10 +134,18 @@ impl Cache {
         self.is_full.load(Ordering::Relaxed)
     }
 
+    /// Whether a block of `len` bytes fits in a segment.
+    pub(super) fn can_hold(&self, len: usize) -> bool {
+        len <= self.segment_bytes.saturating_sub(LENGTH_BYTES)
+    }
+
     /// Whether it could hold `bytes` in all, or is no more than a quarter full.
     pub(super) fn has_room_to_spare(&self, bytes: u64) -> bool {
         let is_nearly_empty = || self.front.try_lock().is_some_and(|front| front.serial() <= self.segment_count / 4);
-        !self.is_full() && (bytes <= self.segment_count * self.segment_bytes as u64 || is_nearly_empty())
+        // One that is too small for usual blocks never fills.
+        self.segment_bytes >= 2 * BLOCK_BYTES
+            && !self.is_full()
+            && (bytes <= self.segment_count * self.segment_bytes as u64 || is_nearly_empty())
     }
 
     #[inline(always)]
@@ -180,7 +188,7 @@ impl Cache {
     /// Offers a block that was just read from a file. No reader waits for another here: a block
     /// that finds the cache busy is left for its next request.
     pub(crate) fn offer(&self, slot: &Slot, block: &[u8], block_id: u64) {
-        if LENGTH_BYTES + block.len() > self.segment_bytes {
+        if !self.can_hold(block.len()) {
             return;
         }
         let Some(mut front) = self.front.try_lock() else { return };

@@ -108,6 +108,7 @@ impl TableCursor {
     /// Moves to the entry that lies about `offset` bytes into the file.
     pub(crate) fn seek_offset(&mut self, offset: u64) -> Result<Option<EntryOffsets>> {
         let index = self.blocks.index()?;
+        let offset = index.spread_over_blocks(offset);
         let number = index.block_at(offset).min(index.block_count() - 1);
         let extent = index.extent(number..number + 1);
         let share = offset.saturating_sub(extent.start) as f64 / (extent.end - extent.start) as f64;

@@ -7,7 +7,7 @@
 //!
 //! Invariant: no byte leaves for the file until step 3 is over.
 
-use super::block::BLOCK_BYTES;
+use super::block::{BLOCK_BYTES, LARGE_BLOCK_BYTES};
 use super::block_builder::{BlockBuilder, RESTART_SPACING};
 use super::index::{BLOCKS_PER_SAMPLE, BlockSummary, IndexBuilder, MAX_SAMPLE_EXTRA_BYTES};
 use super::packed::{Form, Packed};
@@ -129,6 +129,11 @@ impl DataWriter {
     fn finish_block(&mut self) {
         let (mut block, summary) = (std::mem::take(&mut self.block), std::mem::take(&mut self.summary));
         self.builder.finish(&mut block);
+        if block.len() > LARGE_BLOCK_BYTES {
+            // It is kept neither as a sample nor as a buffer.
+            self.end_sampling();
+            return self.append_block(&block, &summary);
+        }
         self.append_block(&block, &summary);
         let Some(samples) = &mut self.samples else {
             self.block = block;

@@ -1,7 +1,7 @@
 //! A table's index: which block may hold a key, where that block is, and where it is cached.
 //!
 //! ```text
-//! the stored dictionary (bytes), if any | for each block, as varints: stored length |
+//! the stored dictionary (bytes), empty if there is none | for each block, as varints: stored length |
 //!     entry count * 4 + has tombstones * 2 + has separated values | [their size] | [the tombstones' count] |
 //!     dropped from the last separator | suffix (bytes)
 //! ```
@@ -16,7 +16,7 @@ use std::ops::Range;
 
 use super::TableMeta;
 use super::cache::Slot;
-use super::packed::Packed;
+use super::packed::{MIN_FRAME_BYTES, Packed};
 use crate::compression::Dictionary;
 use crate::encoding::{MAX_STORED_KEY_BYTES, Reader, Value, put_bytes, put_varint};
 use crate::keys::{FAN_OUT, KeyIndex, SortedKeys, SplitKey, common_prefix_len};
@@ -91,7 +91,8 @@ impl Index {
         let (mut separators, mut separator) = (SortedKeys::default(), Vec::new());
         while !reader.is_empty() {
             let block = offsets.len() - 1;
-            offsets.push(Some(offsets[block] + reader.count()?).filter(|&end| end <= meta.data_bytes)?);
+            let stored_len = reader.count().filter(|&len| len >= MIN_FRAME_BYTES as u64)?;
+            offsets.push(Some(offsets[block] + stored_len).filter(|&end| end <= meta.data_bytes)?);
             let mut shared = 0;
             if meta.version > 1 {
                 let entries = reader.count()?;
@@ -156,6 +157,12 @@ impl Index {
                 blocks.filter_map(|block| self.offsets.get(block + 1)).for_each(prefetch);
             }
         })
+    }
+
+    /// Spreads the offsets inside the dictionary evenly over the blocks, so that no entry gets all their weight.
+    pub(super) fn spread_over_blocks(&self, offset: u64) -> u64 {
+        let Range { start, end } = self.extent(0..self.block_count());
+        if offset < start { start + (end - start).saturating_mul(offset) / start } else { offset }
     }
 
     pub(super) fn block_at(&self, offset: u64) -> usize {

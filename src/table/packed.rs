@@ -9,6 +9,7 @@ use crate::compression::{Codec, Dictionary, MAX_DICTIONARY_BYTES, Undecodable};
 use crate::encoding::{MAX_ENTRY_BYTES, Reader, checksum, put_varint};
 
 const CRC_BYTES: usize = 4;
+pub(super) const MIN_FRAME_BYTES: usize = CRC_BYTES + 1 + 2;
 pub(super) const MAX_FRAME_BYTES: usize = CRC_BYTES + 1 + 2 * 5;
 
 /// What a stored block is, and how it uses the table's dictionary.
@@ -67,7 +68,9 @@ impl<'a> Packed<'a> {
         let payload_len = reader.length()?;
         let block_len = reader.length()?;
         let is_possible = block_len <= MAX_ENTRY_BYTES.min(codec.max_decompressed_len(payload_len))
-            && (codec != Codec::Raw || block_len == payload_len);
+            && (codec != Codec::Raw || block_len == payload_len)
+            // Compression inside compression would multiply what a forged length can ask for.
+            && (codec == Codec::Raw || form != Form::CompressedBodies);
         (is_possible && payload_len == reader.0.len()).then_some(Self { form, codec, block_len, payload: reader.0 })
     }
 

@@ -4,7 +4,7 @@
 //! of a table may change in kind as it goes on, so every so often all are tried on one block, and the
 //! winner serves until the next trial.
 
-use super::block::COMPRESSED_BODY;
+use super::block::{COMPRESSED_BODY, LARGE_BLOCK_BYTES};
 use super::block_builder::BlockBuilder;
 use super::expanded::Expanded;
 use super::packed::{Form, Packed};
@@ -51,6 +51,10 @@ impl Packer {
     }
 
     pub(super) fn pack<'a>(&'a mut self, block: &'a [u8], entry_count: usize) -> Packed<'a> {
+        // A dictionary does little for so much, and the other methods take more copies.
+        if block.len() > LARGE_BLOCK_BYTES {
+            return self.pack_by(Method::Plain, block);
+        }
         if self.dictionary.is_some() && self.block_count.is_multiple_of(BLOCKS_PER_TRIAL) {
             self.method = self.best_method(block, entry_count);
         }

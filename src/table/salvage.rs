@@ -6,8 +6,8 @@ use super::filters::{KEY_FILTER, PREFIX_FILTER};
 use super::index::Index;
 use super::packed::{self, MAX_FRAME_BYTES, Packed};
 use super::{Table, TableMeta};
-use crate::compression::Dictionary;
-use crate::encoding::{Entry, Kind};
+use crate::compression::{Dictionary, MAX_DICTIONARY_BYTES};
+use crate::encoding::{Entry, Kind, Reader};
 use crate::env::Access;
 use crate::error::{Error, ErrorKind, Result};
 use crate::keys::{KeyRange, SplitKey, successor};
@@ -85,9 +85,8 @@ impl Table {
         let (dictionary, mut offset) = match &index {
             Some(index) => (&index.dictionary, index.extent(0..0).start),
             None => {
-                // If the first stored block is a data block, or is damaged, the loop below meets it again.
-                let first = self.read_block_at(0, None, 0, &mut stored);
-                own_dictionary = first.and_then(|end| Ok((self.dictionary_in(&stored)?, end))).unwrap_or_default();
+                // Failing that, the loop below starts with the first stored block, whatever it is.
+                own_dictionary = self.dictionary_without_index().unwrap_or_default();
                 (&own_dictionary.0, own_dictionary.1)
             }
         };
@@ -123,6 +122,28 @@ impl Table {
             !lost.is_empty()
         });
         Ok(losses)
+    }
+
+    /// The dictionary of a table whose index is damaged, and where the data blocks start.
+    fn dictionary_without_index(&self) -> Option<(Dictionary, u64)> {
+        let (file, index_start, mut stored) = (self.file(), self.meta().data_bytes, Vec::new());
+        let first_end = self.read_block_at(0, None, 0, &mut stored).ok();
+        if let (Some(end), Ok(dictionary)) = (first_end, self.dictionary_in(&stored)) {
+            return Some((dictionary, end));
+        }
+        if self.meta().version == 1 {
+            return None;
+        }
+        // The copy that opens the index has a checksum of its own. Its length takes less than a second frame.
+        let most_bytes = (MAX_DICTIONARY_BYTES + 2 * MAX_FRAME_BYTES) as u64;
+        let limit = file.with_descriptor(|file| file.size()).ok()?.clamp(index_start, index_start + most_bytes);
+        file.read_extent(index_start..limit, &mut stored).ok()?;
+        let copy = Reader(&stored).bytes()?;
+        let end = copy.len() as u64;
+        // If both copies are damaged but agree on their length, blocks that need no dictionary can still be read.
+        let dictionary =
+            self.dictionary_in(copy).ok().or_else(|| (first_end == Some(end)).then(Dictionary::default))?;
+        Some((dictionary, end))
     }
 
     /// The dictionary that is `stored` at the start of the file.

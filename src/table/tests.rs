@@ -2,10 +2,13 @@
 
 use fastrand::Rng;
 
-use super::block::Block;
+use super::Cache;
+use super::block::{Block, COMPRESSED_BODY, LARGE_BLOCK_BYTES};
 use super::block_builder::BlockBuilder;
+use super::blocks::real_bodies_len;
 use super::expanded::Expanded;
-use crate::compression::Dictionary;
+use super::packed::{Form, Packed};
+use crate::compression::{Codec, Dictionary};
 use crate::encoding::Kind;
 use crate::keys::SplitKey;
 use crate::keys::tests::awkward_key;
@@ -50,6 +53,8 @@ fn a_block_gives_back_its_rows_and_finds_no_others() {
         expanded.fill(&bytes, &dictionary).unwrap();
         assert!(expanded.entries().map(|entry| (entry.key.to_vec(), entry.kind, entry.body.to_vec())).eq(rows.clone()));
 
+        assert_eq!(real_bodies_len(&bytes), Some(rows.iter().map(|row| row.2.len()).sum()));
+
         let block = Block::new(&bytes).unwrap();
         group_count += block.group_count();
         let near = |(key, ..): &Row| {
@@ -85,4 +90,36 @@ fn a_forged_block_is_survived() {
         }
     }
     assert!((100..1_900).contains(&refusals), "{refusals}");
+}
+
+fn block_of_one(tag: u8, body: &[u8]) -> Vec<u8> {
+    let (mut builder, mut block) = (BlockBuilder::new(), Vec::new());
+    builder.add(b"key", tag, body);
+    builder.finish(&mut block);
+    block
+}
+
+#[test]
+fn a_large_value_makes_a_block_like_any_other() {
+    let (tag, body) = (Kind::Put as u8, vec![7; LARGE_BLOCK_BYTES + 1]);
+    assert!(Block::new(&block_of_one(tag, &body)).unwrap().find(SplitKey::new(b"key")) == Ok(Some((tag, &body[..]))));
+}
+
+#[test]
+fn compressed_bodies_in_a_compressed_block_are_refused() {
+    for (codec, is_valid) in [(Codec::Raw, true), (Codec::Lz4, false)] {
+        let mut stored = Vec::new();
+        Packed::new(Form::CompressedBodies, &[0; 9], (codec, &[0; 9])).store(&mut stored, 1, 0);
+        assert_eq!(Packed::check(&stored, 1, 0).is_ok(), is_valid);
+    }
+}
+
+#[test]
+fn a_cache_has_no_room_for_an_expansion_that_it_cannot_keep() {
+    assert!(!Cache::new(0).has_room_to_spare(0));
+    // The body's first two bytes say that it stands for 16,383.
+    let block = block_of_one(Kind::Put as u8 | COMPRESSED_BODY, &[&[0xff, 0x7f][..], &[0; 100]].concat());
+    assert_eq!(real_bodies_len(&block), Some(16_383));
+    let cache = Cache::new(64 << 10);
+    assert!(cache.has_room_to_spare(0) && cache.can_hold(block.len()) && !cache.can_hold(16_383));
 }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::model::{Bytes, Edit, Key, Model};
 use crate::simulation::machine::Machine;
-use crate::{Db, Durability, Filter, Options, Prefix};
+use crate::{Compression, Db, Durability, Filter, Options, Prefix};
 
 /// Few keys, so that writes keep landing on older versions.
 pub(crate) static KEYS: LazyLock<Vec<Key>> = LazyLock::new(|| {
@@ -50,7 +50,9 @@ impl Settings {
         let mut options =
             stepped(machine).durability(self.durability).filter(self.filter).write_buffer_size(self.write_buffer_bytes);
         options.min_separated_bytes = self.min_separated_bytes;
-        options.prefix_filter(self.prefix).keep_changes(self.keep_changes)
+        // This follows from another setting, since a draw of its own would change every seeded history.
+        let compression = if self.keep_changes == 6 << 10 { Compression::None } else { Compression::default() };
+        options.compression(compression).prefix_filter(self.prefix).keep_changes(self.keep_changes)
     }
 }
 

@@ -54,12 +54,16 @@ fn every_compression_reads_back_through_any_cache() {
 fn either_copy_of_the_dictionary_saves_the_table() {
     let (disk, name, bytes) = one_table(Compression::Lz4);
     let data_bytes = TableLayout::of(&bytes).data_bytes;
-    let flipped = |at: usize| {
+    let flipped = |places: &[usize]| {
         let mut bytes = bytes.clone();
-        bytes[at] ^= 1;
+        places.iter().for_each(|&at| bytes[at] ^= 1);
         bytes
     };
-    for damaged in [flipped(100), flipped(data_bytes + 100), bytes[..data_bytes].to_vec()] {
+    let mut index = crate::encoding::Reader(&bytes[data_bytes..]);
+    index.bytes().unwrap();
+    let after_dictionary = bytes.len() - index.0.len();
+    let flips = [&[100][..], &[data_bytes + 100], &[100, after_dictionary]];
+    for damaged in flips.map(flipped).into_iter().chain([bytes[..data_bytes].to_vec()]) {
         let machine = Machine::new().with_disk(disk.clone().with_file(&path(&name), Some(&damaged)));
         assert_eq!(kind_of(open(&machine).verify()), ErrorKind::Corrupt);
         assert_eq!(repair(&machine).unwrap().keys, ROWS.into());

@@ -52,16 +52,20 @@ impl<'a> Reads<'a> {
 
     #[inline(always)]
     pub(super) fn find(&self, key: &[u8], wants_value: bool, io: Io, trace: impl Tracer) -> Result<Answer> {
+        self.lookup(wants_value, trace).get(self.begin_get(key, &mut Vec::new())?, io)
+    }
+
+    #[inline(always)]
+    fn begin_get<'k>(&'k self, key: &'k [u8], buffer: &'k mut Vec<u8>) -> Result<HashedKey<'k>> {
         check_key(key)?;
         self.context.count(Count::Gets, 1);
-        let mut buffer = Vec::new();
-        self.lookup(wants_value, trace).get(self.keyspace.hashed(self.context.seed, key, &mut buffer), io)
+        Ok(self.keyspace.hashed(self.context.seed, key, buffer))
     }
 
     /// Without `wants_value`, a found key's value is left empty.
     #[inline(always)]
     pub(super) fn get(&self, key: &[u8], wants_value: bool) -> Result<Option<Value>> {
-        Ok(self.find(key, wants_value, Io::Wait, no_trace)?.into_value())
+        self.lookup(wants_value, no_trace).get_value(self.begin_get(key, &mut Vec::new())?)
     }
 
     /// A [`get`](Self::get) of a key that has been checked and counted, by a lookup that needed a read.

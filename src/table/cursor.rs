@@ -141,11 +141,11 @@ impl TableCursor {
 
     /// [`step`](Self::step), if that leads to an entry that is expanded already. Otherwise it stays.
     #[inline(always)]
-    pub(crate) fn step_within_batch(&mut self) -> Option<EntryOffsets> {
+    pub(crate) fn step_within_batch(&mut self) -> Option<&EntryOffsets> {
         let next = self.direction.step(self.entry);
         let row = self.expanded.rows.get(next)?;
         self.entry = next;
-        Some(row.offsets)
+        Some(&row.offsets)
     }
 
     #[inline(always)]

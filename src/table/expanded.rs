@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::block::{Base, Block, COMPRESSED_BODY};
 use super::block_builder::BlockBuilder;
 use crate::compression::{Codec, Dictionary};
-use crate::encoding::{Entry, EntryOffsets, Kind, MAX_STORED_KEY_BYTES, Reader};
+use crate::encoding::{Entry, EntryOffsets, Kind, MAX_ENTRY_BYTES, MAX_STORED_KEY_BYTES, Reader};
 
 /// No writer makes a block with more, so a damaged one cannot ask for much memory.
 const MAX_ENTRIES: usize = 1024;
@@ -155,6 +155,9 @@ pub(super) fn append_decompressed(
     dictionary: &Dictionary,
 ) -> Option<()> {
     let start = out.len();
+    if start + len > MAX_ENTRY_BYTES {
+        return None;
+    }
     out.resize(start + len, 0);
     dictionary.decompress(Codec::Lz4, payload, &mut out[start..]).ok()
 }

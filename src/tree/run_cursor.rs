@@ -63,7 +63,7 @@ impl RunCursor {
     #[inline(always)]
     pub(super) fn step(&mut self, current: &mut EntryOffsets) -> Result<bool> {
         match self.cursor.step_within_batch() {
-            Some(found) => *current = found,
+            Some(found) => *current = *found,
             None => return self.step_to_next_batch(current),
         }
         if self.is_live(current) { Ok(true) } else { self.step_to_next_table(current) }

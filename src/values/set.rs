@@ -102,6 +102,7 @@ impl ValueSet {
     }
 
     /// The value of a live row of this set's view.
+    #[inline(never)]
     pub(crate) fn read(&self, pointer: Pointer) -> Result<Value> {
         Ok(self.try_read(pointer, Io::Wait)?.expect("a read that may wait always finds out"))
     }

@@ -33,6 +33,8 @@ const NESTING_ODDS: u8 = 24;
 const RESTART_ODDS: u8 = 25;
 /// One operation in so many starts a burst of batches, in which the flushes fall behind.
 const BURST_ODDS: u8 = 80;
+/// The shorter histories are run again for each call that can fail, and a burst has very many.
+const MIN_OPS_FOR_BURSTS: usize = 100;
 const BURST_BATCHES: usize = 12;
 const OPS_AFTER_FAULT: usize = 3;
 
@@ -71,6 +73,7 @@ struct Run {
     crash_rng: Rng,
     crashes_per_moment: usize,
     is_outermost: bool,
+    has_bursts: bool,
     /// Whether the open handle may report errors.
     is_hurt: bool,
     /// How many batches of a burst are still to come.
@@ -91,6 +94,7 @@ impl Run {
             crash_rng,
             crashes_per_moment,
             is_outermost,
+            has_bursts: false,
             is_hurt: false,
             burst: 0,
             trace,
@@ -100,6 +104,7 @@ impl Run {
     }
 
     fn history(&mut self, ops: usize) -> Checked {
+        self.has_bursts = ops >= MIN_OPS_FOR_BURSTS;
         let saboteur = self.process.saboteur.clone();
         for _ in 0..ops {
             self.random_step()?;
@@ -144,7 +149,8 @@ impl Run {
     }
 
     fn random_step(&mut self) -> Checked {
-        self.burst = if self.ops_rng.u8(..BURST_ODDS) == 0 { BURST_BATCHES } else { self.burst.saturating_sub(1) };
+        let starts_burst = self.ops_rng.u8(..BURST_ODDS) == 0 && self.has_bursts;
+        self.burst = if starts_burst { BURST_BATCHES } else { self.burst.saturating_sub(1) };
         let op = match self.process.db {
             Some(_) if self.burst > 0 => Op::Write(Write::Batch(self.draw().edits())),
             Some(_) => self.draw().op(),

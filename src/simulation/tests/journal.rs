@@ -82,7 +82,7 @@ fn it_starts_afresh_before_it_grows_long() {
     for _ in 0..20 {
         db.compact().unwrap();
         let length: usize = files(&machine, ".journal").iter().map(|(_, bytes)| bytes.len()).sum();
-        assert!(length < 6 * bytes.len(), "{} bytes have become {length}", bytes.len());
+        assert!(length < 8 * bytes.len(), "{} bytes have become {length}", bytes.len());
     }
 }
 

@@ -22,7 +22,7 @@ use crate::keys::SplitKey;
 use crate::metrics::{Count, Metrics};
 
 /// A thread's read buffers are kept unless a large value has grown them past this.
-const KEPT_BUFFER_BYTES: usize = 1 << 20;
+pub(crate) const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
 /// About how much larger a block is once its bodies are decompressed.
 const EXPANSION: u64 = 3;
@@ -38,7 +38,7 @@ thread_local! {
 }
 
 /// Returns `buffer` for writing, after replacing it if a value still shares it.
-fn reuse(buffer: &mut ReadBuffer) -> &mut Vec<u8> {
+pub(crate) fn reuse(buffer: &mut ReadBuffer) -> &mut Vec<u8> {
     if Arc::strong_count(buffer) > 1 {
         *buffer = ReadBuffer::default();
     }

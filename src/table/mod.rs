@@ -28,7 +28,7 @@ mod tests;
 mod version_1;
 mod writer;
 
-pub(crate) use blocks::{Io, ReadBuffer, Search};
+pub(crate) use blocks::{Io, KEPT_BUFFER_BYTES, ReadBuffer, Search, reuse};
 pub(crate) use cache::{Cache, Slot};
 pub(crate) use context::TableContext;
 pub(crate) use cursor::{Purpose, TableCursor};

@@ -9,25 +9,23 @@
 //! collection, which asks the tree whether that key still points here.
 
 use std::cell::Cell;
-use std::sync::Arc;
 
 use crate::compression::{Codec, Compression};
 use crate::encoding::{MAX_ENTRY_BYTES, Pointer, Reader, Value, checksum};
 use crate::env::NamedFile;
 use crate::error::{Error, Result};
+use crate::table::{KEPT_BUFFER_BYTES, ReadBuffer, reuse};
 
 const CRC_BYTES: usize = 4;
 const FIXED_BYTES: usize = 2 * CRC_BYTES + 1 + 3 * 4;
 /// One read of this much gets the whole header, unless the key is long.
 const LIKELY_HEADER_BYTES: u64 = 256;
-/// A thread keeps its read buffers unless a value has grown them past this.
-const KEPT_BUFFER_BYTES: usize = 1 << 20;
 const DAMAGED: &str = "a separated value fails its checksum";
 pub(super) const MISPLACED: &str = "another value has taken this one's place";
 
 thread_local! {
     /// A record as stored, and its value decompressed. The [`Value`] that was read last may share one.
-    static BUFFERS: Cell<Option<[Arc<Vec<u8>>; 2]>> = const { Cell::new(None) };
+    static BUFFERS: Cell<Option<[ReadBuffer; 2]>> = const { Cell::new(None) };
 }
 
 /// Appends the record of `value` to `out`. Returns a pointer to it that lacks its origin and offset.
@@ -108,7 +106,7 @@ pub(super) fn read_checked(file: &NamedFile, position: u64, len: u32, stored: &m
 /// The value that `pointer` names, whose record is at `position`.
 pub(super) fn read_value(file: &NamedFile, position: u64, pointer: Pointer) -> Result<Value> {
     let [mut stored, mut plain] = BUFFERS.try_with(Cell::take).ok().flatten().unwrap_or_default();
-    let header = read_checked(file, position, pointer.len, unshared(&mut stored))?;
+    let header = read_checked(file, position, pointer.len, reuse(&mut stored))?;
     if header.checksum != pointer.checksum {
         return Err(Error::corrupt(&file.path, position, MISPLACED));
     }
@@ -116,7 +114,7 @@ pub(super) fn read_value(file: &NamedFile, position: u64, pointer: Pointer) -> R
     let value = if header.codec == Codec::Raw {
         Value::within(payload, Some(&stored))
     } else {
-        let out = unshared(&mut plain);
+        let out = reuse(&mut plain);
         set_len(out, header.value_len);
         header.codec.decompress(payload, out).map_err(|cause| cause.at(&file.path, position))?;
         Value::within(&plain, Some(&plain))
@@ -125,14 +123,6 @@ pub(super) fn read_value(file: &NamedFile, position: u64, pointer: Pointer) -> R
         let _ = BUFFERS.try_with(|buffers| buffers.set(Some([stored, plain])));
     }
     Ok(value)
-}
-
-/// Returns `buffer` for writing, after replacing it if a value still shares it.
-fn unshared(buffer: &mut Arc<Vec<u8>>) -> &mut Vec<u8> {
-    if Arc::strong_count(buffer) > 1 {
-        *buffer = Arc::default();
-    }
-    Arc::make_mut(buffer)
 }
 
 /// Takes no more new memory than `len` needs, since a value may come to share the buffer.

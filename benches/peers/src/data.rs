@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::real_rows::RealRow;
+
 pub const LANES: u64 = 4;
 
 pub fn stored_id(row: u64) -> u64 {
@@ -28,6 +30,8 @@ pub enum Keys {
     Sequential,
     /// Sorted and distinct; every other one is stored.
     Words(Arc<Vec<Box<[u8]>>>),
+    /// Sorted rows with their own values, repeated behind a tenant's number as often as it takes.
+    Real(Arc<[RealRow]>),
 }
 
 #[derive(Clone)]
@@ -71,6 +75,12 @@ impl Data {
                 out.extend_from_slice(&words[(id / LANES * 2 + lane.min(1)) as usize]);
                 out.resize(out.len() + lane.saturating_sub(1) as usize, 0);
             }
+            Keys::Real(rows) => {
+                let (row, count) = (id / LANES, rows.len() as u64);
+                push_digits::<6, 10>(row / count, out);
+                out.extend_from_slice(&rows[(row % count) as usize].0);
+                out.resize(out.len() + (id % LANES) as usize, 0);
+            }
         }
     }
 
@@ -80,8 +90,12 @@ impl Data {
         key
     }
 
-    /// Each 100 bytes are 50 random ones twice, so that they compress by half.
+    /// Each 100 bytes are 50 random ones twice, so that they compress by half. A real row has its own value at
+    /// version 0, and those of the rows after it at later versions.
     pub fn push_value(&self, id: u64, version: u8, out: &mut Vec<u8>) {
+        if let Keys::Real(rows) = &self.keys {
+            return out.extend_from_slice(&rows[(id / LANES + u64::from(version)) as usize % rows.len()].1);
+        }
         let mut rng = fastrand::Rng::with_seed(mix(id << 8 | u64::from(version)));
         let end = out.len() + self.value_len;
         while out.len() < end {
@@ -194,7 +208,9 @@ mod tests {
     #[test]
     fn keys_sort_as_their_ids() {
         let words = Keys::Words(Arc::new(["a", "ab", "abc", "b"].map(|word| word.as_bytes().into()).into()));
-        for (keys, rows) in [(Keys::Random, 5000), (Keys::Url, 5000), (Keys::Sequential, 5000), (words, 2)] {
+        let real = Keys::Real(["a", "ab"].map(|key| (key.as_bytes().into(), Box::default())).into());
+        for (keys, rows) in [(Keys::Random, 5000), (Keys::Url, 5000), (Keys::Sequential, 5000), (words, 2), (real, 50)]
+        {
             let data = Data::new(keys, rows);
             assert!((1..data.ids()).all(|id| data.key(id - 1) < data.key(id)));
         }

@@ -7,6 +7,7 @@ mod data;
 mod digest;
 mod options;
 mod publish;
+mod real_rows;
 mod report;
 mod sampling;
 mod stores;
@@ -17,32 +18,35 @@ mod work;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Parser;
 
 use child::Job;
-use options::{Options, Stage, Suite};
+use options::{Options, Suite};
 
 /// What this program does as the child of another run.
-fn run_stage(options: &Options, stage: Stage) -> Result<()> {
+fn run_stage(options: &Options, stage: &str) -> Result<()> {
     let job = Job::of_this_process(options, stage)?;
-    match stage {
-        Stage::Load => suites::growth::load_stage(&job),
-        Stage::Sustain => suites::growth::sustain_stage(&job),
-        Stage::Idle => suites::many::idle_stage(&job),
-        Stage::Tables => suites::many::tables_stage(&job, options),
-        Stage::Budget => suites::many::budget_stage(&job),
-        Stage::Long => suites::churn::long::stage(&job, options),
+    match (job.suite, stage) {
+        (Suite::InUse, _) => suites::in_use::stage(&job, options),
+        (Suite::Growth, "load") => suites::growth::load_stage(&job),
+        (Suite::Growth, "sustain") => suites::growth::sustain_stage(&job),
+        (Suite::Many, "idle") => suites::many::idle_stage(&job),
+        (Suite::Many, "tables") => suites::many::tables_stage(&job, options),
+        (Suite::Many, "budget") => suites::many::budget_stage(&job),
+        (Suite::Churn, "long") => suites::churn::long::stage(&job, options),
+        _ => bail!("no stage {stage:?}"),
     }
 }
 
 fn run(options: &Options) -> Result<()> {
-    if let Some(stage) = options.stage {
+    if let Some(stage) = &options.stage {
         return run_stage(options, stage);
     }
     for suite in &options.suites {
         let start = Instant::now();
         let made = match suite {
+            Suite::InUse => suites::in_use::run(options)?,
             Suite::Main => suites::main_table::run(options)?,
             Suite::Wide => suites::wide::run(options)?,
             Suite::Real => suites::real::run(options)?,

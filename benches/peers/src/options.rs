@@ -11,6 +11,8 @@ use crate::stores::{Class, Engine};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Suite {
+    /// Databases that are not settled, with writes going on
+    InUse,
     /// Gets, puts and scans on every engine
     Main,
     /// Other sizes, keys, values and features, beside RocksDB and fjall
@@ -87,13 +89,14 @@ pub struct Options {
     /// Default: both in main and wide, small in growth
     #[arg(long, value_delimiter = ',')]
     pub classes: Vec<Class>,
-    /// The key shapes of main. Default: both
+    /// The key shapes of main, or the one of in-use. Default: both in main, random in in-use
     #[arg(long, value_delimiter = ',')]
     pub keys: Vec<Shape>,
-    /// The cases of wide, real, filters, many, churn or chart; an unknown one lists them
+    /// The cases of a suite; an unknown one lists them
     #[arg(long, value_delimiter = ',')]
     pub cases: Vec<String>,
-    /// Rows to load, such as 200k or 5m. Default: 1m in wide, junk and many, 2m in live, 20m in churn, else 5m
+    /// Rows to load, such as 200k or 5m. Default: 1m in wide, junk and many, 2m in live, 20m in churn, by case in in-use,
+    /// else 5m
     #[arg(long, value_parser = parse_rows)]
     pub rows: Option<u64>,
     /// Measure only these rows, named as in the tables' first column
@@ -108,6 +111,9 @@ pub struct Options {
     /// The length of a round
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=3_600_000))]
     pub round_ms: u64,
+    /// How long each timed phase of in-use lasts. Default: by case
+    #[arg(long, value_parser = parse_seconds)]
+    pub seconds: Option<Duration>,
     /// Keep loaded databases, and reuse them unless the row "batches" is measured
     #[arg(long)]
     pub keep: bool,
@@ -126,22 +132,17 @@ pub struct Options {
     /// Real files of mixed sizes, for the suite values
     #[arg(long, default_value = "/usr/share")]
     pub files: PathBuf,
-    /// Where the script real-data has put the data sets of real
+    /// Where the script real-data has put the data sets of real and in-use
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/real"))]
     pub real: PathBuf,
-    /// Runs one stage of growth, many or churn in this process, in --dir
+    /// Runs one stage of the suite in this process, in --dir
     #[arg(long, hide = true)]
-    pub stage: Option<Stage>,
+    pub stage: Option<String>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Stage {
-    Load,
-    Sustain,
-    Idle,
-    Tables,
-    Budget,
-    Long,
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.01..=1e6).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.01 to 1000000")
 }
 
 fn parse_rows(text: &str) -> Result<u64, &'static str> {

@@ -4,11 +4,11 @@ use std::time::Duration;
 use anyhow::Result;
 use fjall::config::{CompressionPolicy, HashRatioPolicy, PartitioningPolicy, PinningPolicy};
 use fjall::{
-    CompressionType, Database, Guard, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, OptimisticTxDatabase,
-    OwnedWriteBatch, PersistMode, Readable,
+    AbstractTree, CompressionType, Database, Guard, Keyspace, KeyspaceCreateOptions, KvSeparationOptions,
+    OptimisticTxDatabase, OwnedWriteBatch, PersistMode, Readable,
 };
 
-use super::{Class, RowSink, Session, Settings, Span, Store, background_threads, keyspace_of};
+use super::{Class, RowSink, Session, Settings, Span, Store, background_threads, keyspace_of, runs_in_levels};
 use crate::digest;
 
 /// Only `transact` goes through the transactional layer.
@@ -105,6 +105,13 @@ impl Store for Fjall {
 
     fn compact(&self) -> Result<()> {
         Ok(self.keyspaces.iter().try_for_each(Keyspace::major_compact)?)
+    }
+
+    fn run_count(&self) -> Result<u64> {
+        let tree = &self.keyspaces[0].tree;
+        runs_in_levels(|level| {
+            Ok(if level == 0 { tree.l0_run_count() } else { tree.level_table_count(level).unwrap_or(0) } as u64)
+        })
     }
 }
 

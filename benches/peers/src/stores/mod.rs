@@ -5,6 +5,7 @@ pub mod counters;
 mod fjall;
 mod lmdb;
 mod nopedb;
+pub mod queue;
 mod redb;
 mod rocksdb;
 mod rocksdb_optimistic;
@@ -23,7 +24,7 @@ use crate::{digest, system};
 pub const MANY: usize = 64;
 
 /// Long enough that no row expires during a run.
-const TIME_TO_LIVE: Duration = Duration::from_secs(30 * 24 * 3600);
+pub const LONG_TIME_TO_LIVE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Engine {
@@ -124,7 +125,7 @@ pub struct Settings {
     pub synced: bool,
     /// A power of two. A key's last byte chooses its keyspace.
     pub keyspaces: usize,
-    pub expiry: bool,
+    pub time_to_live: Option<Duration>,
     pub transactions: bool,
     /// Whether the peers keep values in files of their own.
     pub separate_values: bool,
@@ -141,7 +142,7 @@ impl Settings {
             filter: Filter::Bloom(10.0),
             synced: false,
             keyspaces: 1,
-            expiry: false,
+            time_to_live: None,
             transactions: false,
             separate_values: false,
             zstd: false,
@@ -156,6 +157,11 @@ impl Settings {
 /// For RocksDB and fjall. Each keeps one thread for flushes, so this lets it compact on every core.
 fn background_threads() -> usize {
     system::cores() + 1
+}
+
+/// RocksDB and fjall have seven levels. Each table of the first is a run, and so is each other level that has any.
+fn runs_in_levels(tables_in: impl Fn(usize) -> Result<u64>) -> Result<u64> {
+    (1..7).try_fold(tables_in(0)?, |runs, level| Ok(runs + tables_in(level)?.min(1)))
 }
 
 #[inline]
@@ -213,6 +219,11 @@ pub trait Store: Send + Sync {
 
     fn table_count(&self) -> Result<u64> {
         bail!("no count of tables")
+    }
+
+    /// The sorted runs that a read may have to look in.
+    fn run_count(&self) -> Result<u64> {
+        bail!("no count of runs")
     }
 
     fn filter_bytes(&self) -> Result<u64> {

@@ -1,15 +1,16 @@
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use nopedb::{Batch, Db, Durability, Keyspace, Resources, Stats};
 
-use super::{Filter, RowSink, Session, Settings, Span, Store, TIME_TO_LIVE, keyspace_of};
+use super::{Filter, RowSink, Session, Settings, Span, Store, keyspace_of};
 use crate::digest;
 
 struct Nopedb {
     db: Db,
     keyspaces: Vec<Keyspace>,
-    expiry: bool,
+    time_to_live: Option<Duration>,
 }
 
 pub fn options(settings: &Settings) -> nopedb::Options {
@@ -31,7 +32,7 @@ pub fn open_db(folder: &Path, settings: &Settings) -> Result<Db> {
 pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
     let db = open_db(folder, settings)?;
     let keyspaces = settings.keyspace_names().map(|name| db.keyspace(&name)).collect::<Result<_, _>>()?;
-    Ok(Box::new(Nopedb { db, keyspaces, expiry: settings.expiry }))
+    Ok(Box::new(Nopedb { db, keyspaces, time_to_live: settings.time_to_live }))
 }
 
 pub fn open_with_defaults(folder: &Path) -> Result<Box<dyn Store>> {
@@ -45,7 +46,7 @@ pub fn open_sharing(folder: &Path, shared: &Resources) -> Result<Box<dyn Store>>
 
 /// A store of rows that never expire, in the default keyspace.
 fn plain(db: Db) -> Result<Box<dyn Store>> {
-    Ok(Box::new(Nopedb { keyspaces: vec![db.keyspace("default")?], db, expiry: false }))
+    Ok(Box::new(Nopedb { keyspaces: vec![db.keyspace("default")?], db, time_to_live: None }))
 }
 
 impl Store for Nopedb {
@@ -89,6 +90,10 @@ impl Store for Nopedb {
         Ok(self.db.stats().runs.iter().map(|run| run.tables).sum())
     }
 
+    fn run_count(&self) -> Result<u64> {
+        Ok(self.db.stats().runs.len() as u64)
+    }
+
     fn filter_bytes(&self) -> Result<u64> {
         Ok(self.db.stats().filter_bytes)
     }
@@ -111,8 +116,8 @@ impl Session for &Nopedb {
     fn write_batch(&mut self, keys: &[&[u8]], values: &[&[u8]]) -> Result<()> {
         let mut batch = Batch::new();
         for (key, value) in keys.iter().zip(values) {
-            if self.expiry {
-                batch.put_with_ttl(key, value, TIME_TO_LIVE);
+            if let Some(ttl) = self.time_to_live {
+                batch.put_with_ttl(key, value, ttl);
             } else if self.keyspaces.len() > 1 {
                 batch.put_in(keyspace_of(&self.keyspaces, key), key, value);
             } else {
@@ -124,7 +129,11 @@ impl Session for &Nopedb {
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         let keyspace = keyspace_of(&self.keyspaces, key);
-        Ok(if self.expiry { keyspace.put_with_ttl(key, value, TIME_TO_LIVE) } else { keyspace.put(key, value) }?)
+        Ok(if let Some(ttl) = self.time_to_live {
+            keyspace.put_with_ttl(key, value, ttl)
+        } else {
+            keyspace.put(key, value)
+        }?)
     }
 
     fn scan(&mut self, span: Span, limit: usize) -> Result<u64> {

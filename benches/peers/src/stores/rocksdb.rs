@@ -9,7 +9,7 @@ use rocksdb::{
     SstFileWriter, WaitForCompactOptions, WriteBatch, WriteOptions,
 };
 
-use super::{Class, Filter, RowSink, Session, Settings, Span, Store, TIME_TO_LIVE, background_threads, keyspace_of};
+use super::{Class, Filter, RowSink, Session, Settings, Span, Store, background_threads, keyspace_of, runs_in_levels};
 use crate::{digest, system};
 
 /// RocksDB sizes a Ribbon filter by the Bloom filter that it equals: its 14.6 stores 10 bits a key.
@@ -98,8 +98,8 @@ pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
     let options = options(settings)?;
     let names: Vec<String> = settings.keyspace_names().collect();
     let families = names.iter().map(|name| ColumnFamilyDescriptor::new(name, options.clone()));
-    let db = if settings.expiry {
-        DB::open_cf_descriptors_with_ttl(&options, folder, families, TIME_TO_LIVE)?
+    let db = if let Some(ttl) = settings.time_to_live {
+        DB::open_cf_descriptors_with_ttl(&options, folder, families, ttl)?
     } else {
         DB::open_cf_descriptors(&options, folder, families)?
     };
@@ -168,6 +168,13 @@ impl Store for Rocks {
             self.db.compact_range_cf_opt(family, None::<&[u8]>, None::<&[u8]>, &full_compaction());
         }
         Ok(())
+    }
+
+    fn run_count(&self) -> Result<u64> {
+        runs_in_levels(|level| {
+            let tables = self.db.property_value(format!("rocksdb.num-files-at-level{level}").as_str())?;
+            Ok(tables.context("RocksDB reports no levels")?.parse()?)
+        })
     }
 
     fn filter_bytes(&self) -> Result<u64> {

@@ -12,7 +12,7 @@ use hdrhistogram::Histogram;
 use crate::bench::{Bench, load_in_batches};
 use crate::child::{self, Job};
 use crate::data::{Data, Keys, stored_id};
-use crate::options::{Options, Stage, chosen};
+use crate::options::{Options, Suite, chosen};
 use crate::publish;
 use crate::report::{Row, Table, Target};
 use crate::stores::{Class, Engine, Session, Settings};
@@ -62,8 +62,7 @@ pub fn run(options: &Options) -> Result<usize> {
     for &class in if options.classes.is_empty() { &[Class::Small] } else { &options.classes[..] } {
         let mut bench = new_bench(options, class)?;
         for engine in bench.engines.clone() {
-            let folder =
-                bench.loaded_by(engine, |bench, engine, folder| run_child(bench, engine, folder, Stage::Load))?;
+            let folder = bench.loaded_by(engine, |bench, engine, folder| run_child(bench, engine, folder, "load"))?;
             measure_open(&mut bench, engine, &folder)?;
         }
         bench.measure_batches()?;
@@ -73,7 +72,7 @@ pub fn run(options: &Options) -> Result<usize> {
             let folder = writable.path();
             let sustained = [PUT_TAIL, PUT_WORST, GET_TAIL, GET_WORST, MEMORY, RESIDENT, RECOVERY];
             if sustained.into_iter().any(|row| options.wants(row)) {
-                run_child(&mut bench, engine, folder, Stage::Sustain)?;
+                run_child(&mut bench, engine, folder, "sustain")?;
                 measure_recovery(&mut bench, engine, folder)?;
             }
             if engine == Engine::Nopedb && options.wants(OVERWRITE) {
@@ -122,8 +121,8 @@ fn measure_overwriting(bench: &mut Bench, engine: Engine, folder: &Path) -> Resu
     Ok(())
 }
 
-fn run_child(bench: &mut Bench, engine: Engine, folder: &Path, stage: Stage) -> Result<()> {
-    Job { stage, engine, class: bench.settings.class, rows: bench.data.rows, folder }
+fn run_child(bench: &mut Bench, engine: Engine, folder: &Path, stage: &str) -> Result<()> {
+    Job { suite: Suite::Growth, stage, engine, class: bench.settings.class, rows: bench.data.rows, folder }
         .run(bench.options, &mut bench.table)
 }
 

@@ -7,7 +7,7 @@ use nopedb::Resources;
 
 use crate::child::{self, Job};
 use crate::data::{Data, Keys};
-use crate::options::{Options, Stage, chosen};
+use crate::options::{Options, Suite, chosen};
 use crate::publish;
 use crate::report::{COUNT, Row, Table, Target};
 use crate::stores::{self, Class, Engine, Settings, Store};
@@ -56,15 +56,16 @@ pub fn run(options: &Options) -> Result<usize> {
     let rows = options.rows.unwrap_or(1_000_000);
     let mut measured = 0;
     for case in options.cases(&["idle", "tables", "budget"], &[])? {
-        let (stage, heading, engines): (_, _, &[Engine]) = match case {
-            "idle" => (Stage::Idle, "Many small databases, with default options", &Engine::LSMS),
-            "tables" => (Stage::Tables, "Many tables", &[Engine::Nopedb]),
-            _ => (Stage::Budget, "Many databases under one budget", &[Engine::Nopedb]),
+        let (heading, engines): (_, &[Engine]) = match case {
+            "idle" => ("Many small databases, with default options", &Engine::LSMS),
+            "tables" => ("Many tables", &[Engine::Nopedb]),
+            _ => ("Many databases under one budget", &[Engine::Nopedb]),
         };
         let mut table = Table::default();
         for engine in chosen(&options.engines, engines) {
             let folder = publish::scratch(options)?;
-            Job { stage, engine, class: Class::Small, rows, folder: folder.path() }.run(options, &mut table)?;
+            Job { suite: Suite::Many, stage: case, engine, class: Class::Small, rows, folder: folder.path() }
+                .run(options, &mut table)?;
         }
         measured += publish::table(options, &format!("many-{case}"), heading, &table, &targets)?;
     }

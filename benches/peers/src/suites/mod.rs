@@ -6,6 +6,7 @@ pub mod counters;
 pub mod feed;
 pub mod filters;
 pub mod growth;
+pub mod in_use;
 pub mod junk;
 pub mod live;
 pub mod main_table;

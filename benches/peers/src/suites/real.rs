@@ -1,10 +1,9 @@
 //! Real rows, which the script `real-data` makes, and keys that share a long prefix.
 
-use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::data::{Data, Keys, Packed, shuffled};
 use crate::options::{Options, chosen};
@@ -12,7 +11,7 @@ use crate::report::{Row, Table, Target};
 use crate::stores::{Class, Engine, Settings, Span, Store};
 use crate::work::load::BATCH_ROWS;
 use crate::work::timing;
-use crate::{digest, publish};
+use crate::{digest, publish, real_rows};
 
 const DATA_SETS: [&str; 6] = ["words", "urls", "json", "package-urls", "small-json", "source-lines"];
 /// The case, the length of the prefix, and the number of rows.
@@ -64,17 +63,8 @@ fn targets(case: &str, row: &str) -> Vec<Target> {
 }
 
 fn measure_data_set(options: &Options, case: &str, table: &mut Table) -> Result<u64> {
-    let path = options.real.join(case).with_extension("tsv");
-    let text = fs::read(&path).with_context(|| format!("reading {}; real-data makes it", path.display()))?;
-    let lines = text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
-    let split = |line| {
-        let mut parts = <[u8]>::splitn(line, 2, |&byte| byte == b'\t');
-        (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
-    };
-    let mut rows: Vec<_> = lines.take(options.rows.map_or(usize::MAX, |rows| rows as usize)).map(split).collect();
-    rows.sort_by_key(|&(key, _)| key);
-    rows.dedup_by_key(|&mut (key, _)| key);
-    ensure!(!rows.is_empty(), "{} has no rows", path.display());
+    let rows = real_rows::read(&options.real, case, options.rows.map_or(usize::MAX, |rows| rows as usize))?;
+    let rows: Vec<_> = rows.iter().map(|(key, value)| (&key[..], &value[..])).collect();
 
     let settings = Settings::new(Class::Small);
     if [LOAD, SIZE, LOADED_SIZE, HIT, SCAN].into_iter().any(|row| options.wants(row)) {

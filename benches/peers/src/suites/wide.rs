@@ -7,7 +7,7 @@ use crate::bench::Bench;
 use crate::data::{Data, Keys};
 use crate::options::{Options, chosen};
 use crate::report::Target;
-use crate::stores::{Class, Engine, Filter, Settings};
+use crate::stores::{Class, Engine, Filter, LONG_TIME_TO_LIVE, Settings};
 use crate::work::mixes::*;
 
 const USUAL: [&str; 15] = [
@@ -73,7 +73,10 @@ fn case(name: &str, class: Class, options: &Options) -> Result<Case> {
                 run_all(bench, &[MISS, HIT, UPDATE])
             })
         },
-        "expiry" => Case { settings: Settings { expiry: true, ..settings }, ..special("Rows that expire", basics) },
+        "expiry" => Case {
+            settings: Settings { time_to_live: Some(LONG_TIME_TO_LIVE), ..settings },
+            ..special("Rows that expire", basics)
+        },
         "ribbon" => Case {
             settings: Settings { filter: Filter::Ribbon(10.0), ..settings },
             ..special("Ribbon filters", basics)

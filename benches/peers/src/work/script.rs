@@ -127,6 +127,12 @@ impl Script<'_> {
         self.end_step(Call::Put, 0);
     }
 
+    /// Puts a stored row as it already is, so that the scripts of other threads stay right.
+    pub fn rewrite(&mut self) {
+        self.push_stored_row();
+        self.end_step(Call::Put, 0);
+    }
+
     pub fn get_then_put(&mut self, choose: fn(&mut Self) -> u64) {
         let id = choose(self);
         let expected = self.read(id);
@@ -147,10 +153,7 @@ impl Script<'_> {
     }
 
     pub fn swap(&mut self) {
-        let (id, data) = (self.stored(), self.model.data);
-        let version = self.model.version(id).expect("loaded rows stay stored");
-        self.push_key(id);
-        self.values.push(|out| data.push_value(id, version, out));
+        let id = self.push_stored_row();
         self.push_new_value(id);
         self.end_step(Call::Swap, 1);
     }
@@ -193,6 +196,14 @@ impl Script<'_> {
 
     fn push_key(&mut self, id: u64) {
         self.keys.push(|out| self.model.data.push_key(id, out));
+    }
+
+    fn push_stored_row(&mut self) -> u64 {
+        let (id, data) = (self.stored(), self.model.data);
+        let version = self.model.version(id).expect("loaded rows stay stored");
+        self.push_key(id);
+        self.values.push(|out| data.push_value(id, version, out));
+        id
     }
 
     fn push_new_value(&mut self, id: u64) {

@@ -41,8 +41,20 @@ pub fn on_threads<T: Send>(threads: u64, work: impl Fn(u64) -> Result<T> + Sync)
     })
 }
 
-/// Plays `mix` until `limit` operations are done or `duration` has passed.
+/// The mean time of an operation of `play_for`.
 pub fn play(store: &dyn Store, script: &mut Script, mix: Mix, limit: u64, duration: Duration) -> Result<f64> {
+    let (done, spent) = play_for(store, script, mix, limit, duration)?;
+    Ok(spent.as_nanos() as f64 / done as f64)
+}
+
+/// Plays `mix` until `limit` operations are done or `duration` has passed. Returns how many, and the store's time.
+pub fn play_for(
+    store: &dyn Store,
+    script: &mut Script,
+    mix: Mix,
+    limit: u64,
+    duration: Duration,
+) -> Result<(u64, Duration)> {
     let start = Instant::now();
     let (mut done, mut spent) = (0, Duration::ZERO);
     while done == 0 || (done < limit && start.elapsed() < duration) {
@@ -50,7 +62,7 @@ pub fn play(store: &dyn Store, script: &mut Script, mix: Mix, limit: u64, durati
         done += operations;
         spent += time;
     }
-    Ok(spent.as_nanos() as f64 / done as f64)
+    Ok((done, spent))
 }
 
 /// One round of reads. An untimed half round comes first, to win the processor's caches back from the last engine.

@@ -1,6 +1,5 @@
 use std::ops::Bound::{Excluded, Unbounded};
 use std::path::Path;
-use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use fjall::{Guard, Keyspace, OptimisticTxDatabase, Readable};
@@ -13,13 +12,12 @@ use crate::stores::fjall::{digest_rows, keyspace_options, open_transactional};
 struct Fjall {
     rows: Keyspace,
     db: OptimisticTxDatabase,
-    last_popped: Mutex<Vec<u8>>,
 }
 
 pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Calls>> {
     let db = open_transactional(folder, settings)?;
     let rows = db.inner().keyspace("default", || keyspace_options(settings))?;
-    Ok(Box::new(Fjall { rows, db, last_popped: Mutex::new(vec![0]) }))
+    Ok(Box::new(Fjall { rows, db }))
 }
 
 impl Calls for Fjall {
@@ -65,14 +63,5 @@ impl Calls for Fjall {
         }
         batch.commit()?;
         Ok(removed)
-    }
-
-    fn pop(&self) -> Result<Option<Vec<u8>>> {
-        let mut last_popped = self.last_popped.lock().expect("no consumer panics");
-        let Some(row) = self.rows.range(&last_popped[..]..).next() else { return Ok(None) };
-        let (key, _) = row.into_inner()?;
-        self.rows.remove(key.clone())?;
-        *last_popped = key.to_vec();
-        Ok(Some(key.to_vec()))
     }
 }

@@ -45,8 +45,4 @@ pub trait Calls: Sync {
 
     /// Returns how many rows it has removed. The peers' may remove a row that was just rewritten.
     fn retain(&self, keep: fn(&[u8]) -> bool) -> Result<u64>;
-
-    /// Takes the first row, and returns its key. The peers hold a lock and start from the key that was taken last,
-    /// which spares them the tombstones but misses any key that is added before it.
-    fn pop(&self) -> Result<Option<Vec<u8>>>;
 }

@@ -49,8 +49,4 @@ impl Calls for Db {
     fn retain(&self, keep: fn(&[u8]) -> bool) -> Result<u64> {
         Ok(Keyspace::retain(self, .., |key, _| keep(key))?)
     }
-
-    fn pop(&self) -> Result<Option<Vec<u8>>> {
-        Ok(self.pop_first()?.map(|(key, _)| key.into()))
-    }
 }

@@ -1,5 +1,4 @@
 use std::path::Path;
-use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use rocksdb::{OptimisticTransactionDB, Range, WriteBatchWithTransaction};
@@ -11,13 +10,12 @@ use crate::stores::rocksdb::{options, stop_counting_on_this_thread};
 
 struct Rocks {
     db: OptimisticTransactionDB,
-    last_popped: Mutex<Vec<u8>>,
 }
 
 pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Calls>> {
     stop_counting_on_this_thread();
     let db = OptimisticTransactionDB::open(&options(settings)?, folder)?;
-    Ok(Box::new(Rocks { db, last_popped: Mutex::default() }))
+    Ok(Box::new(Rocks { db }))
 }
 
 impl Rocks {
@@ -95,17 +93,5 @@ impl Calls for Rocks {
         })?;
         self.db.write(batch)?;
         Ok(removed)
-    }
-
-    fn pop(&self) -> Result<Option<Vec<u8>>> {
-        stop_counting_on_this_thread();
-        let mut last_popped = self.last_popped.lock().expect("no consumer panics");
-        let mut rows = self.db.raw_iterator();
-        rows.seek(&*last_popped);
-        let Some((key, value)) = rows.item() else { return Ok(rows.status().map(|()| None)?) };
-        std::hint::black_box(value.to_vec());
-        self.db.delete(key)?;
-        key.clone_into(&mut last_popped);
-        Ok(Some(key.to_vec()))
     }
 }

@@ -6,8 +6,10 @@ use crate::bench::Bench;
 use crate::data::{Data, stored_id};
 use crate::digest;
 use crate::report::Row;
-use crate::stores::calls::{self, Calls};
+use crate::stores::calls;
+use crate::stores::queue::{self, Queue};
 use crate::stores::{Engine, open_db};
+use crate::work::model::Model;
 use crate::work::timing::{on_threads, timed};
 
 const QUEUES: [(Row, u64); 4] = [
@@ -24,14 +26,16 @@ pub fn measure(bench: &mut Bench) -> Result<()> {
     let data = bench.data.clone();
     for engine in bench.engines.clone() {
         let folder = bench.loaded(engine).and_then(|loaded| bench.writable(&loaded))?;
-        let store = calls::open(engine, folder.path(), &bench.settings)?;
+        let queue = queue::open(engine, folder.path(), &bench.settings)?;
         let mut head = 0;
         for (row, consumers) in QUEUES {
-            let (nanos, pops) = time_pops(&*store, &data, head, consumers)?;
+            let (nanos, pops) = time_pops(&*queue, &data, head, consumers)?;
             bench.record(row, engine, nanos / pops as f64);
             head += pops;
         }
 
+        drop(queue);
+        let store = calls::open(engine, folder.path(), &bench.settings)?;
         let mut rng = fastrand::Rng::with_seed(1);
         let mut key = || data.key(stored_id(rng.u64(head..data.rows)));
         let pairs: Vec<_> = (0..data.rows / 20).map(|_| [key(), key()]).collect();
@@ -58,13 +62,15 @@ pub fn measure(bench: &mut Bench) -> Result<()> {
 }
 
 /// Pops a twentieth of the rows, from the row `head` on. Returns the time and the number of pops.
-fn time_pops(store: &dyn Calls, data: &Data, head: u64, consumers: u64) -> Result<(f64, u64)> {
+fn time_pops(queue: &dyn Queue, data: &Data, head: u64, consumers: u64) -> Result<(f64, u64)> {
     let each = data.rows / 20 / consumers;
-    let consume = |_| (0..each).map(|_| store.pop()?.context("the queue is empty")).collect::<Result<Vec<_>>>();
+    let consume = |_| (0..each).map(|_| queue.pop()?.context("the queue is empty")).collect::<Result<Vec<_>>>();
     let (nanos, popped) = timed(|| on_threads(consumers, consume))?;
     let mut popped = popped.concat();
     popped.sort_unstable();
-    let expected = (head..head + each * consumers).map(|row| data.key(stored_id(row)));
-    ensure!(popped.into_iter().eq(expected), "the consumers did not take each row once");
+    let mut model = Model::new(data);
+    let mut expected: Vec<_> = (head..head + each * consumers).map(|row| model.scan(stored_id(row).., 1)).collect();
+    expected.sort_unstable();
+    ensure!(popped == expected, "the consumers did not take each row once");
     Ok((nanos, each * consumers))
 }

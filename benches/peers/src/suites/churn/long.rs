@@ -13,7 +13,7 @@ use super::timeline::{self, Sample};
 use super::{Outcome, megabytes, scaled};
 use crate::child::{self, Job};
 use crate::data::{Data, Keys, stored_id};
-use crate::options::{Options, Stage, chosen};
+use crate::options::{Options, Suite, chosen};
 use crate::report::{COUNT, Row, Table};
 use crate::stores::{Class, Engine, Settings, Store};
 use crate::system::{self, FolderUse};
@@ -43,7 +43,7 @@ pub(super) fn run(options: &Options) -> Result<Outcome> {
     let mut table = Table::default();
     for engine in chosen(&options.engines, &[Engine::Nopedb]) {
         let folder = publish::scratch(options)?;
-        Job { stage: Stage::Long, engine, class: Class::Small, rows, folder: folder.path() }
+        Job { suite: Suite::Churn, stage: "long", engine, class: Class::Small, rows, folder: folder.path() }
             .run(options, &mut table)?;
     }
     let [rows, overwrites] = [rows, overwrite_count(rows)].map(publish::count);

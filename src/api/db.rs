@@ -239,6 +239,13 @@ impl Db {
         self.engine().health()
     }
 
+    /// Fails with [`Closed`](crate::ErrorKind::Closed) once the database is closed, and in a forked child. It takes
+    /// no lock.
+    #[inline]
+    pub fn check_open(&self) -> Result<()> {
+        self.engine().check_open()
+    }
+
     /// Counters since open, and the shape of the tree.
     pub fn stats(&self) -> Stats {
         Stats::gather(self.engine())

@@ -83,6 +83,13 @@ impl<'a> Reads<'a> {
         })
     }
 
+    pub(super) fn try_contains(&self, key: &[u8]) -> Result<Option<bool>> {
+        Ok(match self.find(key, false, Io::Never, no_trace)? {
+            Answer::NeedsIo => None,
+            answer => Some(!matches!(answer, Answer::Absent)),
+        })
+    }
+
     pub(super) fn expires_at(&self, key: &[u8]) -> Result<Option<SystemTime>> {
         Ok(match self.find(key, false, Io::Wait, no_trace)? {
             Answer::Found { deadline_ms: Some(deadline_ms), .. } => self.time.converter().system_time(deadline_ms),
@@ -182,6 +189,11 @@ macro_rules! read_methods {
         /// table's filter is loaded by the first `get` that needs it.
         pub fn try_get(&self, key: impl AsRef<[u8]>) -> $crate::Result<$crate::Probe> {
             self.read(|reads| reads.try_get(key.as_ref()))
+        }
+
+        /// A [`contains`](Self::contains) that never touches a file. `None` if only a read can tell.
+        pub fn try_contains(&self, key: impl AsRef<[u8]>) -> $crate::Result<Option<bool>> {
+            self.read(|reads| reads.try_contains(key.as_ref()))
         }
 
         /// When `key` expires, by the system clock as it stands now. `None` if the key is absent or

@@ -77,6 +77,7 @@ fn calls_that_need_only_keys_read_no_large_value() {
             assert_eq!((db.iter().keys().count(), db.len().unwrap()), (20, 20));
             assert!(db.expires_at(key(5)).unwrap().is_some() && db.export_filter(0.01).unwrap().contains(key(6)));
             assert_eq!(db.try_get(key(7)).unwrap(), Probe::NeedsIo);
+            assert_ne!(db.try_contains(key(7)).unwrap(), Some(false));
         });
         assert_eq!(work.value_reads, 0);
         assert!(db.stats().value_file_bytes < 21 * 50 * KIB as u64, "a claim that fails writes nothing");
@@ -84,6 +85,7 @@ fn calls_that_need_only_keys_read_no_large_value() {
     }
     let value = db.get(key(7)).unwrap().unwrap();
     assert_eq!((db.stats().value_reads, db.try_get(key(7)).unwrap()), (1, Probe::Found(value)));
+    assert_eq!((db.try_contains(key(7)).unwrap(), db.try_contains(key(20)).unwrap()), (Some(true), Some(false)));
 }
 
 #[test]

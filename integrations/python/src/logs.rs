@@ -1,0 +1,82 @@
+//! The queue between the engine's log calls and `_logs.py`.
+//!
+//! The engine logs from its own threads, and with its locks held. Taking the GIL there could deadlock, and would be
+//! fatal at exit. So a log call only adds to the queue, and Python empties it.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, LazyLock, Mutex};
+
+use arc_swap::ArcSwap;
+use log::{Level, LevelFilter, Log, Metadata, Record};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+use crate::interpreter::{call, lock};
+
+/// If Python falls this far behind, the oldest records are dropped.
+const MAX_RECORDS: usize = 10_000;
+
+#[derive(Default)]
+struct Queue {
+    /// Each with its level in Python's numbers.
+    records: Mutex<VecDeque<(u8, String)>>,
+    has_grown: Condvar,
+}
+
+/// A forked child swaps in a new one, as a thread of the parent may have held the lock.
+static QUEUE: LazyLock<ArcSwap<Queue>> = LazyLock::new(ArcSwap::default);
+static DELIVER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+
+struct Logger;
+
+impl Log for Logger {
+    fn enabled(&self, _: &Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, record: &Record<'_>) {
+        let level = match record.level() {
+            Level::Error => 40,
+            Level::Warn => 30,
+            Level::Info => 20,
+            Level::Debug | Level::Trace => 10,
+        };
+        let (queue, message) = (QUEUE.load(), record.args().to_string());
+        let mut records = lock(&queue.records);
+        if records.len() == MAX_RECORDS {
+            records.pop_front();
+        }
+        records.push_back((level, message));
+        queue.has_grown.notify_all();
+    }
+
+    fn flush(&self) {}
+}
+
+/// Starts with an empty queue, and has `deliver` called after each long call.
+#[pyfunction]
+pub fn forward_logs(py: Python<'_>, deliver: Py<PyAny>) {
+    QUEUE.store(Arc::default());
+    if DELIVER.set(py, deliver).is_ok() && log::set_logger(&Logger).is_ok() {
+        log::set_max_level(LevelFilter::Debug);
+    }
+}
+
+/// Takes the oldest record's level and message.
+#[pyfunction]
+pub fn next_log() -> Option<(u8, String)> {
+    lock(&QUEUE.load().records).pop_front()
+}
+
+/// Waits until there is a record.
+#[pyfunction]
+pub fn wait_for_log(py: Python<'_>) {
+    let queue = QUEUE.load_full();
+    py.detach(|| drop(queue.has_grown.wait_while(lock(&queue.records), |records| records.is_empty())));
+}
+
+/// Hands the waiting records to `logging` now, so that a call's events come before it returns.
+pub fn deliver(py: Python<'_>) -> PyResult<()> {
+    let is_empty = lock(&QUEUE.load().records).is_empty();
+    DELIVER.get(py).filter(|_| !is_empty).map_or(Ok(()), |deliver| call(deliver.bind(py), ()).map(drop))
+}

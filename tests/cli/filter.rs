@@ -19,7 +19,7 @@ fn a_built_filter_holds_every_line_and_few_others() {
     let sandbox = Sandbox::new();
     let listed = numbered((0..20_000).rev());
     sandbox.write("list", &listed);
-    sandbox.run("filter build out list --rate 1%").prints("").says("wrote out: 20,000 lines in");
+    sandbox.run("filter build out list --rate 1%").prints("").says("wrote out: 20,000 keys in");
     assert_eq!(read(&sandbox, "out"), ribbon_bytes(listed.lines(), 0.01));
     sandbox.run("filter check out list").prints(&listed).says("20,000 maybe present, 0 absent");
     sandbox.run("filter check out list --absent").prints("");
@@ -49,9 +49,28 @@ fn lines_are_read_as_other_commands_read_them() {
 }
 
 #[test]
+fn a_table_or_json_gives_its_keys_and_not_its_lines() {
+    let sandbox = Sandbox::new();
+    let expected = ribbon_bytes(["a", "b"], 1e-9);
+    sandbox.write("users.csv", "email,name\na,Ada\n\"b\",Bo\n");
+    sandbox.write("users.jsonl", "{\"id\":\"a\"}\n{\"id\":\"b\"}\n");
+    for arguments in ["users.csv", "users.csv --key email", "users.jsonl --key id"] {
+        sandbox.run(&format!("filter build out --rate 1e-9 {arguments}")).ok().says("2 keys");
+        assert_eq!(read(&sandbox, "out"), expected, "{arguments}");
+    }
+
+    sandbox.feed("filter build out --rate 1e-9", "a,1\nb,2\n").fails("looks like a row with columns");
+    sandbox.feed("load db", "c\n").ok();
+    sandbox.feed("filter build out --rate 1e-9", sandbox.run("dump db").text()).fails("it is a dump");
+    assert_eq!(read(&sandbox, "out"), expected);
+    sandbox.feed("filter build out --rate 1e-9 --format lines", "a,1\nb,2\n").ok();
+    assert_eq!(read(&sandbox, "out"), ribbon_bytes(["a,1", "b,2"], 1e-9));
+}
+
+#[test]
 fn an_empty_input_gives_a_filter_that_holds_nothing() {
     let sandbox = Sandbox::new();
-    sandbox.run("filter build out --rate 0.5").ok().says("0 lines");
+    sandbox.run("filter build out --rate 0.5").ok().says("0 keys");
     sandbox.feed("filter check out", numbered(0..100)).prints("");
 }
 

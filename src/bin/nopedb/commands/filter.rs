@@ -10,7 +10,8 @@ use indicatif::HumanCount;
 use nopedb::filter::{BloomFilter, CountingBloomFilter, RibbonBuilder, RibbonFilter};
 
 use crate::database::{Database, KeyOptions};
-use crate::input::{InputOptions, KeyList, Keys, Purpose, for_each_line, key_batches};
+use crate::formats::{Destination, Format, FormatOptions, HEAD_BYTES, Sink, is_dump, ldb};
+use crate::input::{Input, InputOptions, Keys, Purpose, key_batches};
 use crate::long_keys;
 use crate::output::{Output, Progress, say};
 use crate::quantity::{counted, parse_rate, percent, size};
@@ -37,43 +38,46 @@ impl Filter {
     }
 }
 
-/// Write a Ribbon filter of the input lines
+/// Write a Ribbon filter of a file's keys, which are read as `load` reads them
 #[derive(Args)]
+#[command(mut_arg("value", |value| value.hide(true)))]
 #[command(after_help = "Examples:
   nopedb filter build bad.filter bad-urls.txt.gz --rate 1e-6 --comment '#'
-  cut -f1 users.tsv | nopedb filter build users.filter --rate 0.1%")]
+  nopedb filter build users.filter users.csv --key email --rate 0.1%")]
 pub struct Build {
     #[command(flatten)]
     target: Target,
     #[command(flatten)]
     input: InputOptions,
-    /// The lines are hexadecimal
+    /// The keys are hexadecimal
     #[arg(long, short = 'x')]
     hex: bool,
+    #[command(flatten)]
+    format: FormatOptions,
 }
 
 impl Build {
     fn run(self) -> Result<()> {
+        let format = self.format.stated(&self.input, None)?;
         let source = self.input.open()?;
         let path = self.target.resolve()?;
         let input_path = self.input.path().and_then(|input| input.canonicalize().ok());
         ensure!(input_path.as_ref() != Some(&path), "{} is both the input and the output", self.input.name());
 
         let progress = source.progress("reading");
-        let input = source.start(&progress).with_context(|| self.input.name())?;
-        let mut list = KeyList::new(&input, self.hex);
         let mut builder = RibbonBuilder::new(self.target.rate)?;
-        let mut count = 0;
-        let insert_line = |number, line: &[u8]| {
-            if let Some(key) = list.key(number, line)? {
-                builder.insert(key);
-                count += 1;
-            }
-            Ok(())
-        };
-        for_each_line(input, KeyList::LONGEST_LINE, insert_line).with_context(|| self.input.name())?;
+        let mut sink = Sink::new(Destination::Filter(&mut builder));
+        let read = source.start(&progress).and_then(|input| self.read(input, format, &mut sink));
+        read.with_context(|| self.input.name())?;
         drop(progress);
-        self.target.write(&path, builder, &counted(count, "line"))
+        let content = counted(sink.rows, "key");
+        self.target.write(&path, builder, &content)
+    }
+
+    fn read(&self, input: Input, stated: Option<Format>, sink: &mut Sink) -> Result<()> {
+        let (head, input) = input.peek(HEAD_BYTES)?;
+        ensure!(!is_dump(stated, &head), "it is a dump; load it, and then run `nopedb filter export`");
+        self.format.read(input, &head, self.format.found(stated, &head), self.hex, ldb::Values::Plain, sink)
     }
 }
 
@@ -138,7 +142,7 @@ impl Target {
         Ok(path)
     }
 
-    /// `content` says what the builder was given, such as "3 lines".
+    /// `content` says what the builder was given, such as "3 keys".
     fn write(&self, path: &Path, builder: RibbonBuilder, content: &str) -> Result<()> {
         let name = self.out.display();
         let progress = Progress::spinner("building");

@@ -78,7 +78,7 @@ pub fn read(input: Input, into: Option<&str>, sink: &mut Sink) -> Result<()> {
         if selected.as_deref() != Some(name) {
             let is_listed = keyspaces.iter().any(|listed| listed == name);
             ensure!(is_listed, "the first line lists no keyspace {}", excerpt(name.as_bytes()));
-            sink.loader.select(into.unwrap_or(name))?;
+            sink.select_keyspace(into.unwrap_or(name))?;
             selected = Some(name.to_owned());
         }
         let expires = line.expires_unix_ms.map(time_from_unix_ms).transpose()?;

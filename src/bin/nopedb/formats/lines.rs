@@ -30,7 +30,8 @@ pub fn read_if_plain(input: Input, head: &[u8], hex: bool, sink: &mut Sink) -> R
 
 fn read_checking(input: Input, hex: bool, sink: &mut Sink, check: impl Fn(&[u8]) -> Result<()>) -> Result<()> {
     let mut list = KeyList::new(&input, hex);
-    for_each_line(input, LONGEST_LINE, |number, line| {
+    let longest_line = if sink.is_filter() { KeyList::LONGEST_LINE } else { LONGEST_LINE };
+    for_each_line(input, longest_line, |number, line| {
         check(line)?;
         match list.key(number, line)? {
             Some(key) => sink.put(Spelled::new(key, false), Spelled::EMPTY, None),

@@ -1,4 +1,4 @@
-//! The file formats of `load` and `dump`.
+//! The file formats of `load`, `dump` and `filter build`.
 
 pub mod changes;
 pub mod csv;
@@ -6,17 +6,19 @@ pub mod dump;
 pub mod json;
 pub mod ldb;
 pub mod lines;
+mod options;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use nopedb::Loader;
+use nopedb::filter::RibbonBuilder;
 
+pub use self::options::{Format, FormatOptions, HEAD_BYTES, is_dump};
 use crate::database::LONGEST_VALUE;
 use crate::hex;
 use crate::output::{excerpt, say};
-use crate::quantity::expiry_after;
 
 /// Room for the longest key and value in hexadecimal.
 const LONGEST_DUMP_LINE: usize = 2 * LONGEST_VALUE + (1 << 20);
@@ -63,14 +65,23 @@ fn time_from_unix_ms(milliseconds: u64) -> Result<SystemTime> {
     UNIX_EPOCH.checked_add(Duration::from_millis(milliseconds)).context("the expiry time is out of range")
 }
 
+/// What rows are read for.
+pub enum Destination<'a> {
+    Database {
+        loader: &'a mut Loader,
+        /// Whether the rows take the place of those that their keyspace holds.
+        replaces: bool,
+        /// When the rows expire that bring no time of their own.
+        expires: Option<SystemTime>,
+    },
+    /// Takes only the keys.
+    Filter(&'a mut RibbonBuilder),
+}
+
 /// Where the readers put rows.
-pub struct Sink {
-    loader: Loader,
+pub struct Sink<'a> {
+    destination: Destination<'a>,
     pub rows: u64,
-    /// Whether the rows take the place of those that their keyspace holds.
-    replaces: bool,
-    /// When the rows expire that bring no time of their own.
-    expires: Option<SystemTime>,
     /// Whether a key with a space at either end has had its note. Only the first gets one.
     has_noted_padding: bool,
     key: Vec<u8>,
@@ -96,24 +107,30 @@ impl<'a> Spelled<'a> {
     }
 }
 
-impl Sink {
-    pub fn new(loader: Loader, replaces: bool, ttl: Option<Duration>) -> Result<Self> {
-        let expires = ttl.map(expiry_after).transpose()?;
-        Ok(Self { loader, rows: 0, replaces, expires, has_noted_padding: false, key: Vec::new(), value: Vec::new() })
+impl<'a> Sink<'a> {
+    pub fn new(destination: Destination<'a>) -> Self {
+        Self { destination, rows: 0, has_noted_padding: false, key: Vec::new(), value: Vec::new() }
     }
 
     /// Makes `name` one of the keyspaces that the load creates or replaces, and sends the next rows to it.
     pub fn begin_keyspace(&mut self, name: &str) -> Result<()> {
-        self.loader.select(name)?;
-        if self.replaces {
-            self.loader.clear();
+        self.select_keyspace(name)?;
+        if let Destination::Database { loader, replaces: true, .. } = &mut self.destination {
+            loader.clear();
         }
         Ok(())
     }
 
-    /// Returns the number of distinct keys.
-    pub fn commit(self) -> Result<u64> {
-        Ok(self.loader.commit()?)
+    fn select_keyspace(&mut self, name: &str) -> Result<()> {
+        match &mut self.destination {
+            Destination::Database { loader, .. } => Ok(loader.select(name)?),
+            Destination::Filter(_) => bail!("a filter has no keyspaces"),
+        }
+    }
+
+    /// A filter stores no values, and holds a key of any length.
+    fn is_filter(&self) -> bool {
+        matches!(self.destination, Destination::Filter(_))
     }
 
     /// Mentions a field's padding, which would keep a lookup of the bare key from finding it.
@@ -127,9 +144,12 @@ impl Sink {
 
     fn put(&mut self, key: Spelled, value: Spelled, expires: Option<SystemTime>) -> Result<()> {
         let (key, value) = (key.bytes(&mut self.key)?, value.bytes(&mut self.value)?);
-        match expires.or(self.expires) {
-            Some(at) => self.loader.put_expiring(key, value, at)?,
-            None => self.loader.put(key, value)?,
+        match &mut self.destination {
+            Destination::Database { loader, expires: usual, .. } => match expires.or(*usual) {
+                Some(at) => loader.put_expiring(key, value, at)?,
+                None => loader.put(key, value)?,
+            },
+            Destination::Filter(builder) => builder.insert(key),
         }
         self.rows += 1;
         Ok(())

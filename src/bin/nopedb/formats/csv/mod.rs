@@ -71,7 +71,7 @@ pub fn read(input: Input, options: &CsvOptions, usual: u8, fields: &Fields, hex:
         let comments = counted(records.comments, "line");
         say(format_args!("note: the header on line {header_line} is behind '#', so {comments} counted as comments"));
     }
-    columns.mention_defaults(fields);
+    columns.mention_defaults(fields, sink);
     if let Some(line) = totals_line {
         say(format_args!("note: the last row, on line {line}, looks like totals, and is stored like any other"));
     }
@@ -112,10 +112,14 @@ impl Columns {
     }
 
     /// Says which columns were chosen without being asked for.
-    fn mention_defaults(&self, fields: &Fields) {
-        if fields.key.is_none() || (fields.value.is_none() && self.names.len() > 1) {
+    fn mention_defaults(&self, fields: &Fields, sink: &Sink) {
+        let keys = self.name(self.key);
+        if sink.is_filter() {
+            if fields.key.is_none() {
+                say(format_args!("note: keys are column {keys}; --key chooses another"));
+            }
+        } else if fields.key.is_none() || (fields.value.is_none() && self.names.len() > 1) {
             let values = self.value.map_or("empty".into(), |column| format!("column {}", self.name(column)));
-            let keys = self.name(self.key);
             say(format_args!("note: keys are column {keys} and values are {values}; --key and --value choose others"));
         }
     }

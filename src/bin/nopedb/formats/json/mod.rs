@@ -35,21 +35,21 @@ pub fn read(input: Input, head: &[u8], fields: &Fields, hex: bool, sink: &mut Si
         // The first thing that a cut takes from a dump would be the line that marks it as one.
         ensure!(rows.sink.rows > 0 || fields.any_named(), "the input is empty, like a dump that was cut short");
     }
-    if rows.lacks_values {
+    if rows.lacks_values && !rows.sink.is_filter() {
         say("note: objects with no field \"value\" get an empty value; --value names another field");
     }
     Ok(())
 }
 
-struct Rows<'a> {
+struct Rows<'a, 's> {
     fields: &'a Fields,
     hex: bool,
-    sink: &'a mut Sink,
+    sink: &'a mut Sink<'s>,
     /// Whether an object had more than a key, and yet no value.
     lacks_values: bool,
 }
 
-impl Rows<'_> {
+impl Rows<'_, '_> {
     fn store(&mut self, item: &[u8]) -> Result<()> {
         match item.trim_ascii_start() {
             [b'"' | b'-' | b'0'..=b'9', ..] => self.store_key(parse::<&RawValue>(item)?.get()),

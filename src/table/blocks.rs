@@ -215,6 +215,33 @@ impl BlockReader {
         }
     }
 
+    /// [`search`](Self::search) for several keys, which share one read. `each` is given each result with the key's
+    /// label. Returns false, with no result given, if `io` forbids the read.
+    #[inline(always)]
+    pub(crate) fn search_each<'k, Label, T>(
+        &self,
+        number: usize,
+        keys: impl Iterator<Item = (Label, SplitKey<'k>)>,
+        io: Io,
+        found: impl Fn(Entry<'_>, Option<&ReadBuffer>) -> T,
+        mut each: impl FnMut(Label, Search<T>),
+    ) -> Result<bool> {
+        let index = self.index()?;
+        let search_block = |block: &[u8], buffer: Option<&ReadBuffer>| {
+            for (label, key) in keys {
+                let search = search_block(block, key, &index.dictionary, |entry| found(entry, buffer));
+                each(label, search.map_err(|damage| self.damaged_block(number, damage))?);
+            }
+            Ok(Search::Found(()))
+        };
+        let searched = match self.cached(index, number) {
+            Some(cached) => search_block(cached.bytes(), None)?,
+            None if io == Io::Never => Search::NeedsIo,
+            None => self.search_file(index, number, io, search_block)?,
+        };
+        Ok(!matches!(searched, Search::NeedsIo))
+    }
+
     #[inline(never)]
     fn search_file<T>(
         &self,

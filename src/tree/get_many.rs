@@ -8,6 +8,8 @@
 //! 3. Prefetch the blocks that are cached.
 //! 4. Search the blocks that are in memory, and have the device start on the others.
 //! 5. Wait for those, and search them.
+//!
+//! Neighbours among the keys that lie in one block share its read. So keys in key order read each block about once.
 
 use super::lookup::{Query, Screening};
 use super::{Answer, Lookup, Run, Tracer};
@@ -67,18 +69,31 @@ impl<'a> Query<'a> for ManyKeys<'a, '_> {
                 reads.push((index, table, block));
             }
         }
-        for &(_, table, block) in &*reads {
+        let by_block = || reads.chunk_by(|a, b| a.2 == b.2 && std::ptr::eq(a.1, b.1));
+        for &(_, table, block) in by_block().map(|sharing| &sharing[0]) {
             table.blocks().prefetch(block);
         }
+        let mut search = |sharing: &[(usize, &Table, usize)], io| {
+            let (_, table, block) = sharing[0];
+            table.blocks().search_each(
+                block,
+                sharing.iter().map(|&(index, ..)| (index, keys[index].split)),
+                io,
+                |entry, buffer| lookup.judge(entry, buffer),
+                |index, search| answers[index] = lookup.conclude(run, table, search),
+            )
+        };
         // The first round has the device start on every block that is not in memory.
-        for &(index, table, block) in &*reads {
-            answers[index] = lookup.read(run, table, block, keys[index], Io::NoWait)?;
-        }
-        for (index, table, block) in reads.drain(..) {
-            if matches!(answers[index], Some(Answer::NeedsIo)) {
-                answers[index] = lookup.read(run, table, block, keys[index], Io::Wait)?;
+        let mut on_their_way = Vec::new();
+        for sharing in by_block() {
+            if !search(sharing, Io::NoWait)? {
+                on_their_way.push(sharing);
             }
         }
+        for sharing in on_their_way {
+            search(sharing, Io::Wait)?;
+        }
+        reads.clear();
         Ok(None)
     }
 

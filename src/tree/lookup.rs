@@ -190,8 +190,14 @@ impl<'a, Trace: Tracer> Lookup<'a, Trace> {
         io: Io,
     ) -> Result<Option<Answer>> {
         let search = table.blocks().search(block, key.split, io, |entry, buffer| self.judge(entry, buffer))?;
+        Ok(self.conclude(run, table, search))
+    }
+
+    /// Counts and reports what the search of a block has found. Returns `None` if the table lacks the key.
+    #[inline(always)]
+    pub(super) fn conclude(&self, run: &Run, table: &Table, search: Search<(Verdict, Answer)>) -> Option<Answer> {
         let (verdict, answer) = match search {
-            Search::NeedsIo => return Ok(Some(Answer::NeedsIo)),
+            Search::NeedsIo => return Some(Answer::NeedsIo),
             Search::Found((verdict, answer)) => (verdict, Some(answer)),
             Search::Missing if table.has_filter() => {
                 self.context.count(Count::FalsePositives, 1);
@@ -201,7 +207,7 @@ impl<'a, Trace: Tracer> Lookup<'a, Trace> {
             Search::Missing => (Verdict::NotInTable, None),
         };
         (self.trace)(Place::Run(run, Some(table)), verdict);
-        Ok(answer)
+        answer
     }
 
     /// Returns `None` unless a range tombstone of `run` covers `key`.
@@ -223,7 +229,7 @@ impl<'a, Trace: Tracer> Lookup<'a, Trace> {
     }
 
     #[inline(always)]
-    fn judge(&self, entry: Entry<'_>, buffer: Option<&ReadBuffer>) -> (Verdict, Answer) {
+    pub(super) fn judge(&self, entry: Entry<'_>, buffer: Option<&ReadBuffer>) -> (Verdict, Answer) {
         if !entry.is_live(|| self.time.ms()) {
             let verdict = if entry.kind == Kind::Delete { Verdict::Deleted } else { Verdict::Expired };
             return (verdict, Answer::Absent);

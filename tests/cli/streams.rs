@@ -33,6 +33,16 @@ fn dedup_equals_a_set_across_batches_and_runs() {
 }
 
 #[test]
+fn batches_that_are_mostly_stored_are_answered_in_input_order() {
+    let sandbox = Sandbox::new();
+    let scattered = || (0..1_300_000).map(|step: u32| step.wrapping_mul(2_654_435_761) >> 12);
+    sandbox.feed("load db", numbered((0..1 << 20).filter(|number| number % 7 > 0))).ok();
+    sandbox.write("asked", numbered(scattered()));
+    let absent = numbered(scattered().filter(|number| number % 7 == 0));
+    assert!(sandbox.run("check db asked --absent").ok().stdout == absent.as_bytes());
+}
+
+#[test]
 fn check_equals_a_set_in_input_order() {
     let sandbox = Sandbox::new();
     let (stored, asked) = (random_lines(4, 20_000), random_lines(5, 20_000));

@@ -63,6 +63,18 @@ fn get_many_answers_in_the_order_asked_and_skips_the_same_reads() {
 }
 
 #[test]
+fn get_many_of_keys_in_order_reads_a_block_once_for_all_that_lie_in_it() {
+    let (_dir, db) = fresh(logged().cache_size(0));
+    db.ingest(numbered((0..20_000).step_by(2))).unwrap();
+    let together = counted(&db, || {
+        let found = db.get_many((0..20_000).map(key)).unwrap();
+        let expected = (0..20_000).map(|number| (number % 2 == 0).then(|| value(number)));
+        assert!(found.iter().map(|value| value.as_deref().map(Vec::from)).eq(expected));
+    });
+    assert!(together.block_reads < 1_000, "{together}");
+}
+
+#[test]
 fn try_get_answers_from_memory_or_says_that_it_cannot() {
     let (dir, db) = fresh(logged());
     db.ingest(numbered((0..20_000).step_by(2))).unwrap();

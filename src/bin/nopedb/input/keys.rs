@@ -1,17 +1,32 @@
 //! Lines as keys, in sorted batches.
+//!
+//! One thread reads lines, a second sorts them, and the caller looks them up. An absent key costs less to look up than
+//! to sort. A stored one costs far more, as its block is read. So while over a quarter of the keys are found, batches
+//! are looked up on every core, and are twice as large, which halves the reads.
 
+use std::ops::Range;
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use nopedb::Keyspace;
 
-use super::lines::Lines;
+use super::lines::{Limits, LineReader, Lines};
 use super::packed::Packed;
-use super::{Input, KeyList, Limits, LineReader, sort};
+use super::{Input, KeyList, sort};
 use crate::database::{LONGEST_KEY, LONGEST_VALUE};
 use crate::long_keys;
 use crate::output::Output;
+
+const USUAL_BATCH: Limits = Limits { lines: 1 << 19, bytes: 12 << 20 };
+const LARGE_BATCH: Limits = Limits { lines: 2 * USUAL_BATCH.lines, bytes: 2 * USUAL_BATCH.bytes };
+/// A smaller batch is looked up in about the time that it takes to start threads.
+const KEYS_WORTH_THREADS: usize = 16_384;
+/// More would only wait for the one thread that sorts.
+const MOST_THREADS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -29,6 +44,8 @@ pub struct Keys {
     origins: Vec<u32>,
     /// Whether any is over the key limit. Batches without one are spared a test of each key.
     pub has_long_keys: bool,
+    /// Whether the latest lookup found many keys. All batches of an input share it.
+    finds_many: Arc<AtomicBool>,
 }
 
 impl Keys {
@@ -59,13 +76,32 @@ impl Keys {
         if self.has_long_keys {
             return (0..self.len()).map(|index| is_stored(keyspace, self.get(index))).collect();
         }
-        let mut stored = Vec::with_capacity(self.len());
-        // In slices, so that the library's working space for a call stays in the processor's cache.
-        for start in (0..self.len()).step_by(4096) {
-            let slice = start..self.len().min(start + 4096);
-            stored.extend(keyspace.contains_many(slice.map(|index| self.get(index)))?);
-        }
+        let is_worth_threads = self.len() >= KEYS_WORTH_THREADS && self.finds_many.load(Relaxed);
+        let threads = if is_worth_threads { thread::available_parallelism().map_or(1, usize::from) } else { 1 };
+        let stored = self.look_up_on_threads(keyspace, threads.min(MOST_THREADS))?;
+        self.finds_many.store(4 * stored.iter().filter(|&&stored| stored).count() > self.len(), Relaxed);
         Ok(stored)
+    }
+
+    /// Each thread takes a stretch of the keys, so that no two read the same blocks.
+    fn look_up_on_threads(&self, keyspace: &Keyspace, threads: usize) -> Result<Vec<bool>> {
+        let share = |number: usize| self.len() * number / threads..self.len() * (number + 1) / threads;
+        thread::scope(|scope| {
+            let spawn = |number| {
+                let look_up = move || self.look_up_share(keyspace, share(number));
+                thread::Builder::new().spawn_scoped(scope, look_up).context("cannot start a thread")
+            };
+            let others = (1..threads).map(spawn).collect::<Result<Vec<_>>>()?;
+            let mut stored = self.look_up_share(keyspace, share(0))?;
+            for other in others {
+                stored.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic))?);
+            }
+            Ok(stored)
+        })
+    }
+
+    fn look_up_share(&self, keyspace: &Keyspace, share: Range<usize>) -> Result<Vec<bool>> {
+        Ok(keyspace.contains_many(share.map(|index| self.get(index)))?)
     }
 
     /// Prints the lines of the `chosen` keys as they came, in input order.
@@ -111,13 +147,14 @@ pub fn key_batches(input: Input, hex: bool, purpose: Purpose) -> Result<Receiver
     if purpose == Purpose::Dedup {
         list = list.taking_any_line();
     }
-    let limits = Limits { batch_lines: 1 << 19, batch_bytes: 12 << 20, line_bytes: KeyList::LONGEST_LINE };
-    let mut reader = LineReader::spawn(input, limits)?;
+    let mut reader = LineReader::spawn(input, USUAL_BATCH, KeyList::LONGEST_LINE)?;
+    let finds_many = Arc::new(AtomicBool::new(false));
     let (sender, receiver) = mpsc::sync_channel(0);
     let work = move || {
         let mut send_all = || {
             while let Some(lines) = reader.next_batch()? {
-                let (keys, outcome) = prepare(lines, &mut list, purpose);
+                reader.set_limits(if finds_many.load(Relaxed) { LARGE_BATCH } else { USUAL_BATCH });
+                let (keys, outcome) = prepare(lines, &mut list, purpose, Arc::clone(&finds_many));
                 if sender.send(Ok(keys)).is_err() {
                     break;
                 }
@@ -135,7 +172,7 @@ pub fn key_batches(input: Input, hex: bool, purpose: Purpose) -> Result<Receiver
 }
 
 /// The keys of the lines up to the first bad one, and that one's error.
-fn prepare(lines: Lines, list: &mut KeyList, purpose: Purpose) -> (Keys, Result<()>) {
+fn prepare(lines: Lines, list: &mut KeyList, purpose: Purpose, finds_many: Arc<AtomicBool>) -> (Keys, Result<()>) {
     let mut keys = Packed::with_capacity(lines.len(), lines.byte_len());
     let mut line_of_key = Vec::with_capacity(lines.len());
     let mut has_long_keys = false;
@@ -156,5 +193,5 @@ fn prepare(lines: Lines, list: &mut KeyList, purpose: Purpose) -> (Keys, Result<
     let order = sort::order(&keys, purpose == Purpose::Dedup);
     let sorted = keys.select(&order);
     let origins = order.into_iter().map(|index| line_of_key[index as usize]).collect();
-    (Keys { lines, sorted, origins, has_long_keys }, outcome)
+    (Keys { lines, sorted, origins, has_long_keys, finds_many }, outcome)
 }

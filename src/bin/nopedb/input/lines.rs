@@ -17,12 +17,11 @@ use crate::quantity::size;
 /// A line longer than this is a batch by itself, and nothing more is read while it is in memory.
 const HUGE_LINE: usize = 32 << 20;
 
-/// Bounds on the reader's memory. A batch may pass its two by one read.
-#[derive(Clone, Copy)]
+/// Bounds on a batch, which may pass them by one read.
+#[derive(Clone, Copy, Default)]
 pub struct Limits {
-    pub batch_lines: usize,
-    pub batch_bytes: usize,
-    pub line_bytes: usize,
+    pub lines: usize,
+    pub bytes: usize,
 }
 
 /// Consecutive lines of the input. Drop them before asking for the next, since the reader may be waiting for that.
@@ -65,6 +64,7 @@ impl Lines {
 
 #[derive(Default)]
 struct Waiting {
+    limits: Limits,
     lines: Packed,
     /// Comes with a huge line. The reader goes on once this is dropped.
     holds_up_reader: Option<Sender<()>>,
@@ -88,8 +88,8 @@ impl Handover {
         self.changed.wait_while(waiting, |waiting| !ready(waiting)).unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn add(&self, text: &[u8], line_end: u8, limits: Limits) {
-        let has_room = |w: &Waiting| w.lines.len() < limits.batch_lines && w.lines.byte_len() < limits.batch_bytes;
+    fn add(&self, text: &[u8], line_end: u8) {
+        let has_room = |w: &Waiting| w.lines.len() < w.limits.lines && w.lines.byte_len() < w.limits.bytes;
         self.when(has_room).lines.push_lines(text, line_end);
         self.changed.notify_all();
     }
@@ -97,8 +97,10 @@ impl Handover {
     /// Hands over a huge line without copying it, and waits until the consumer is done with it.
     fn lend(&self, lines: Packed) {
         let (holds_up_reader, released) = mpsc::channel();
-        *self.when(|waiting| waiting.lines.len() == 0) =
-            Waiting { lines, holds_up_reader: Some(holds_up_reader), end: None };
+        let mut waiting = self.when(|waiting| waiting.lines.len() == 0);
+        waiting.lines = lines;
+        waiting.holds_up_reader = Some(holds_up_reader);
+        drop(waiting);
         self.changed.notify_all();
         // Nothing is ever sent, so this returns when the sender is dropped.
         let _ = released.recv();
@@ -109,22 +111,29 @@ impl Handover {
 pub struct LineReader {
     handover: Arc<Handover>,
     next_number: u64,
-    limits: Limits,
+    line_bytes: usize,
     allows_crlf: bool,
 }
 
 impl LineReader {
-    pub fn spawn(input: Input, limits: Limits) -> Result<Self> {
+    /// A line of more than `line_bytes` is an error.
+    pub fn spawn(input: Input, limits: Limits, line_bytes: usize) -> Result<Self> {
         let handover = Arc::new(Handover::default());
         let allows_crlf = !input.raw && input.line_end == b'\n';
-        let reader = Self { handover: Arc::clone(&handover), next_number: 1, limits, allows_crlf };
+        let reader = Self { handover: Arc::clone(&handover), next_number: 1, line_bytes, allows_crlf };
+        reader.set_limits(limits);
         let work = move || {
-            let end = gather(input, limits, &handover);
+            let end = gather(input, line_bytes, &handover);
             handover.when(|_| true).end = Some(end);
             handover.changed.notify_all();
         };
         thread::Builder::new().spawn(work).context("cannot start a thread")?;
         Ok(reader)
+    }
+
+    pub fn set_limits(&self, limits: Limits) {
+        self.handover.when(|_| true).limits = limits;
+        self.handover.changed.notify_all();
     }
 
     /// Waits for at least one line. An error comes after all the lines before it.
@@ -141,7 +150,7 @@ impl LineReader {
         match waiting.end.replace(Ok(())) {
             Some(Err(Stop::Unreadable(error))) => Err(anyhow!("line {first_number}: cannot read: {error}")),
             Some(Err(Stop::LineTooLong)) => {
-                let limit = size(self.limits.line_bytes as u64);
+                let limit = size(self.line_bytes as u64);
                 Err(anyhow!("line {first_number}: the line is longer than the limit of {limit}"))
             }
             _ => Ok(None),
@@ -149,12 +158,12 @@ impl LineReader {
     }
 }
 
-fn gather(Input { mut reader, line_end, .. }: Input, limits: Limits, handover: &Handover) -> Result<(), Stop> {
+fn gather(Input { mut reader, line_end, .. }: Input, line_bytes: usize, handover: &Handover) -> Result<(), Stop> {
     let hand_over = |text: &mut Vec<u8>| {
         if text.len() > HUGE_LINE {
             handover.lend(Packed::from_lines(mem::take(text), line_end));
         } else {
-            handover.add(text, line_end, limits);
+            handover.add(text, line_end);
             text.clear();
         }
     };
@@ -171,7 +180,7 @@ fn gather(Input { mut reader, line_end, .. }: Input, limits: Limits, handover: &
         }
         text.extend_from_slice(unfinished);
         // The last byte so far may be the CR of a line end.
-        if text.len() > limits.line_bytes + 1 {
+        if text.len() > line_bytes + 1 {
             return Err(Stop::LineTooLong);
         }
         let length = read.len();
@@ -186,7 +195,7 @@ fn gather(Input { mut reader, line_end, .. }: Input, limits: Limits, handover: &
 
 /// Calls `visit` with each line's number and content, and puts the number in front of its errors.
 pub fn for_each_line(input: Input, line_bytes: usize, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
-    let mut reader = LineReader::spawn(input, Limits { batch_lines: 1 << 16, batch_bytes: 1 << 20, line_bytes })?;
+    let mut reader = LineReader::spawn(input, Limits { lines: 1 << 16, bytes: 1 << 20 }, line_bytes)?;
     while let Some(lines) = reader.next_batch()? {
         for index in 0..lines.len() {
             let number = lines.number(index);

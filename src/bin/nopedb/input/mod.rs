@@ -19,7 +19,7 @@ use encoding_rs::{Encoding, UTF_8};
 
 use self::encoding::{Converted, parse_encoding};
 pub use self::keys::{Keys, Purpose, key_batches};
-pub use self::lines::{Limits, LineReader, for_each_line};
+pub use self::lines::for_each_line;
 pub use self::list::{KeyList, before_comment};
 use self::unpack::{Compression, refuse_archive};
 use crate::output::{Progress, say};

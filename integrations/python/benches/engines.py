@@ -62,15 +62,16 @@ class Rocksdict(Mapping):
     def __init__(self, path):
         table = rocksdict.BlockBasedOptions()
         table.set_bloom_filter(10, False)
-        table.set_block_cache(rocksdict.Cache(CACHE_BYTES))
+        table.set_block_cache(rocksdict.Cache.new_hyper_clock_cache(CACHE_BYTES, 0))
         table.set_data_block_index_type(rocksdict.DataBlockIndexType.binary_and_hash())
         options = rocksdict.Options(raw_mode=True)
         options.set_block_based_table_factory(table)
         options.set_compression_type(rocksdict.DBCompressionType.lz4())
-        options.set_memtable_prefix_ratio(0.02)
+        options.set_memtable_prefix_bloom_ratio(0.02)
         options.set_memtable_whole_key_filtering(True)
         options.increase_parallelism(2)
-        self.db = rocksdict.Rdict(str(path), options)
+        # Unless the column family is named, a reopen takes its options from a file, without the cache and filter.
+        self.db = rocksdict.Rdict(str(path), options, column_families={"default": options})
 
     def write(self, pairs):
         batch = rocksdict.WriteBatch(raw_mode=True)

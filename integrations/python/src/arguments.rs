@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::{Bound as Limit, Deref};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
@@ -85,14 +85,20 @@ impl FromPyObject<'_, '_> for Seconds {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let seconds: f64 = if object.is_instance_of::<PyDelta>() {
-            object.call_method0("total_seconds")?.extract()?
-        } else {
-            object.extract().map_err(|_| wrong_type("seconds or a timedelta", &object))?
+        let seconds: f64 = match object.extract() {
+            Ok(seconds) => seconds,
+            Err(_) if object.is_instance_of::<PyDelta>() => object.call_method0("total_seconds")?.extract()?,
+            Err(_) => return Err(wrong_type("seconds or a timedelta", &object)),
         };
         let refuse = |_| invalid(format!("a duration must be finite and not negative, not {seconds:?} seconds")).into();
         Duration::try_from_secs_f64(seconds).map(Self).map_err(refuse)
     }
+}
+
+/// A deadline that a `datetime` can hold. A TTL may reach past the year 9999.
+pub fn as_datetime(time: SystemTime) -> SystemTime {
+    const LAST_DAY_OF_9999: Duration = Duration::from_secs(253_402_214_400);
+    time.min(SystemTime::UNIX_EPOCH + LAST_DAY_OF_9999)
 }
 
 /// The choice that `given` names.

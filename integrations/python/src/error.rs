@@ -7,7 +7,6 @@ macro_rules! exceptions {
     ($($name:ident),*) => {
         $(pyo3::import_exception!(nopedb._errors, $name);)*
 
-        /// The first error may come while the interpreter exits, when nothing can be imported.
         pub fn import_all(py: Python<'_>) {
             $(py.get_type::<$name>();)*
         }

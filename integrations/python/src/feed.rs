@@ -4,6 +4,7 @@ use nopedb::Operation;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyIterator, PyList};
 
+use crate::arguments::as_datetime;
 use crate::error::Result;
 use crate::handle::Handle;
 use crate::interpreter::{call, call_back, call_own};
@@ -98,5 +99,5 @@ fn to_python<'py>(py: Python<'py>, operation: Operation<'_>) -> Result<Bound<'py
         Operation::DropKeyspace { .. } => ("drop_keyspace", None, None, None, None),
     };
     let [key, value, end] = [key, value, end].map(|bytes| bytes.map(|bytes| PyBytes::new(py, bytes)));
-    call_own(py, "Operation", (kind, operation.keyspace(), key, value, end, expires_at))
+    call_own(py, "Operation", (kind, operation.keyspace(), key, value, end, expires_at.map(as_datetime)))
 }

@@ -14,6 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyIterator, PyTuple};
 
 use crate::error::Result;
@@ -67,15 +68,19 @@ pub fn next<'py>(iterator: &Bound<'py, PyIterator>) -> PyResult<Option<Bound<'py
     }
 }
 
-/// Calls a class or function of the package's `_values.py`.
+/// The package's `_values.py`.
+pub fn values_module(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
+    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    Ok(MODULE.get_or_try_init(py, || py.import("nopedb._values").map(Bound::unbind))?.bind(py))
+}
+
+/// Calls a class or function of [`values_module`].
 pub fn call_own<'py>(
     py: Python<'py>,
     name: &str,
     arguments: impl IntoPyObject<'py, Output = Bound<'py, PyTuple>, Error: Into<PyErr>>,
 ) -> Result<Bound<'py, PyAny>> {
-    static MODULE: pyo3::sync::PyOnceLock<Py<PyModule>> = pyo3::sync::PyOnceLock::new();
-    let module = MODULE.get_or_try_init(py, || py.import("nopedb._values").map(Bound::unbind))?;
-    Ok(call(&module.bind(py).getattr(name)?, arguments)?)
+    Ok(call(&values_module(py)?.getattr(name)?, arguments)?)
 }
 
 /// Takes the GIL again, for a callback from within the engine.

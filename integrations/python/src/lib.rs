@@ -68,7 +68,9 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        // Their first use may come while the interpreter exits, when nothing can be imported.
         crate::error::import_all(module.py());
+        crate::interpreter::values_module(module.py())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

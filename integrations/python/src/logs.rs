@@ -9,7 +9,6 @@ use std::sync::{Arc, Condvar, LazyLock, Mutex};
 use arc_swap::ArcSwap;
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 
 use crate::interpreter::{call, lock};
 
@@ -21,11 +20,11 @@ struct Queue {
     /// Each with its level in Python's numbers.
     records: Mutex<VecDeque<(u8, String)>>,
     has_grown: Condvar,
+    deliver: Option<Py<PyAny>>,
 }
 
 /// A forked child swaps in a new one, as a thread of the parent may have held the lock.
 static QUEUE: LazyLock<ArcSwap<Queue>> = LazyLock::new(ArcSwap::default);
-static DELIVER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
 
 struct Logger;
 
@@ -53,11 +52,11 @@ impl Log for Logger {
     fn flush(&self) {}
 }
 
-/// Starts with an empty queue, and has `deliver` called after each long call.
+/// Starts with an empty queue, and has `deliver`, if given, called after each long call.
 #[pyfunction]
-pub fn forward_logs(py: Python<'_>, deliver: Py<PyAny>) {
-    QUEUE.store(Arc::default());
-    if DELIVER.set(py, deliver).is_ok() && log::set_logger(&Logger).is_ok() {
+pub fn forward_logs(deliver: Option<Py<PyAny>>) {
+    QUEUE.store(Arc::new(Queue { deliver, ..Queue::default() }));
+    if log::set_logger(&Logger).is_ok() {
         log::set_max_level(LevelFilter::Debug);
     }
 }
@@ -77,6 +76,7 @@ pub fn wait_for_log(py: Python<'_>) {
 
 /// Hands the waiting records to `logging` now, so that a call's events come before it returns.
 pub fn deliver(py: Python<'_>) -> PyResult<()> {
-    let is_empty = lock(&QUEUE.load().records).is_empty();
-    DELIVER.get(py).filter(|_| !is_empty).map_or(Ok(()), |deliver| call(deliver.bind(py), ()).map(drop))
+    let queue = QUEUE.load_full();
+    let is_empty = lock(&queue.records).is_empty();
+    queue.deliver.as_ref().filter(|_| !is_empty).map_or(Ok(()), |deliver| call(deliver.bind(py), ()).map(drop))
 }

@@ -6,7 +6,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyMapping;
 
-use crate::arguments::{Bytes, Owned, key_error, range};
+use crate::arguments::{Bytes, Owned, as_datetime, key_error, range};
 use crate::error::{Result, invalid};
 use crate::handle::Handle;
 use crate::interpreter::call_own;
@@ -112,7 +112,7 @@ impl View {
 
     /// When `key` expires, as a `datetime` in UTC. `None` if it is absent or never expires.
     fn expires_at(&self, py: Python<'_>, key: Bytes<'_>) -> Result<Option<SystemTime>> {
-        self.source.expires_at(py, &key)
+        Ok(self.source.expires_at(py, &key)?.map(as_datetime))
     }
 
     /// A set-like view of the keys, in order.

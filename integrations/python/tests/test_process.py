@@ -247,7 +247,9 @@ def test_exit_handlers_and_finalizers_can_still_write(run, path):
             def __init__(self, db):
                 self.db = db
             def __del__(self):
-                self.db["finalizer"] = ""
+                self.db.put("finalizer", "", ttl=3600)
+                assert len(self.db.items()) == 3
+                self.db.close()
         late = Late(nopedb.open(path))
         atexit.register(late.db.put, "handler", "")
         unseen = late.db.unseen(["seen", "in hand"])

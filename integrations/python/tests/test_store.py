@@ -55,6 +55,8 @@ def test_every_write_takes_a_ttl(db, ttl):
 def test_a_ttl_ends_and_a_senseless_one_is_refused(db):
     db.put("gone", "", ttl=0)
     assert "gone" not in db
+    db.put("lasting", "", ttl=timedelta.max)
+    assert db.expires_at("lasting").year == 9999
     for ttl in (-1, float("nan"), float("inf"), -HOUR):
         with pytest.raises(nopedb.InvalidInputError, match="duration"):
             db.put("key", "", ttl)

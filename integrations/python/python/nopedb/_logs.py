@@ -45,15 +45,11 @@ class _Forwarder:
 _forwarder = _Forwarder()
 
 
-def _deliver() -> None:
-    _forwarder.deliver()
-
-
 def start() -> None:
     """Begins afresh. A forked child needs that too, as it has neither the parent's thread nor its records."""
     global _forwarder
     _forwarder = _Forwarder()
-    _native.forward_logs(_deliver)
+    _native.forward_logs(_forwarder.deliver)
 
 
 def stop() -> None:
@@ -61,3 +57,5 @@ def stop() -> None:
     _forwarder.is_exiting.set()
     _forwarder.busy.acquire(timeout=_EXIT_WAIT_SECONDS)
     _forwarder.deliver()
+    # A finalizer may still close a database when this module and `logging` have been taken apart.
+    _native.forward_logs(None)

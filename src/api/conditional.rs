@@ -3,7 +3,6 @@
 //! Each is a small optimistic transaction: it looks its keys up in one read state, encodes the writes
 //! that follow from that, and commits them unless one of the keys has been written since.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use super::Keyspace;
@@ -12,7 +11,7 @@ use crate::clock::milliseconds;
 use crate::encoding::{Entries, check_key, check_value, each_entry};
 use crate::engine::{Changes, Latch};
 use crate::error::Result;
-use crate::keys::HashedKey;
+use crate::keys::{HashedKey, HashedKeySet};
 use crate::table::Io;
 use crate::tree::Answer;
 
@@ -150,7 +149,7 @@ impl Keyspace {
             let reads = Reads::new(engine, &self.info.id, state.borrowed());
             reads.get_stored(&keys, false, &mut |value| won.push(value.is_none()))?;
 
-            let mut claimed = HashSet::with_capacity(keys.len());
+            let mut claimed = HashedKeySet::with_capacity_and_hasher(keys.len(), Default::default());
             let mut winners = Entries::default();
             for ((entry, &key), won) in each_entry(offered.bytes()).zip(&keys).zip(&mut won) {
                 *won = *won && claimed.insert(key);

@@ -85,6 +85,26 @@ impl std::hash::Hash for HashedKey<'_> {
     }
 }
 
+/// A set that uses its keys' hashes as they are, since those are seeded already.
+pub(crate) type HashedKeySet<'a> = std::collections::HashSet<HashedKey<'a>, std::hash::BuildHasherDefault<KnownHash>>;
+
+#[derive(Default)]
+pub(crate) struct KnownHash(u64);
+
+impl std::hash::Hasher for KnownHash {
+    fn write_u64(&mut self, hash: u64) {
+        self.0 = hash;
+    }
+
+    fn write(&mut self, _: &[u8]) {
+        unreachable!("a hashed key writes only its hash");
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
 /// The database's random hash seed, which keeps false positives from being worked out in advance.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Seed(pub(crate) u64);

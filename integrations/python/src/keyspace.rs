@@ -226,7 +226,7 @@ impl Keyspace {
     /// `pairs` is an iterable of pairs, a mapping, or an Arrow table of two columns. It may also be keys alone, as an
     /// iterable or an Arrow column; `values` is then a second such column, or one value for all, and by default empty.
     ///
-    /// All rows are read first, so a bad one stores nothing. Up to 65,536 rows or 16 MiB are one atomic write. If an
+    /// All rows are read first, so a bad one stores nothing. Up to 16,384 rows or 16 MiB are one atomic write. If an
     /// exception comes between two writes, its attribute `claimed` has the answers for the rows that were done.
     #[pyo3(signature = (pairs, values = None, *, ttl = None))]
     fn put_many_if_absent(

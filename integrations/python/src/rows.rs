@@ -17,8 +17,8 @@ use crate::arrow::{self, Arrays, Column};
 use crate::error::{Result, invalid};
 use crate::interpreter::{call, next};
 
-/// A group ends at whichever comes first. It takes some tens of milliseconds to write, and shares one sync.
-const GROUP_ROWS: usize = 1 << 16;
+/// A group ends at whichever comes first. It shares one sync, and a larger one would outgrow the processor's cache.
+const GROUP_ROWS: usize = 1 << 14;
 const GROUP_BYTES: usize = 16 << 20;
 
 pub type Pair<'a> = (&'a [u8], &'a [u8]);

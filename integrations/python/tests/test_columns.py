@@ -98,14 +98,14 @@ def test_one_key_is_not_a_column(db, one):
 
 
 def test_a_long_column_makes_no_object_for_a_row_and_is_checked_first(db):
-    keys = pa.array(range(70_000)).cast(pa.string())
-    with pytest.raises(nopedb.InvalidInputError, match="row 70000"):
+    keys = pa.array(range(20_000)).cast(pa.string())
+    with pytest.raises(nopedb.InvalidInputError, match="row 20000"):
         db.put_many_if_absent(pa.chunked_array([keys, ["x" * 70_000]]))
     tracemalloc.start()
     claimed = db.put_many_if_absent(pa.chunked_array([keys, keys[:5]]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert claimed == [True] * 70_000 + [False] * 5
+    assert claimed == [True] * 20_000 + [False] * 5
     assert peak < 9 * len(claimed), "only the list's own pointers"
 
 

@@ -175,9 +175,9 @@ def test_an_interrupted_claim_tells_what_it_has_stored(run):
         signal.signal(signal.SIGALRM, interrupt_once_written)
         signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
         try:
-            db.put_many_if_absent(map(str, range(140_000)))
+            db.put_many_if_absent(map(str, range(40_000)))
         except KeyboardInterrupt as interrupt:
-            print(interrupt.claimed == [True] * len(db), len(db) < 140_000)
+            print(interrupt.claimed == [True] * len(db), len(db) < 40_000)
     """
     assert run(program) == "True True\n"
 

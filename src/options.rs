@@ -75,9 +75,9 @@ pub struct Options {
     pub(crate) resources: Option<Resources>,
     pub(crate) read_only: bool,
     pub(crate) create_if_missing: bool,
+    pub(crate) min_separated_bytes: usize,
     /// `None` for the real one, which must be fetched in the process that opens.
     /// Only tests change it.
-    pub(crate) min_separated_bytes: usize,
     env: Option<Arc<dyn Env>>,
 }
 
@@ -153,6 +153,12 @@ impl Options {
     /// stored, and at first [`Compression::Lz4`].
     pub fn compression(self, compression: Compression) -> Self {
         Self { compression: Some(compression), ..self }
+    }
+
+    /// Whether writes put values of 4 KiB or more in value files, which compaction does not copy. A synced write of
+    /// such a value then syncs two files, so a queue or a log of short-lived rows is better off without. Default: true.
+    pub fn separate_values(self, separate: bool) -> Self {
+        Self { min_separated_bytes: if separate { MIN_SEPARATED_BYTES } else { usize::MAX }, ..self }
     }
 
     /// Keeps at least the newest `bytes` of logs and bulk loads for [`changes_since`](crate::Db::changes_since);
@@ -239,6 +245,7 @@ impl fmt::Debug for Options {
             .field("filter_memory", &self.filter_memory)
             .field("prefix_filter", &self.prefix_filter)
             .field("compression", &self.compression)
+            .field("separate_values", &(self.min_separated_bytes != usize::MAX))
             .field("keep_changes", &self.keep_changes)
             .field("resources", &self.resources)
             .field("read_only", &self.read_only)

@@ -201,7 +201,7 @@ impl Db {
     /// are hard-linked where possible and copied otherwise. It gets this folder's permissions.
     /// Writers are not held up.
     pub fn checkpoint(&self, new_dir: impl AsRef<Path>) -> Result<()> {
-        self.engine().checkpoint(new_dir.as_ref())
+        self.snapshot().checkpoint(new_dir)
     }
 
     /// Makes `dest` a durable copy of this moment, on any file system. It is a database like any other.

@@ -1,6 +1,7 @@
 //! Reads of one fixed moment.
 
 use std::fmt;
+use std::path::Path;
 
 use super::reads::{Reads, read_methods};
 use super::{Keyspace, Scan};
@@ -40,6 +41,11 @@ impl Snapshot {
     /// The moment that it shows. The changes since then lead from it to the present.
     pub fn position(&self) -> Position {
         self.state.position()
+    }
+
+    /// [`Db::checkpoint`](crate::Db::checkpoint) of the moment that it shows, with all keyspaces.
+    pub fn checkpoint(&self, new_dir: impl AsRef<Path>) -> Result<()> {
+        self.keyspace.handle.engine.checkpoint(&self.state, new_dir.as_ref())
     }
 
     read_methods!();

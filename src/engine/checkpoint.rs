@@ -9,18 +9,18 @@ use crate::env::Folder;
 use crate::error::Result;
 use crate::files::Files;
 use crate::table::TableContext;
+use crate::tree::ReadState;
 
 impl Engine {
-    pub(crate) fn checkpoint(&self, path: &Path) -> Result<()> {
+    pub(crate) fn checkpoint(&self, state: &ReadState, path: &Path) -> Result<()> {
         self.check_open()?;
-        self.folder().create_copy(path, |target| self.fill_checkpoint(target))?;
+        self.folder().create_copy(path, |target| self.fill_checkpoint(state, target))?;
         log::info!("{}: made a checkpoint at {}", self.path().display(), path.display());
         Ok(())
     }
 
-    fn fill_checkpoint(&self, target: &Folder) -> Result<()> {
+    fn fill_checkpoint(&self, state: &ReadState, target: &Folder) -> Result<()> {
         let _lock = target.lock(true)?;
-        let state = self.read_state();
         let mut copy = Copy {
             context: TableContext::uncached(Files::new(target.clone(), self.next_file_number()), self.context.seed),
             runs: state.view.runs.clone(),
@@ -32,9 +32,9 @@ impl Engine {
             copy.runs.iter().flat_map(|run| run.tables.iter()).map(|table| table.file().name()).collect();
         let values = copy.values.files().iter().map(|sealed| sealed.file.name());
         tables.into_iter().chain(values).try_for_each(|name| self.folder().share(name, target))?;
-        for memtable in memtables_of(&state) {
+        for memtable in memtables_of(state) {
             copy.add_on_top(self.write_into(&copy, &memtable, 0)?);
         }
-        self.write_manifest_of(&copy, &state, None).map(drop)
+        self.write_manifest_of(&copy, state, None).map(drop)
     }
 }

@@ -2,7 +2,7 @@
 
 use nopedb::Db;
 
-use crate::support::{assert_holds, folder, logged, noise, table_bytes};
+use crate::support::*;
 
 /// Loads `rows`, reads them back, and returns the size of the tables and of the index in memory.
 fn sizes(mut rows: Vec<(Vec<u8>, Vec<u8>)>) -> (u64, u64) {
@@ -34,4 +34,18 @@ fn a_long_shared_prefix_is_stored_seldom() {
             "{disk_bytes} and {index_bytes} of {row_bytes}"
         );
     }
+}
+
+#[test]
+fn a_large_value_that_is_not_separated_costs_one_sync() {
+    let options = nopedb::Db::options().separate_values(false);
+    let (dir, db) = fresh(options.clone());
+    db.put("first", "").unwrap();
+    let large = noise(1, 100_000);
+    let syncs = db.stats().syncs;
+    db.put("large", &large).unwrap();
+    assert_eq!(db.stats().syncs, syncs + 1);
+    db.flush().unwrap();
+    assert_eq!(db.stats().value_file_bytes, 0);
+    assert_eq!(get(&reopen(db, &dir, options), "large"), Some(large));
 }

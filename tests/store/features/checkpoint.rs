@@ -76,3 +76,24 @@ fn a_read_only_database_can_be_checkpointed() {
     assert!(files(dir.path()) == before);
     assert_refused(db.put("k", ""), ErrorKind::ReadOnly);
 }
+
+#[test]
+fn a_checkpoint_of_a_snapshot_holds_its_moment_after_the_files_were_replaced() {
+    let ((_dir, db), parent) = (fresh(small()), folder());
+    let mut expected = numbered(0..3000);
+    db.ingest(expected.clone()).unwrap();
+    for (index, value) in [(1, noise(1, 10_000)), (2, value(7))] {
+        db.put(&expected[index].0, &value).unwrap();
+        expected[index].1 = value;
+    }
+    let snapshot = db.snapshot();
+    db.delete_range(..).unwrap();
+    put_numbered(&db, 5000..6000);
+    db.compact().unwrap();
+
+    snapshot.checkpoint(parent.path().join("copy")).unwrap();
+    let copy = small().open(parent.path().join("copy")).unwrap();
+    assert_eq!(copy.position(), snapshot.position());
+    copy.verify().unwrap();
+    assert_holds(&copy, &expected);
+}

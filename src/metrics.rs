@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::threads::{CachePadded, Counters};
 
-/// Counted by readers, each thread on a cache line of its own.
+/// Counted for each call, each thread on a cache line of its own.
 #[derive(Clone, Copy)]
 pub(crate) enum Count {
     ReadsSkipped,
@@ -14,15 +14,15 @@ pub(crate) enum Count {
     BlockReads,
     ValueReads,
     CacheHits,
+    Commits,
+    Writes,
     Gets,
     Scans,
 }
 
-/// Counted by writers and background work, which do not come in crowds.
+/// Counted by background work and by the one thread that writes the log, or seldom.
 #[derive(Clone, Copy)]
 pub(crate) enum Total {
-    Commits,
-    Writes,
     Conflicts,
     Syncs,
     BytesWritten,

@@ -4,6 +4,7 @@
 //! whether the entry at each is dead. A large value is thus as likely to be met as the same number
 //! of bytes in small rows, and nothing can be counted twice.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -31,10 +32,13 @@ pub(crate) struct Garbage {
 enum Finding {
     Live,
     Dead,
+    Expired,
     HiddenByMemtable,
 }
 
-pub(crate) fn estimate_garbage(context: &TableContext, state: &ReadState, now_ms: u64) -> Garbage {
+/// The expired rows of a table that is due to be reclaimed within `patience_ms` do not count yet. They would
+/// only start a merge of all the runs above it.
+pub(crate) fn estimate_garbage(context: &TableContext, state: &ReadState, now_ms: u64, patience_ms: u64) -> Garbage {
     let runs = &state.view.runs;
     let totals = Run::totals_of(runs);
     let affordable = MAX_READ_BYTES / totals.largest_entry_bytes.max(1);
@@ -51,11 +55,14 @@ pub(crate) fn estimate_garbage(context: &TableContext, state: &ReadState, now_ms
         for table in run.tables.iter() {
             if next_offset < table.data_bytes() {
                 let mut cursor = TableCursor::new(table, Direction::Forward, Purpose::Background);
+                let is_due_soon =
+                    table.reclaim_at_ms().is_some_and(|time| time > now_ms && time - now_ms <= patience_ms);
                 while next_offset < table.data_bytes() {
                     // A table that cannot be read counts as live: compacting it would free nothing.
                     match sampler.sample(table, &mut cursor, next_offset).unwrap_or(Finding::Live) {
                         Finding::Live => {}
-                        Finding::Dead => {
+                        Finding::Expired if is_due_soon => {}
+                        Finding::Dead | Finding::Expired => {
                             dead_samples += 1;
                             table.file().has_dead_sample.store(true, Ordering::Relaxed);
                         }
@@ -92,7 +99,7 @@ impl Sampler<'_> {
 
     fn judge(&mut self, entry: Entry<'_>) -> Result<Finding> {
         if self.retention.fate_of(entry) == Fate::Drop {
-            return Ok(Finding::Dead);
+            return Ok(if entry.deadline_ms().is_some() { Finding::Expired } else { Finding::Dead });
         }
         let key = self.context.seed.hash(entry.key);
         if is_hidden_by(self.newer, entry.key, key)? {
@@ -122,10 +129,9 @@ pub(crate) fn is_hidden_by(newer: &[Arc<Run>], key: &[u8], hashed: HashedKey<'_>
 pub(crate) fn note_hidden_tables(runs: &[Arc<Run>]) {
     for (place, run) in runs.iter().enumerate() {
         let newer = &runs[..place];
-        if newer.iter().all(|newer| newer.range_tombstones.is_empty()) {
-            continue;
-        }
-        for table in run.tables.iter() {
+        let ranges = newer.iter().flat_map(|newer| newer.range_tombstones.ranges());
+        let touched: BTreeSet<_> = ranges.flat_map(|deleted| run.tables.places_in(deleted)).collect();
+        for table in touched.into_iter().map(|place| run.tables.get(place)) {
             let hidden_by = |newer: &Arc<Run>| -> u64 {
                 newer.range_tombstones.overlapping(table.range()).map(|deleted| hidden_bytes(table, deleted)).sum()
             };

@@ -119,7 +119,8 @@ pub(crate) fn candidates(runs: &[RunSummary], situation: Situation) -> Vec<Pick>
     let mut propose = |reason, inputs: Option<Range<usize>>| picks.extend(inputs.map(|inputs| Pick { inputs, reason }));
 
     propose(Reason::Resumed, unfinished(runs));
-    for (place, _) in runs.iter().enumerate().filter(|(_, run)| run.has_dead_table && !run.is_busy) {
+    // The oldest goes first, as an expired row leaves a tombstone while an older run may hold its key.
+    for (place, _) in runs.iter().enumerate().rev().filter(|(_, run)| run.has_dead_table && !run.is_busy) {
         propose(Reason::DeadTables, Some(place..place + 1));
     }
     if dead_bytes >= situation.garbage_trigger {

@@ -3,7 +3,7 @@
 //! 1. A future puts its write in a queue.
 //! 2. One worker at a time takes a round of writes and submits them in order. It is the one that
 //!    compresses, stalls and waits for the turn.
-//! 3. It waits on their tickets, so that the whole round shares one sync, and wakes the futures.
+//! 3. It waits on their tickets, so that the whole round shares one system call and one sync, and wakes the futures.
 //!
 //! Invariant: whether a write is still awaited is asked with the turn held. So a cancelled write never
 //! takes place, or else it comes before every write that begins after the cancellation.
@@ -87,10 +87,13 @@ impl Engine {
 
     /// Steps 2 and 3.
     fn write_round(&self, mut round: Vec<AsyncWrite>) {
-        let submitted: Vec<_> = round.iter_mut().map(|write| self.submit_async(write)).collect();
+        let has_company = round.len() > 1;
+        let submitted: Vec<_> = round.iter_mut().map(|write| self.submit_async(write, has_company)).collect();
         for (mut write, submitted) in round.into_iter().zip(submitted) {
             let result = self.status.catch_panic(|| match self.await_async(submitted) {
-                Err(error) if self.has_made_room_after(&error) => self.await_async(self.submit_async(&mut write)),
+                Err(error) if self.has_made_room_after(&error) => {
+                    self.await_async(self.submit_async(&mut write, false))
+                }
                 result => result,
             });
             // The condition may hold files, which must be free by the time that the caller goes on.
@@ -100,7 +103,7 @@ impl Engine {
     }
 
     /// `None` if the write is not to take place.
-    fn submit_async(&self, write: &mut AsyncWrite) -> Result<Option<Ticket>> {
+    fn submit_async(&self, write: &mut AsyncWrite, has_company: bool) -> Result<Option<Ticket>> {
         let AsyncWrite { entries, durability, condition, replier } = write;
         let mut is_declined = false;
         let mut check = |io| {
@@ -110,7 +113,12 @@ impl Engine {
         let submitted = self.status.catch_panic(|| {
             self.check_writable()?;
             check(Io::Wait)?;
-            self.submit(entries, *durability, || check(Io::Never))
+            self.submit(entries, *durability, |turn| {
+                if has_company {
+                    turn.expect_company();
+                }
+                check(Io::Never)
+            })
         });
         if is_declined { Ok(None) } else { submitted.map(Some) }
     }

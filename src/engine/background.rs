@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::Engine;
 use super::controller::MAX_FROZEN;
-use super::scheduler::{Attempt, Caller, FlushReason, Job, Scheduler, Task};
+use super::jobs::{FlushReason, Job};
+use super::scheduler::{Attempt, Caller, Scheduler, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memtable::Memtable;
 use crate::metrics::Total;
@@ -75,14 +76,20 @@ impl Engine {
     /// Call after anything has changed. It works out what is due, and tells all who need to know.
     pub(super) fn reschedule_locked(&self, scheduler: &mut Scheduler) {
         self.update_wants(scheduler);
-        for priority in scheduler.take_requests() {
-            self.pool().request(self.client.clone(), priority);
-        }
-        self.controller.update(self.pressure(scheduler));
+        self.set_pace(scheduler);
         if let Some(account) = &self.account {
             account.report(self.memtable_use(scheduler));
         }
         self.changed.notify_all();
+    }
+
+    /// Sets how much the writers are slowed down, and asks for the workers that are then due.
+    pub(super) fn set_pace(&self, scheduler: &mut Scheduler) {
+        self.controller.update(self.pressure(scheduler));
+        scheduler.are_writers_held = self.controller.is_slowing_much();
+        for priority in scheduler.take_requests() {
+            self.pool().request(self.client.clone(), priority);
+        }
     }
 
     fn update_wants(&self, scheduler: &mut Scheduler) {
@@ -178,7 +185,7 @@ impl Engine {
     fn run_job(&self, job: Job) -> Result<()> {
         match job {
             Job::Tick => return self.run_tick(),
-            Job::PrepareLog => return self.prepare_next_log(),
+            Job::PrepareLog => return self.prepare_next_log_ahead(),
             Job::Freeze if self.is_flush_requested() => return self.freeze_in_background(FlushReason::Memory),
             Job::Freeze => {}
             Job::DeleteObsolete => return self.context.files.delete_obsolete(),

@@ -11,11 +11,13 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::Engine;
-use super::scheduler::{FlushReason, Job, Phase};
-use super::versions::{Edit, Notes};
+use super::edit::Edit;
+use super::jobs::{FlushReason, Job};
+use super::scheduler::Phase;
+use super::versions::Notes;
 use crate::error::Result;
 use crate::memtable::BatchSize;
-use crate::metrics::Total;
+use crate::metrics::Count;
 
 /// A smaller memtable stays in its log: replaying it is quick, and programs that write a little
 /// each time they run would otherwise leave a table each.
@@ -62,7 +64,10 @@ impl Engine {
         self.changed.notify_all();
 
         let result = last_work(self);
-        self.versions.all_logs().iter().for_each(|log| log.withdraw_limit());
+        for log in self.versions.all_logs() {
+            log.release_room();
+            log.withdraw_limit();
+        }
         self.disk.close();
         self.memtables.release_retired();
         if let Some(account) = &self.account {
@@ -97,7 +102,7 @@ impl Engine {
     }
 
     fn has_written(&self) -> bool {
-        self.context.metrics.total(Total::Commits) > 0
+        self.context.metrics.counted(Count::Commits) > 0
     }
 
     fn is_worth_flushing_at_close(&self) -> bool {
@@ -138,7 +143,7 @@ impl Engine {
 
     fn tidy_up(&self) -> Result<()> {
         self.status.check_not_stopped()?;
-        self.status.guard(|| self.versions.current_logs().last().map_or(Ok(()), |active| active.finish()))?;
+        self.status.guard(|| self.versions.active_log().map_or(Ok(()), |active| active.finish()))?;
         // An estimate that is not stored would be made again by the next open.
         let plan = self.space_plan();
         let is_unmeasured = |Notes { backlog, .. }| {

@@ -11,8 +11,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::Engine;
-use super::scheduler::{Job, Scheduler};
-use super::versions::Edit;
+use super::edit::Edit;
+use super::jobs::Job;
+use super::scheduler::Scheduler;
 use crate::compaction::{SpacePlan, ValuePicker, estimate_value_garbage, live_in_memtable, live_records};
 use crate::error::{Error, ErrorKind, Result};
 use crate::keys::KeyRange;
@@ -65,7 +66,7 @@ impl Engine {
     pub(super) fn memtable_hides_many_values(&self) -> bool {
         let (state, plan, now_ms) = (self.read_state(), self.space_plan(), self.clock.proven_ms());
         let active = MemtableSnapshot { memtable: state.view.active.clone(), sequence: state.sequence.clone() };
-        let own_bytes = self.versions.current_logs().last().map_or(0, |log| log.values.end());
+        let own_bytes = self.versions.active_log().map_or(0, |log| log.values.end());
         let most_hidden = (active.memtable.key_count() as u64).saturating_mul(state.view.values.largest_record_bytes());
         if !plan.are_values_worth_flushing(most_hidden.saturating_add(own_bytes)) {
             return false;

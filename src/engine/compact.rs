@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering;
 use super::Engine;
 use super::compactions::{MAX_COMPACTIONS, SliceOutcome, SliceWork, Summary};
 use super::disk::DiskMonitor;
-use super::scheduler::{Caller, Job, Scheduler};
-use super::versions::Edit;
+use super::edit::Edit;
+use super::jobs::Job;
+use super::scheduler::{Caller, Scheduler};
 use crate::compaction::{
     Compaction, CompactionMode, Reason, RunSummary, Situation, SpacePlan, candidates, estimate_garbage,
     note_hidden_tables,
@@ -16,6 +17,7 @@ use crate::compaction::{
 use crate::error::{Error, Result};
 use crate::keys::KeyRange;
 use crate::metrics::Total;
+use crate::table::RECLAIM_PATIENCE_MS;
 use crate::threads::Priority;
 use crate::tree::Run;
 
@@ -228,7 +230,8 @@ impl Engine {
     pub(super) fn estimate_garbage(&self) {
         let began = self.scheduler.lock().compactions().begin_estimate();
         let state = self.read_state();
-        let garbage = estimate_garbage(&self.context, &state, self.clock.proven_ms());
+        let patience_ms = if self.space_plan().is_tight() { 0 } else { RECLAIM_PATIENCE_MS };
+        let garbage = estimate_garbage(&self.context, &state, self.clock.proven_ms(), patience_ms);
         let current_runs = self.view().runs.clone();
         for (sampled, dead_share) in state.view.runs.iter().zip(garbage.dead_shares) {
             if let Some(run) = current_runs.iter().find(|run| run.id == sampled.id) {

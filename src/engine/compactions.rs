@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use crate::compaction::{Compaction, CompactionMode, Reason, SETTLE_CREDIT_PER_BYTE};
+use super::backlog::{NewRun, with_credit, with_new_run};
+use crate::compaction::{Compaction, CompactionMode, Reason};
 use crate::error::{Error, ErrorKind, Result};
 use crate::keys::KeyRange;
 use crate::manifest::Backlog;
@@ -371,29 +372,6 @@ impl Compactions {
         }
         Some(summary)
     }
-}
-
-/// What compaction has to know of a run that goes on top of the others.
-#[derive(Clone, Copy)]
-pub(super) struct NewRun {
-    pub(super) bytes: u64,
-    /// The size of all tables with it.
-    pub(super) total_bytes: u64,
-    /// The most that it can hide in tables, and in value files.
-    pub(super) most_garbage: u64,
-    pub(super) most_value_garbage: u64,
-}
-
-/// `backlog` once `run` has been added.
-pub(super) fn with_new_run(mut backlog: Backlog, run: NewRun) -> Backlog {
-    backlog.unmeasured_bytes = backlog.unmeasured_bytes.saturating_add(run.most_garbage);
-    backlog.unmeasured_value_bytes = backlog.unmeasured_value_bytes.saturating_add(run.most_value_garbage);
-    with_credit(backlog, (run.bytes as f64 * SETTLE_CREDIT_PER_BYTE).ceil() as u64, run.total_bytes)
-}
-
-/// More than it takes to settle everything twice is never saved up.
-fn with_credit(backlog: Backlog, credit: u64, total_bytes: u64) -> Backlog {
-    Backlog { settle_credit: (backlog.settle_credit + credit).min(2 * total_bytes), ..backlog }
 }
 
 impl Running {

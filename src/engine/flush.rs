@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::Engine;
-use super::compactions::{NewRun, with_new_run};
+use super::backlog::{NewRun, with_new_run};
 use super::controller::MAX_FROZEN;
-use super::scheduler::{Caller, FlushReason, Job};
-use super::versions::Edit;
+use super::edit::Edit;
+use super::jobs::{FlushReason, Job};
+use super::scheduler::Caller;
 use super::write::Demand;
 use crate::compaction::live_in_memtable;
 use crate::error::Result;
@@ -73,8 +74,10 @@ impl Engine {
 
         let plan = self.space_plan();
         let mut settings = self.output_settings(&plan, plan.table_limits(0));
-        let is_awaited = view.frozen.len() >= MAX_FROZEN || self.scheduler.lock().is_awaited();
-        settings.split_from_bytes = is_awaited.then_some(self.config.write_buffer_bytes as u64 / 4);
+        let scheduler = self.scheduler.lock();
+        let is_urgent = scheduler.is_awaited() || scheduler.is_flush_outpaced;
+        drop(scheduler);
+        settings.split_from_bytes = is_urgent.then_some(self.config.write_buffer_bytes as u64 / 4);
         let compactor = self.compactor(settings, &[], &view.runs);
         let run = compactor.flush(oldest)?.into_run(self.context.files.take_number());
         let values = self.seal_oldest_value_log(oldest, compactor.now_ms)?.into_iter().collect();
@@ -95,7 +98,13 @@ impl Engine {
             start.elapsed(),
         );
         memtable.hand_on_gaps();
-        self.memtables.retire(memtable);
+        let view = Arc::clone(&self.view());
+        let is_next_due_soon = view.active.capacity() == memtable.capacity() && view.active.is_half_full();
+        self.scheduler.lock().is_flush_outpaced = is_next_due_soon || !view.frozen.is_empty();
+        // Otherwise this memory would lie idle for long, or beside that of two other memtables.
+        if is_next_due_soon && view.frozen.is_empty() {
+            self.memtables.retire(memtable);
+        }
         Ok(())
     }
 

@@ -10,8 +10,9 @@
 use std::sync::Arc;
 
 use super::Engine;
-use super::scheduler::{Caller, FlushReason, Job};
-use super::versions::Edit;
+use super::edit::Edit;
+use super::jobs::{FlushReason, Job};
+use super::scheduler::Caller;
 use super::write::Demand;
 use crate::compaction::{Compactor, SortedBuffer, Spills};
 use crate::encoding::Entries;

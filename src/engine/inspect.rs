@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Engine;
-use super::scheduler::Job;
+use super::jobs::Job;
 use crate::error::Result;
 use crate::tree::Run;
 

@@ -1,8 +1,9 @@
 //! Syncing, waiting for idleness, and keeping the manifest's notes current.
 
 use super::Engine;
-use super::scheduler::{Caller, Job};
-use super::versions::Edit;
+use super::edit::Edit;
+use super::jobs::Job;
+use super::scheduler::Caller;
 use crate::compaction::estimate_garbage;
 use crate::env::FileName;
 use crate::error::{Error, ErrorKind, Result};
@@ -80,8 +81,9 @@ impl Engine {
         let largest_entry_bytes = Run::totals_of(&state.view.runs).largest_entry_bytes;
         let most_hidden = (state.view.active.key_count() as u64).saturating_mul(largest_entry_bytes);
         plan.is_worth_flushing(most_hidden)
-            && plan
-                .is_worth_flushing(estimate_garbage(&self.context, &state, self.clock.proven_ms()).hidden_by_memtables)
+            && plan.is_worth_flushing(
+                estimate_garbage(&self.context, &state, self.clock.proven_ms(), 0).hidden_by_memtables,
+            )
     }
 
     /// Writes the manifest if the next open would otherwise have the wrong settings or time.

@@ -20,8 +20,8 @@ pub(super) struct Memtables {
     is_budgeted: bool,
     /// Also those that only a snapshot or a bulk load still holds.
     alive: Mutex<Vec<Weak<Memtable>>>,
-    /// The memtable that was flushed last. Fresh memory costs about as much as the inserts
-    /// themselves, so the next memtable takes over this one's.
+    /// The memtable that was flushed last, if the next one is due soon. Fresh memory costs about as
+    /// much as the inserts of a batch, so that one takes over this one's.
     retired: Mutex<Option<Arc<Memtable>>>,
 }
 

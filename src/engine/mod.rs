@@ -29,6 +29,7 @@
 mod async_reads;
 mod async_writes;
 mod background;
+mod backlog;
 mod backup;
 mod checkpoint;
 mod close;
@@ -38,11 +39,13 @@ mod compactions;
 mod controller;
 mod copy;
 mod disk;
+mod edit;
 mod flush;
 mod follow;
 mod followers;
 mod ingest;
 mod inspect;
+mod jobs;
 mod latches;
 mod loss;
 mod maintenance;
@@ -65,7 +68,7 @@ mod witness;
 mod write;
 
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use arc_swap::Guard;
@@ -82,13 +85,14 @@ use self::async_reads::AsyncReads;
 use self::async_writes::AsyncWrites;
 use self::controller::WriteController;
 use self::disk::DiskMonitor;
+use self::edit::Edit;
 use self::latches::Latches;
 use self::memtables::Memtables;
 use self::pipeline::Pipeline;
 use self::reader::Reader;
 use self::scheduler::Scheduler;
 use self::status::Status;
-use self::versions::{Edit, Notes, Versions};
+use self::versions::{Notes, Versions};
 use crate::clock::Clock;
 use crate::compaction::{Compactor, OutputSettings, SpacePlan, TableLimits};
 use crate::env::{Folder, Lock};
@@ -114,6 +118,8 @@ pub(crate) struct Engine {
     /// The scheduler or the view has changed.
     changed: Signal,
     memtables: Memtables,
+    /// The size at which a memtable is full, by the last [`SpacePlan`]. Making one walks all value files.
+    memtable_limit: AtomicU64,
     disk: DiskMonitor,
     /// Its share of a memory budget, if it has one.
     account: Option<Account>,
@@ -193,7 +199,9 @@ impl Engine {
     }
 
     fn space_plan(&self) -> SpacePlan {
-        SpacePlan::new(self.config.write_buffer_bytes as u64, self.versions.usage(), self.disk.space())
+        let plan = SpacePlan::new(self.config.write_buffer_bytes as u64, self.versions.usage(), self.disk.space());
+        self.memtable_limit.store(plan.memtable_bytes, Ordering::Relaxed);
+        plan
     }
 
     fn output_settings(&self, plan: &SpacePlan, limits: TableLimits) -> OutputSettings {

@@ -7,9 +7,10 @@ use std::time::Instant;
 use super::compactions::Compactions;
 use super::controller::WriteController;
 use super::disk::DiskMonitor;
+use super::jobs::Job;
 use super::pipeline::Pipeline;
 use super::recovery::{Recovered, recover};
-use super::scheduler::{Job, Scheduler};
+use super::scheduler::Scheduler;
 use super::status::Status;
 use super::versions::Versions;
 use super::{Config, Engine};
@@ -126,6 +127,7 @@ impl Engine {
             controller: WriteController::new(config.write_buffer_bytes, metrics.clone(), folder.path()),
             versions: Versions::new(context.clone(), view, logs, head, manifest_writer, options.filter_memory),
             scheduler: Mutex::new(scheduler),
+            memtable_limit: (config.write_buffer_bytes as u64).into(),
             changed: Default::default(),
             latches: Default::default(),
             async_reads: Mutex::default(),

@@ -2,18 +2,21 @@
 //!
 //! 1. An attempt reads from one state, with no lock.
 //! 2. With the turn held, the memtables are asked whether anything that it read has changed since.
-//!    No file is read while other writers wait.
+//!    No file is read while other writers wait. If much has been written since, the attempt lets go
+//!    of the turn to go through that, and then asks only about the rest.
 //! 3. If nothing has, it commits. Otherwise, or if the memtables cannot tell, it starts again.
 //!
 //! After a few conflicts an attempt reserves the turn, so that it cannot starve.
 //!
-//! An attempt also sees the writes that await their sync, so that the writers of one
-//! key can share a sync. Invariant: no attempt ends before all that it may have read is visible,
+//! An attempt also sees the hidden writes of a group, so that the writers of one
+//! key can share its sync. Invariant: no attempt ends before all that it may have read is visible,
 //! and so as durable as its writer asked.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::pipeline::Turn;
+use super::write::Write;
 use super::{Engine, Latch};
 use crate::encoding::{Entries, Kind};
 use crate::error::{Error, Result};
@@ -30,11 +33,23 @@ const BASE_RESERVATION: Duration = Duration::from_millis(20);
 /// Each reservation is about three times as long as the last. A closure that still conflicts after this
 /// many is causing the conflicts itself.
 const MAX_CONFLICTS_WHILE_RESERVED: u32 = 6;
+/// Going through this much of the memtables takes about as long as a few writes do.
+const MAX_BYTES_CHECKED_IN_TURN: usize = 32 << 10;
 
-/// All writes since a state: memtables as they are now, each with the position where the news starts.
+/// All writes since a state: memtables as they are now, newest first, each with the position where the
+/// news starts.
 pub(crate) struct Changes(Vec<(MemtableSnapshot, u32)>);
 
 impl Changes {
+    pub(super) fn bytes(&self) -> usize {
+        self.0.iter().map(|(now, since)| now.sequence.end.saturating_sub(*since) as usize).sum()
+    }
+
+    /// The moment up to which they reach.
+    fn end(mut self) -> MemtableSnapshot {
+        self.0.swap_remove(0).0
+    }
+
     pub(crate) fn concern(&self, key: HashedKey<'_>) -> bool {
         self.0.iter().any(|(now, since)| now.memtable.has_changed(key, *since, &now.sequence))
     }
@@ -115,18 +130,23 @@ impl Engine {
 
     /// Those that the memtables have, and whether that is all.
     pub(super) fn changes_in_memtables(&self, state: &ReadState) -> (Changes, bool) {
-        let (view, then) = (self.view(), state.view.active.latest());
+        self.changes_after(&state.view.active, state.sequence.end)
+    }
+
+    /// The same for the writes that follow position `since` in `memtable`.
+    fn changes_after(&self, memtable: &Arc<Memtable>, since: u32) -> (Changes, bool) {
+        let (view, then) = (self.view(), memtable.latest());
         let memtables = std::iter::once(&view.active).chain(view.frozen.iter().map(|frozen| &frozen.memtable));
         let later = memtables.filter(|memtable| memtable.generation > then.generation);
         let whole = |memtable: &Arc<Memtable>| (MemtableSnapshot::applied(memtable.clone()), 0);
         let mut changes: Vec<_> = later.map(whole).collect();
         let is_complete = changes.len() as u64 == view.active.generation - then.generation;
-        changes.push((MemtableSnapshot::applied(then.clone()), state.sequence.end));
+        changes.push((MemtableSnapshot::applied(then.clone()), since));
         (Changes(changes), is_complete)
     }
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
     /// How many tries have met a conflict although the other writers were held back.
     fn conflicts_while_reserved(&self) -> u32 {
         self.conflicts.saturating_sub(CONFLICTS_BEFORE_RESERVING)
@@ -154,14 +174,14 @@ impl Attempt<'_> {
     }
 
     /// Commits `entries` and returns true, unless the writes since `state` conflict with its reads.
-    /// `check` is as for [`Engine::write`].
+    /// `check` is as for [`Engine::write`]. `conflicts` may be asked about those writes in several parts.
     #[inline]
     pub(crate) fn commit(
         &mut self,
         state: &ReadState,
         entries: &Entries,
         check: impl FnOnce() -> Result<()>,
-        conflicts: impl FnOnce(&Changes) -> bool,
+        conflicts: impl FnMut(&Changes) -> bool,
     ) -> Result<bool> {
         if entries.count() == 0 {
             return self.end_without_writing(state);
@@ -181,30 +201,55 @@ impl Attempt<'_> {
         state: &ReadState,
         entries: &Entries,
         check: impl FnOnce() -> Result<()>,
-        conflicts: impl FnOnce(&Changes) -> bool,
+        conflicts: impl FnMut(&Changes) -> bool,
     ) -> Result<bool> {
         let write = self.engine.stage(entries);
-        let mut turn = self.engine.begin_write(&write)?;
-        check()?;
-        let memtable = turn.memtable();
-        let is_unchanged =
-            memtable.generation == state.view.active.generation && memtable.used_bytes() == state.sequence.end as usize;
-        let has_conflict = if is_unchanged {
-            Some(false)
-        } else {
-            self.engine.changes_since(state).map(|changes| conflicts(&changes))
-        };
-        if has_conflict != Some(false) {
+        let Some(mut turn) = self.validate(state, &write, conflicts)? else {
             self.conflicts += 1;
-            self.engine.context.metrics.add(Total::Conflicts, has_conflict.is_some().into());
-            return Ok(false);
-        }
+            return check().map(|()| false);
+        };
+        check()?;
         if std::mem::take(&mut self.has_reservation) {
             turn.end_reservation();
         }
         let ticket = write.commit(turn, self.durability)?;
         self.latch = None;
         self.engine.pipeline.wait(ticket).map(|()| true)
+    }
+
+    /// Step 2. Returns the turn if nothing since `state` conflicts.
+    #[inline]
+    fn validate(
+        &self,
+        state: &ReadState,
+        write: &Write<'_>,
+        mut conflicts: impl FnMut(&Changes) -> bool,
+    ) -> Result<Option<Turn<'a>>> {
+        let engine = self.engine;
+        let (mut checked, mut most_bytes) = (None::<MemtableSnapshot>, usize::MAX);
+        loop {
+            let turn = engine.begin_write(write)?;
+            let (memtable, since) = match &checked {
+                Some(checked) => (&checked.memtable, checked.sequence.end),
+                None => (&state.view.active, state.sequence.end),
+            };
+            if turn.memtable().generation == memtable.generation && turn.memtable().used_bytes() == since as usize {
+                return Ok(Some(turn));
+            }
+            let (changes, true) = engine.changes_after(memtable, since) else { return Ok(None) };
+            // Letting go is of use only while it at least halves what is left, so this loop ends.
+            let is_last = changes.bytes() <= MAX_BYTES_CHECKED_IN_TURN || changes.bytes() > most_bytes;
+            let turn = is_last.then_some(turn);
+            if conflicts(&changes) {
+                engine.context.metrics.add(Total::Conflicts, 1);
+                return Ok(None);
+            }
+            if is_last {
+                return Ok(turn);
+            }
+            most_bytes = changes.bytes() / 2;
+            checked = Some(changes.end());
+        }
     }
 
     /// Waits until what was read from `state` is visible. False if it never will be, because those

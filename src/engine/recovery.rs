@@ -159,12 +159,7 @@ pub(super) fn read_logs(context: &Arc<TableContext>, head: &Head, access: Access
     for &number in head.logs.iter().rev() {
         let file = folder.open_file(FileName::Log(number), access)?;
         let mut contents = LogContents::read(&file, file.size()?, number, Some(head.seed))?;
-        contents.check(is_known_synced)?;
-        let values = ValueFile::named(context, number);
-        if !is_known_synced {
-            contents.cut_at_torn_value(&values)?;
-        }
-        contents.check_pointers(&values)?;
+        contents.check_after_crash(&ValueFile::named(context, number), is_known_synced)?;
         is_known_synced |= contents.implies_older_logs_synced();
         found.insert(0, FoundLog { log: Arc::new(Log::recovered(number, file, &contents, context)), contents });
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Engine;
-use super::versions::Edit;
+use super::edit::Edit;
 use crate::env::FileName;
 use crate::error::Result;
 use crate::files::Files;

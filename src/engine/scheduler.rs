@@ -7,82 +7,15 @@
 //!   for it. That caller gets the error only if this new attempt fails too.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::Arc;
 
 use super::compactions::Compactions;
+use super::jobs::{FlushReason, Job};
 use crate::compaction::Compaction;
 use crate::error::Error;
 use crate::threads::Priority;
 
 const MAX_BACKOFF_SECONDS: u64 = 60;
-
-/// Within a priority, the most urgent first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Job {
-    /// What is done each second, above all the sync of logged writes.
-    Tick,
-    PrepareLog,
-    Prefault,
-    /// Freeze a memtable that is not full, because the shared budget needs its memory.
-    Freeze,
-    DeleteObsolete,
-    FindHiddenTables,
-    /// It comes before a flush, since only garbage that has been measured holds a writer back.
-    EstimateGarbage,
-    EstimateValueGarbage,
-    Flush,
-    CollectValues,
-    Compact,
-}
-
-impl Job {
-    pub(super) const ALL: [Self; 11] = [
-        Self::Tick,
-        Self::PrepareLog,
-        Self::Prefault,
-        Self::Freeze,
-        Self::DeleteObsolete,
-        Self::FindHiddenTables,
-        Self::EstimateGarbage,
-        Self::EstimateValueGarbage,
-        Self::Flush,
-        Self::CollectValues,
-        Self::Compact,
-    ];
-
-    fn priority(self) -> Priority {
-        match self {
-            Self::Tick | Self::PrepareLog | Self::Prefault | Self::Freeze => Priority::Chore,
-            Self::DeleteObsolete | Self::Flush | Self::FindHiddenTables => Priority::Flush,
-            Self::EstimateGarbage | Self::EstimateValueGarbage => Priority::Flush,
-            Self::CollectValues | Self::Compact => Priority::Compaction,
-        }
-    }
-
-    /// Whether it frees disk space, or can lead to a job that does.
-    pub(super) fn can_free_space(self) -> bool {
-        self.priority() != Priority::Chore
-    }
-}
-
-impl fmt::Display for Job {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Tick => "the check of each second",
-            Self::PrepareLog => "creating the next log",
-            Self::Prefault => "preparing memory",
-            Self::Freeze => "freezing the memtable",
-            Self::DeleteObsolete => "deleting obsolete files",
-            Self::Flush => "a flush",
-            Self::FindHiddenTables => "looking for deleted tables",
-            Self::EstimateGarbage => "estimating garbage",
-            Self::EstimateValueGarbage => "estimating garbage in value files",
-            Self::CollectValues => "rewriting value files",
-            Self::Compact => "a compaction",
-        })
-    }
-}
 
 /// A job that has been handed out.
 pub(super) struct Task {
@@ -117,32 +50,6 @@ pub(super) enum Phase {
     Closed,
 }
 
-/// Why a memtable was frozen.
-#[derive(Clone, Copy)]
-pub(super) enum FlushReason {
-    Full,
-    Requested,
-    Memory,
-    Garbage,
-    Load,
-    Close,
-    Recovered,
-}
-
-impl fmt::Display for FlushReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Full => "full",
-            Self::Requested => "requested",
-            Self::Memory => "the shared budget needs its memory",
-            Self::Garbage => "it frees space",
-            Self::Load => "a bulk load",
-            Self::Close => "closing",
-            Self::Recovered => "recovered from a log",
-        })
-    }
-}
-
 #[derive(Default)]
 struct JobState {
     is_wanted: bool,
@@ -167,6 +74,10 @@ pub(super) struct Scheduler {
     is_requested: [bool; Priority::ALL.len()],
     /// How many slices run at once when nobody waits, and when somebody does.
     slice_limits: [usize; 2],
+    /// Whether the writers are slowed down so much that they leave their cores idle.
+    pub(super) are_writers_held: bool,
+    /// Whether the writers had filled half a memtable by the end of the last flush.
+    pub(super) is_flush_outpaced: bool,
     next_attempt: Attempt,
     /// Seconds since the open.
     second: u64,
@@ -187,6 +98,8 @@ impl Scheduler {
             is_requested: Default::default(),
             // A core is left to a writer that is not held back.
             slice_limits: [workers.saturating_sub(1).max(1), workers],
+            are_writers_held: false,
+            is_flush_outpaced: false,
             next_attempt: Attempt::default(),
             second: 0,
             phase: Phase::Open,
@@ -235,7 +148,7 @@ impl Scheduler {
 
     /// Whether someone is waiting for the background work, which may then take every core.
     pub(super) fn is_awaited(&self) -> bool {
-        self.has_caller(Caller::Waiting) || self.is_closing()
+        self.has_caller(Caller::Waiting) || self.are_writers_held || self.is_closing()
     }
 
     pub(super) fn enter(&mut self, phase: Phase) {

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use super::Engine;
-use super::scheduler::FlushReason;
+use super::jobs::FlushReason;
 use crate::error::Result;
 use crate::table::Table;
 use crate::tree::Run;

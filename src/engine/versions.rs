@@ -15,50 +15,23 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::{ArcSwap, Guard};
 
+use super::edit::{Change, Edit};
 use super::retention::{history_after, note_kept_files};
 use super::witness::Witnesses;
 use crate::clock::ClockRecord;
-use crate::compaction::{Output, Usage};
+use crate::compaction::Usage;
 use crate::env::FileName;
 use crate::error::{ErrorKind, Result};
 use crate::files::Draft;
 use crate::history::History;
-use crate::keys::KeyRange;
 use crate::manifest::{Backlog, Head, Manifest, ManifestWriter, RunHead, Settings};
 use crate::memtable::{Memtable, MemtableSnapshot};
 use crate::metrics::Total;
 use crate::table::{Table, TableContext};
 use crate::threads::{CachePadded, Mutex};
-use crate::tree::{Run, Splice, View, fit_filters};
-use crate::values::{SealedFile, ValueSet};
+use crate::tree::{Run, View, fit_filters};
+use crate::values::ValueSet;
 use crate::wal::Log;
-
-pub(super) enum Edit {
-    /// Only the notes change.
-    Notes,
-    /// A new log awaits the next memtable.
-    NextLog(Arc<Log>),
-    /// The oldest frozen memtable, of this generation, has become a run. Its log's value file is
-    /// in `values` if any of that is live.
-    Flush { generation: u64, run: Arc<Run>, values: Vec<Arc<SealedFile>> },
-    /// A bulk load goes on top of the runs, and the empty active memtable gives way to another.
-    Ingest { run: Arc<Run>, values: Vec<Arc<SealedFile>>, memtable: Arc<Memtable> },
-    /// What the neighbouring runs with these ids hold in `range` has become `output`.
-    Slice { inputs: Vec<u64>, range: KeyRange, output: Output },
-    /// What is live in the value files `inputs`, if anything, has been copied to `output`.
-    Collect { inputs: Vec<Arc<SealedFile>>, output: Option<Arc<SealedFile>> },
-}
-
-impl Edit {
-    /// The value files that it removes, and those that it adds.
-    fn value_files(&self) -> [&[Arc<SealedFile>]; 2] {
-        match self {
-            Self::Flush { values, .. } | Self::Ingest { values, .. } => [&[], values],
-            Self::Collect { inputs, output } => [inputs, output.as_slice()],
-            _ => [&[], &[]],
-        }
-    }
-}
 
 /// What a manifest remembers besides the files.
 #[derive(Clone, Copy)]
@@ -131,7 +104,12 @@ impl Versions {
         self.logs.lock().current.iter().cloned().collect()
     }
 
-    /// Those and the next one.
+    /// `None` on a read-only handle.
+    pub(super) fn active_log(&self) -> Option<Arc<Log>> {
+        self.logs.lock().current.back().cloned()
+    }
+
+    /// The logs of the memtables, and the next one.
     pub(super) fn all_logs(&self) -> Vec<Arc<Log>> {
         let logs = self.logs.lock();
         logs.current.iter().chain(&logs.next).cloned().collect()
@@ -195,7 +173,8 @@ impl Versions {
     }
 
     /// Makes sure that the next log exists, and has `install` put a new one in the manifest.
-    pub(super) fn prepare_next_log(&self, install: impl FnOnce(Edit) -> Result<()>) -> Result<()> {
+    /// `room_bytes` is as for [`Log::reserve_room`].
+    pub(super) fn prepare_next_log(&self, room_bytes: u64, install: impl FnOnce(Edit) -> Result<()>) -> Result<()> {
         let _creating = self.creating_log.lock();
         if self.logs.lock().next.is_some() {
             return Ok(());
@@ -204,6 +183,7 @@ impl Versions {
         let number = files.take_number();
         let draft = Draft::new(files, FileName::Log(number));
         let log = Log::create(&self.context, number)?;
+        log.reserve_room(room_bytes);
         let installed = install(Edit::NextLog(Arc::new(log)));
         if may_have_landed(&installed) {
             draft.keep();
@@ -363,63 +343,6 @@ impl Stored {
             clock,
             backlog,
             ..self.head.clone()
-        }
-    }
-}
-
-/// What an edit does to the runs.
-struct Change {
-    runs: Vec<Arc<Run>>,
-    splices: Vec<Splice>,
-    /// The tables that the splices take out.
-    removed: Vec<Table>,
-}
-
-impl Change {
-    /// Step 1. An edit that does not fit `view` is a bug, and must not reach the manifest.
-    fn of(edit: &Edit, view: &View) -> Self {
-        let mut change = Self { runs: view.runs.clone(), splices: Vec::new(), removed: Vec::new() };
-        match edit {
-            Edit::Notes | Edit::NextLog(_) | Edit::Collect { .. } => {}
-            Edit::Flush { generation, run, .. } => {
-                let oldest = view.frozen.last().map(|frozen| frozen.memtable.generation);
-                assert_eq!(oldest, Some(*generation), "memtables are flushed oldest first");
-                change.add_on_top(run);
-            }
-            Edit::Ingest { run, .. } => {
-                let has_no_writes = view.frozen.is_empty() && view.active.used_bytes() == 0;
-                assert!(has_no_writes, "a load is newer than every write, so those must be in runs");
-                change.add_on_top(run);
-            }
-            Edit::Slice { inputs, range, output } => change.replace_range(inputs, range, output),
-        }
-        change.runs.retain(|run| !run.is_empty());
-        change
-    }
-
-    fn add_on_top(&mut self, run: &Arc<Run>) {
-        assert!(self.runs.iter().all(|other| other.id != run.id), "each run has an id of its own");
-        self.runs.insert(0, run.clone());
-        self.splices.push(run.as_splice());
-    }
-
-    /// An input that another slice has emptied is gone, and had nothing in this range either.
-    fn replace_range(&mut self, inputs: &[u64], range: &KeyRange, output: &Output) {
-        let places = Run::places_of(&self.runs, inputs);
-        let has_output = !output.tables.is_empty() || !output.range_tombstones.is_empty();
-        assert!(!places.is_empty() || !has_output, "a slice's output comes from inputs that still exist");
-        for place in places.clone() {
-            let run = &mut self.runs[place];
-            let splice = if place + 1 == places.end {
-                run.replacing(range, &output.tables, &output.range_tombstones)
-            } else {
-                run.replacing(range, &[], &[])
-            };
-            if !splice.is_empty() {
-                self.removed.extend(splice.table_places.clone().map(|place| run.tables.get(place).clone()));
-                *run = run.spliced(&splice);
-                self.splices.push(splice);
-            }
         }
     }
 }

@@ -5,10 +5,13 @@
 //! 2. It takes the turn, and makes room in the memtable: by a larger copy, or by freezing it.
 //! 3. It appends the large values to the log's value file, commits, and waits on its ticket.
 
+use std::sync::atomic::Ordering;
+
 use super::Engine;
 use super::controller::{Admission, Cause, Pressure, admit};
+use super::jobs::{FlushReason, Job};
 use super::pipeline::{Ticket, Turn};
-use super::scheduler::{Caller, FlushReason, Job, Scheduler};
+use super::scheduler::{Caller, Scheduler};
 use crate::encoding::{Entries, each_entry};
 use crate::error::{Error, Result};
 use crate::memtable::BatchSize;
@@ -79,7 +82,7 @@ impl Engine {
         durability: Durability,
         check: impl Fn() -> Result<()>,
     ) -> Result<()> {
-        let attempt = || self.pipeline.wait(self.submit(entries, durability, &check)?);
+        let attempt = || self.pipeline.wait(self.submit(entries, durability, |_| check())?);
         match attempt() {
             Err(error) if self.has_made_room_after(&error) => attempt(),
             result => result,
@@ -92,11 +95,11 @@ impl Engine {
         &self,
         entries: &Entries,
         durability: Durability,
-        check: impl FnOnce() -> Result<()>,
+        before_commit: impl FnOnce(&mut Turn<'_>) -> Result<()>,
     ) -> Result<Ticket> {
         let write = self.stage(entries);
-        let turn = self.begin_write(&write)?;
-        check()?;
+        let mut turn = self.begin_write(&write)?;
+        before_commit(&mut turn)?;
         write.commit(turn, durability)
     }
 
@@ -162,8 +165,9 @@ impl Engine {
                 ..self.pressure(&mut scheduler)
             };
             let cause = match admit(pressure) {
-                Admission::Slow { level, .. } if demand.pauses > 0 => {
-                    self.controller.pause(demand.pauses, level, |time| drop(self.wait_for_change(scheduler, time)));
+                Admission::Slow { .. } if demand.pauses > 0 => {
+                    self.set_pace(&mut scheduler);
+                    self.controller.pause(demand.pauses, |time| drop(self.wait_for_change(scheduler, time)));
                     return Ok(());
                 }
                 Admission::Go | Admission::Slow { .. } => return Ok(()),
@@ -187,11 +191,15 @@ impl Engine {
     pub(super) fn pressure(&self, scheduler: &mut Scheduler) -> Pressure {
         let view = self.view();
         let has_work = Job::ALL.into_iter().filter(|job| job.can_free_space()).any(|job| scheduler.is_under_way(job));
+        let plan = self.space_plan();
+        let used_bytes = self.versions.active_log().map_or(0, |log| log.values.end());
+        let used_bytes = used_bytes.max(view.active.contents().memtable_bytes() as u64);
         Pressure {
+            filled_share: used_bytes as f64 / plan.memtable_bytes.max(view.active.capacity() as u64) as f64,
             frozen_memtables: view.frozen.len(),
             runs: view.runs.len(),
             waiting_runs: scheduler.compactions().waiting_runs(&view.runs),
-            garbage: self.space_plan().garbage_level(),
+            garbage: plan.garbage_level(),
             is_compacting: has_work && scheduler.failure_of(Job::Compact).is_none(),
             is_freeing_space: has_work,
             ..Pressure::default()
@@ -211,7 +219,7 @@ impl Engine {
     #[cold]
     fn make_room_for_values(&self, turn: &mut Turn<'_>, batch: BatchSize, value_bytes: u64) -> Result<bool> {
         let used_bytes = turn.value_log().end();
-        let limit = self.space_plan().memtable_bytes;
+        let limit = self.memtable_limit.load(Ordering::Relaxed);
         if used_bytes == 0 || used_bytes + value_bytes <= limit {
             if (used_bytes..used_bytes + value_bytes).contains(&(limit / 2)) {
                 self.want(Job::PrepareLog);
@@ -284,7 +292,7 @@ impl Engine {
         self.finish_pending_writes(turn)?;
         let frozen = turn.memtable().clone();
         let memtable = self.memtables.allocate(size, batch, frozen.generation + 1)?;
-        self.prepare_next_log()?;
+        self.prepare_next_log(0)?;
         turn.seal_log()?;
         self.scheduler.lock().add_flush_reason(reason);
         frozen.precede(&memtable);
@@ -299,8 +307,15 @@ impl Engine {
     }
 
     /// This is normally done ahead of time in the background, so that no write waits for its syncs.
-    pub(super) fn prepare_next_log(&self) -> Result<()> {
-        self.versions.prepare_next_log(|edit| self.install(edit).map(drop))
+    fn prepare_next_log(&self, room_bytes: u64) -> Result<()> {
+        self.versions.prepare_next_log(room_bytes, |edit| self.install(edit).map(drop))
+    }
+
+    /// The job that does so once the active memtable is half full. It expects the next log to grow as
+    /// large as the active one will.
+    pub(super) fn prepare_next_log_ahead(&self) -> Result<()> {
+        let half = self.versions.active_log().filter(|_| !self.space_plan().is_tight()).map_or(0, |log| log.end());
+        self.prepare_next_log(2 * half + half / 8)
     }
 
     /// Has the workers get ready what the coming writes will need.

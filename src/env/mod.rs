@@ -124,6 +124,10 @@ pub(crate) trait File: Send + Sync {
     fn set_size(&self, size: u64) -> io::Result<()>;
     /// Takes disk space for the first `size` bytes, where that can be done without writing them.
     fn allocate(&self, size: u64) -> io::Result<()>;
+    /// A hint that the file will grow to `size`, so that its blocks are found now. Its size stays as it is.
+    fn reserve_room(&self, _size: u64) {}
+    /// Gives back the blocks that this has put past the file's end. The file must not be growing.
+    fn release_room(&self) {}
     /// Makes the contents and the size durable, but not the file's name.
     #[cfg_attr(test, track_caller)]
     fn sync(&self) -> io::Result<()>;

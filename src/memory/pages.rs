@@ -8,9 +8,9 @@
 //! ways for all its life:
 //!
 //! - Through `Deref` and `DerefMut`. The slices borrow `self`, so the rules of `Box<[u8]>` apply.
-//! - Through `raw_parts`, by `Arena` and `AtomicWords`. Both write through a shared reference. Each
-//!   keeps its `Pages` private, never derefs it while it is shared, and orders its own accesses:
-//!   `Arena` as its module says, and `AtomicWords` by making every access atomic.
+//! - Through `raw_parts`, by `Arena`, `MappedVec` and `AtomicWords`. Each keeps its `Pages` private,
+//!   never derefs it while it is shared, and orders its own accesses: the first two as their modules
+//!   say, and `AtomicWords` by making every access atomic.
 //!
 //! Prefaulting passes only an address to the system, which reads and changes no byte.
 

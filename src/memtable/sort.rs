@@ -6,6 +6,7 @@
 //!    new group, which is sorted by its later bytes.
 
 use crate::keys::{common_prefix_len, head};
+use crate::memory::MappedVec;
 
 /// A position, and the part of its key that it is being sorted by.
 #[derive(Clone, Copy)]
@@ -21,7 +22,7 @@ pub(super) fn newest_in_key_order<'a>(
     positions: impl Iterator<Item = u32>,
     key_at: impl Fn(u32) -> &'a [u8],
 ) -> Vec<u32> {
-    let mut items: Vec<_> = positions.map(|position| Item { head: 0, position, len: 0 }).collect();
+    let mut items: MappedVec<_> = positions.map(|position| Item { head: 0, position, len: 0 }).collect();
     let mut sorted = Vec::with_capacity(items.len());
     // Groups that agree in their first `depth` bytes, innermost last, each with its part still to do.
     let mut groups = vec![(0..items.len(), sort_by_head(&mut items, 0, &key_at))];

@@ -114,8 +114,10 @@ impl<'a> Unpacked<'a> {
 }
 
 /// Takes no more memory than `len` needs, since a large value may come to share the buffer.
-pub(super) fn set_len(buffer: &mut Vec<u8>, len: usize) {
-    buffer.reserve_exact(len.saturating_sub(buffer.len()));
+pub(crate) fn set_len(buffer: &mut Vec<u8>, len: usize) {
+    if buffer.capacity() < len {
+        *buffer = vec![0; len];
+    }
     buffer.resize(len, 0);
 }
 

@@ -19,6 +19,7 @@ use crate::error::Result;
 use crate::files::Draft;
 use crate::filter::{Filter, TableFilter};
 use crate::keys::Prefix;
+use crate::memory::MappedVec;
 use crate::metrics::Total;
 
 /// Writes start at multiples of this, which lets the page cache keep the file in large pages.
@@ -50,8 +51,8 @@ pub(crate) struct TableWriter {
     data: DataWriter,
     written: u64,
     first_key: Value,
-    key_hashes: Vec<u64>,
-    prefix_hashes: Vec<u64>,
+    key_hashes: MappedVec<u64>,
+    prefix_hashes: MappedVec<u64>,
     tombstone_count: u64,
     separated_bytes: u64,
     expiries: Expiries,
@@ -73,8 +74,8 @@ impl TableWriter {
             data: DataWriter::new(settings.compression, settings.sample_bytes, salt),
             written: 0,
             first_key: Value::default(),
-            key_hashes: Vec::new(),
-            prefix_hashes: Vec::new(),
+            key_hashes: MappedVec::default(),
+            prefix_hashes: MappedVec::default(),
             tombstone_count: 0,
             separated_bytes: 0,
             expiries: Expiries::default(),

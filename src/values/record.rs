@@ -14,7 +14,7 @@ use crate::compression::{Codec, Compression};
 use crate::encoding::{MAX_ENTRY_BYTES, Pointer, Reader, Value, checksum};
 use crate::env::NamedFile;
 use crate::error::{Error, Result};
-use crate::table::{KEPT_BUFFER_BYTES, ReadBuffer, reuse};
+use crate::table::{KEPT_BUFFER_BYTES, ReadBuffer, reuse, set_len};
 
 const CRC_BYTES: usize = 4;
 const FIXED_BYTES: usize = 2 * CRC_BYTES + 1 + 3 * 4;
@@ -123,12 +123,4 @@ pub(super) fn read_value(file: &NamedFile, position: u64, pointer: Pointer) -> R
         let _ = BUFFERS.try_with(|buffers| buffers.set(Some([stored, plain])));
     }
     Ok(value)
-}
-
-/// Takes no more new memory than `len` needs, since a value may come to share the buffer.
-fn set_len(buffer: &mut Vec<u8>, len: usize) {
-    if buffer.capacity() < len {
-        *buffer = vec![0; len];
-    }
-    buffer.resize(len, 0);
 }

@@ -159,8 +159,18 @@ impl LogContents {
         ends.max().unwrap_or(0)
     }
 
+    /// Tells damage from what a crash has torn, here and in `values`, and ends the log before the latter.
+    /// `is_known_synced` is what later logs say.
+    pub(crate) fn check_after_crash(&mut self, values: &ValueFile, is_known_synced: bool) -> Result<()> {
+        self.check(is_known_synced)?;
+        if !is_known_synced {
+            self.cut_at_torn_value(values)?;
+        }
+        self.check_pointers(values)
+    }
+
     /// Fails unless the records point to separate, ascending parts of `values`, which reaches that far.
-    pub(crate) fn check_pointers(&self, values: &ValueFile) -> Result<()> {
+    fn check_pointers(&self, values: &ValueFile) -> Result<()> {
         let mut end = 0;
         for (start, Pointer { origin, offset, len, .. }) in self.pointers_from(0) {
             if origin != values.number || u64::from(offset) < end || len == 0 {
@@ -178,7 +188,7 @@ impl LogContents {
 
     /// Ends the log before the first unsynced record that points to a value which `values` lacks. A
     /// power cut can take a value and leave its record.
-    pub(crate) fn cut_at_torn_value(&mut self, values: &ValueFile) -> Result<()> {
+    fn cut_at_torn_value(&mut self, values: &ValueFile) -> Result<()> {
         let mut torn_start = None;
         for (start, pointer) in self.pointers_from(self.synced()) {
             if !values.holds_original(pointer)? {

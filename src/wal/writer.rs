@@ -29,6 +29,8 @@ use crate::values::{ValueFile, ValueLog};
 const MIN_ZERO_FILL_BYTES: u64 = 32 << 10;
 const MAX_ZERO_FILL_BYTES: u64 = 1 << 20;
 const PAGE_BYTES: u64 = 4096;
+/// The blocks of a smaller log are found too quickly to hold anyone up.
+const MIN_ROOM_BYTES: u64 = 1 << 20;
 /// Copying a payload this large behind its frame costs more than a second write.
 const UNCOPIED_BYTES: usize = 64 << 10;
 
@@ -47,6 +49,8 @@ pub(crate) struct Log {
     zeroed: AtomicU64,
     /// Whether part of a failed record may lie past `end`.
     has_failed_tail: AtomicBool,
+    /// Whether it may hold blocks past the end of its file.
+    has_room: AtomicBool,
     /// How far read-only handles may show the records.
     limit: Limit,
     /// Held across each sync: of two at once, only one would learn of a failure.
@@ -73,6 +77,7 @@ impl Log {
             synced: header.synced.into(),
             zeroed: 0.into(),
             has_failed_tail: false.into(),
+            has_room: false.into(),
             limit: Limit::default(),
             durable: Mutex::new(Durable { header, may_claim_length: false, failed_sync: None }),
         }
@@ -111,6 +116,22 @@ impl Log {
         self.finish()?;
         self.limit.publish(&self.file, self.end());
         Ok(())
+    }
+
+    /// Has the disk's blocks for `bytes` of records found now. Otherwise each sync would find them for what
+    /// was appended since the last, and on ext4 appends wait for that.
+    pub(crate) fn reserve_room(&self, bytes: u64) {
+        if bytes >= MIN_ROOM_BYTES {
+            self.has_room.store(true, Ordering::Relaxed);
+            self.file.file.reserve_room(bytes);
+        }
+    }
+
+    /// Gives back what is left of that room. Nobody may be appending.
+    pub(crate) fn release_room(&self) {
+        if self.has_room.swap(false, Ordering::Relaxed) {
+            self.file.file.release_room();
+        }
     }
 
     /// Tells readers that this log has no writer any more.
@@ -266,6 +287,7 @@ impl Log {
     /// Leaves the file ending at its last record, under a header that says that all are synced.
     /// The older logs must be durable already.
     pub(crate) fn finish(&self) -> Result<()> {
+        self.release_room();
         let end = self.end();
         let mut durable = self.durable.lock();
         let has_tail = self.disk_bytes() > end || self.has_failed_tail.load(Ordering::Relaxed);

@@ -19,8 +19,8 @@ impl Stats {
         Self {
             gets: metrics.counted(Count::Gets),
             scans: metrics.counted(Count::Scans),
-            writes: metrics.total(Total::Writes),
-            commits: metrics.total(Total::Commits),
+            writes: metrics.counted(Count::Writes),
+            commits: metrics.counted(Count::Commits),
             conflicts: metrics.total(Total::Conflicts),
             syncs: metrics.total(Total::Syncs),
             reads_skipped: metrics.counted(Count::ReadsSkipped),

@@ -1,4 +1,4 @@
-//! Group commit, by which synced writes share a sync.
+//! Group commit, by which writes share a system call, and synced ones a sync.
 //!
 //! 1. A write is applied to the memtable at once, so that later conditional writes see it, but it
 //!    stays hidden from readers. It joins the group that is gathering.
@@ -6,7 +6,7 @@
 //!    first syncs the older logs, and afterwards this one.
 //! 3. The leader makes the group visible.
 //!
-//! Writes become visible in order, so a logged write that finds hidden ones joins a group too.
+//! Writes become visible in order, so once there is a group, every write joins one until none is left.
 //!
 //! If a group fails, so does the one behind it, whose writes may depend on it. No write can join
 //! then, until the memtable has been replaced by one without them.

@@ -3,8 +3,9 @@
 //! 1. A writer takes the [`Turn`]. Nobody else can write until it lets go.
 //! 2. It commits its entries, which ends the turn and gives a [`Ticket`].
 //!    - A logged write goes to the log, then to the memtable, and is visible at once.
-//!    - A synced write goes to the memtable, hidden, and joins a group that shares one sync. So does
-//!      a logged write that finds hidden writes ahead of it.
+//!    - A synced write goes to the memtable, hidden, and joins a group that shares one system call and
+//!      one sync, both made without the turn. So does a logged write that competes with others
+//!      for the turn, or that finds hidden writes ahead of it.
 //! 3. It waits on the ticket, or polls it.
 //!
 //! Invariant: the visible writes of the active memtable are those that its log holds, in that order.
@@ -13,6 +14,7 @@ mod group;
 mod queue;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, ThreadId};
 use std::time::Instant;
 
@@ -24,7 +26,7 @@ use super::status::Status;
 use crate::encoding::Entries;
 use crate::error::Result;
 use crate::memtable::Memtable;
-use crate::metrics::{Metrics, Total};
+use crate::metrics::{Count, Metrics};
 use crate::options::Durability;
 use crate::threads::{CachePadded, Mutex, MutexGuard, Signal};
 use crate::values::ValueLog;
@@ -32,6 +34,8 @@ use crate::wal::{Log, Record};
 
 pub(super) struct Pipeline {
     writer: CachePadded<Mutex<Writer>>,
+    /// How many writers are waiting for that lock.
+    contenders: CachePadded<AtomicUsize>,
     reservation_ended: Signal,
     group: CachePadded<GroupCommit>,
     /// The callers of `sync`. They hide no write, so they hold no logged write up.
@@ -57,6 +61,8 @@ struct Writer {
 pub(super) struct Turn<'a> {
     pipeline: &'a Pipeline,
     writer: MutexGuard<'a, Writer>,
+    /// Whether other writes are likely to come while this one is in its system call.
+    expects_company: bool,
 }
 
 impl Pipeline {
@@ -74,15 +80,18 @@ impl Pipeline {
             must_check_room: false,
             record: Record::default(),
         };
-        let (reservation_ended, group, syncs) = Default::default();
-        Self { writer: CachePadded(Mutex::new(writer)), reservation_ended, group, syncs, status, metrics }
+        let (contenders, reservation_ended, group, syncs) = Default::default();
+        Self { writer: CachePadded(Mutex::new(writer)), contenders, reservation_ended, group, syncs, status, metrics }
     }
 
     /// Waits for the turn, also while another thread has reserved it.
     #[inline]
     pub(super) fn take_turn(&self) -> Result<Turn<'_>> {
         self.status.check_open()?;
-        let mut writer = self.writer.lock();
+        let (mut writer, expects_company) = match self.writer.try_lock() {
+            Some(writer) => (writer, self.contenders.load(Ordering::Relaxed) > 0),
+            None => (self.contend(), true),
+        };
         while let Some((owner, until)) = writer.reservation
             && owner != thread::current().id()
             && let Some(left) = until.checked_duration_since(Instant::now())
@@ -91,14 +100,27 @@ impl Pipeline {
             writer = self.reservation_ended.wait_at_most(writer, left);
         }
         self.status.check_writable()?;
-        Ok(Turn { pipeline: self, writer })
+        Ok(Turn { pipeline: self, writer, expects_company })
+    }
+
+    #[cold]
+    fn contend(&self) -> MutexGuard<'_, Writer> {
+        self.contenders.fetch_add(1, Ordering::Relaxed);
+        let writer = self.writer.lock();
+        self.contenders.fetch_sub(1, Ordering::Relaxed);
+        writer
+    }
+
+    #[cfg(test)]
+    pub(super) fn contenders(&self) -> usize {
+        self.contenders.load(Ordering::Relaxed)
     }
 
     /// For background work, which must not spoil a reserved attempt by freezing its memtable.
     pub(super) fn take_turn_unless_reserved(&self) -> Option<Turn<'_>> {
         let writer = self.writer.lock();
         let is_reserved = writer.reservation.is_some_and(|(_, until)| Instant::now() < until);
-        (!is_reserved).then_some(Turn { pipeline: self, writer })
+        (!is_reserved).then(|| Turn::new(self, writer))
     }
 
     /// For closing. It ends any reservation, so that the writers behind it learn of the close.
@@ -106,12 +128,12 @@ impl Pipeline {
         let mut writer = self.writer.lock();
         writer.reservation = None;
         self.reservation_ended.notify_all();
-        Turn { pipeline: self, writer }
+        Turn::new(self, writer)
     }
 
     /// Ends this thread's reservation, if it has one.
     pub(super) fn end_reservation(&self) {
-        Turn { pipeline: self, writer: self.writer.lock() }.end_reservation();
+        Turn::new(self, self.writer.lock()).end_reservation();
     }
 
     /// A ticket that is done once every write so far is.
@@ -143,7 +165,16 @@ impl Pipeline {
     }
 }
 
-impl Turn<'_> {
+impl<'a> Turn<'a> {
+    fn new(pipeline: &'a Pipeline, writer: MutexGuard<'a, Writer>) -> Self {
+        Self { pipeline, writer, expects_company: false }
+    }
+
+    /// Has a logged write join a group, for a caller who has more to commit before it waits.
+    pub(super) fn expect_company(&mut self) {
+        self.expects_company = true;
+    }
+
     #[inline]
     pub(super) fn memtable(&self) -> &Arc<Memtable> {
         &self.writer.memtable
@@ -160,7 +191,7 @@ impl Turn<'_> {
         let (pipeline, writer) = (self.pipeline, &mut *self.writer);
         let Some(log) = writer.log.as_ref().filter(|_| entries.count() > 0) else { return Ok(pipeline.last_ticket()) };
         let ticket = match durability {
-            Durability::Logged if !pipeline.has_hidden_writes() => {
+            Durability::Logged if !self.expects_company && !pipeline.has_hidden_writes() => {
                 // The index's cache misses pass during the system call.
                 writer.memtable.prepare_for(entries.bytes());
                 pipeline.status.guard(|| log.append(entries.bytes(), &mut writer.record))?;
@@ -177,12 +208,12 @@ impl Turn<'_> {
                 pipeline.group.join(log, &writer.memtable, entries.bytes(), durability)?
             }
         };
-        pipeline.metrics.add(Total::Commits, 1);
-        pipeline.metrics.add(Total::Writes, entries.count() as u64);
+        pipeline.metrics.count(Count::Commits, 1);
+        pipeline.metrics.count(Count::Writes, entries.count() as u64);
         Ok(ticket)
     }
 
-    /// Waits until no write awaits its sync. Writes that failed are then left hidden in the memtable.
+    /// Waits until no write awaits its group. Writes that failed are then left hidden in the memtable.
     pub(super) fn drain(&self) -> Result<()> {
         // Their own writers hear of a failure. It concerns this one only if it has stopped writing.
         let _ = self.pipeline.wait(self.pipeline.last_ticket());

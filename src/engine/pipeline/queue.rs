@@ -3,7 +3,7 @@
 //! 1. A thread joins the group that is gathering, and gets a [`Ticket`].
 //! 2. The first to wait on a ticket of a group leads it. It waits for the group ahead to end, and
 //!    then does the work of all members while the next group gathers.
-//! 3. The others sleep until the leader gives the group its outcome.
+//! 3. The others wait until the leader gives the group its outcome.
 //!
 //! Invariant: groups run one at a time and in order, each after its last member has joined.
 
@@ -14,14 +14,19 @@ use std::time::{Duration, Instant};
 use crate::error::Result;
 use crate::threads::{Mutex, MutexGuard};
 
-/// Less than the sync of a fast device.
+/// How long a patient leader waits for more members: less than the sync of a fast device.
 const STRAGGLER_WAIT: Duration = Duration::from_micros(50);
+/// The same for any other leader: about as long as a system call takes.
+const BRIEF_STRAGGLER_WAIT: Duration = Duration::from_micros(2);
+/// A group without a sync ends within a few microseconds, which is less than it takes to sleep and wake.
+const SPIN_TIME: Duration = Duration::from_micros(10);
+const SPINS_BETWEEN_LOOKS: u32 = 4;
 
 /// Tells when a group's work is done. Somebody must wait on it, or on a later one.
 #[must_use]
 pub(crate) struct Ticket {
     outcome: Option<Arc<Outcome>>,
-    /// Whether its holder, as the leader, would wait a moment for more members.
+    /// Whether its holder expects a sync, and so gives up its core to wait. Any other spins at first.
     is_patient: bool,
 }
 
@@ -29,6 +34,16 @@ pub(crate) struct Ticket {
 struct Outcome {
     has_leader: AtomicBool,
     result: OnceLock<Result<()>>,
+}
+
+impl Outcome {
+    fn wait(&self, is_patient: bool) -> &Result<()> {
+        let spin_end = (!is_patient).then(|| Instant::now() + SPIN_TIME);
+        while self.result.get().is_none() && spin_end.is_some_and(|end| Instant::now() < end) {
+            spin();
+        }
+        self.result.wait()
+    }
 }
 
 impl Ticket {
@@ -40,7 +55,7 @@ impl Ticket {
         self.outcome.as_ref().map_or(Some(Ok(())), |outcome| outcome.result.get().cloned())
     }
 
-    /// The same for a holder that gains nothing from a larger group.
+    /// The same for a holder that gains little from a larger group.
     pub(in crate::engine) fn impatient(self) -> Self {
         Self { is_patient: false, ..self }
     }
@@ -97,12 +112,10 @@ impl<Work> GroupQueue<Work> {
     pub(super) fn wait(&self, ticket: &Ticket, run: impl FnOnce(Work) -> Result<()>) -> Result<()> {
         let Some(outcome) = &ticket.outcome else { return Ok(()) };
         if outcome.has_leader.swap(true, Ordering::Relaxed) {
-            return outcome.result.wait().clone();
+            return outcome.wait(ticket.is_patient).clone();
         }
-        let mut state = self.await_group_ahead();
-        if ticket.is_patient {
-            state = self.await_stragglers(state);
-        }
+        let state = self.await_group_ahead(ticket.is_patient);
+        let mut state = self.await_stragglers(state, ticket.is_patient);
         let group = state.gathering.take().expect("a group gathers until its leader takes it");
         debug_assert!(Arc::ptr_eq(&group.outcome, outcome) && state.running.is_none());
         state.running = Some(group.outcome);
@@ -117,27 +130,37 @@ impl<Work> GroupQueue<Work> {
         outcome.result.get_or_init(|| result).clone()
     }
 
-    fn await_group_ahead(&self) -> MutexGuard<'_, State<Work>> {
+    fn await_group_ahead(&self, is_patient: bool) -> MutexGuard<'_, State<Work>> {
         let state = self.0.lock();
         let Some(ahead) = state.running.clone() else { return state };
         drop(state);
-        ahead.result.wait();
+        ahead.wait(is_patient);
         self.0.lock()
     }
 
     /// The threads that the last group released are likely on their way back. Without a moment's wait
     /// for them, the threads would split into two groups that take turns.
-    fn await_stragglers<'a>(&'a self, mut state: MutexGuard<'a, State<Work>>) -> MutexGuard<'a, State<Work>> {
+    fn await_stragglers<'a>(
+        &'a self,
+        mut state: MutexGuard<'a, State<Work>>,
+        is_patient: bool,
+    ) -> MutexGuard<'a, State<Work>> {
+        let (most, pass_time): (_, fn()) =
+            if is_patient { (STRAGGLER_WAIT, std::thread::yield_now) } else { (BRIEF_STRAGGLER_WAIT, spin) };
         let mut deadline = None;
         while state.gathered_members() < state.expected_members {
             let now = Instant::now();
-            if now >= *deadline.get_or_insert(now + STRAGGLER_WAIT) {
+            if now >= *deadline.get_or_insert(now + most) {
                 break;
             }
             drop(state);
-            std::thread::yield_now();
+            pass_time();
             state = self.0.lock();
         }
         state
     }
+}
+
+fn spin() {
+    (0..SPINS_BETWEEN_LOOKS).for_each(|_| std::hint::spin_loop());
 }

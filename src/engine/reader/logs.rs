@@ -85,13 +85,9 @@ impl Engine {
         for &number in later.iter().filter(|_| !contents.sealed || contents.may_lack_sync()) {
             is_known_synced |= LogCursor::open(folder, number, self.context.seed)?.read()?.implies_older_logs_synced();
         }
-        contents.check(is_known_synced)?;
         // Its descriptor is not kept, as the next writer replaces a file that has no whole value.
         let values = ValueFile::named(&self.context, number);
-        if !is_known_synced {
-            contents.cut_at_torn_value(&values)?;
-        }
-        contents.check_pointers(&values)?;
+        contents.check_after_crash(&values, is_known_synced)?;
         if contents.may_lack_sync() && contents.values_end() > 0 {
             let synced = folder.open_file(values.name(), Access::Read)?.sync().and_then(|()| folder.sync());
             synced.or_else(Error::unless_unwritable)?;

@@ -1,5 +1,6 @@
 //! The engine's parts, each alone on the simulated machine.
 
+mod optimistic;
 mod pipeline;
 mod versions;
 

@@ -9,6 +9,7 @@ use crate::error::{ErrorKind, Result};
 use crate::memtable::{BatchSize, Memtable};
 use crate::metrics::Total;
 use crate::options::Durability::{self, Logged, Synced};
+use crate::simulation::machine::Gate;
 
 struct Rig {
     machine: Machine,
@@ -73,6 +74,36 @@ fn a_logged_write_behind_a_hidden_one_joins_its_group() {
     rig.pipeline.wait(logged).unwrap();
     assert!(synced.poll().is_some() && rig.commit("c", Logged).unwrap().poll().is_some());
     assert_eq!((rig.visible_writes(), rig.writes_after(Crash::Kill), rig.writes_after(Crash::LOSE_ALL)), (3, 3, 2));
+}
+
+#[test]
+fn logged_writers_that_compete_share_a_system_call_that_holds_no_turn() {
+    let rig = Rig::new();
+    let gate = Gate::shut(&rig.machine, 1, |call| call.action == Action::Write);
+    let turn = rig.pipeline.take_turn().unwrap();
+    std::thread::scope(|scope| {
+        let write = |key: u32| rig.pipeline.wait(rig.commit(&key.to_string(), Logged).unwrap()).unwrap();
+        let mut writers = vec![scope.spawn(move || write(0))];
+        while rig.pipeline.contenders() == 0 {
+            std::thread::yield_now();
+        }
+        drop(turn);
+        gate.await_calls(1);
+        // The first is held in its system call, and the turn is free for all the others.
+        writers.extend((1..32).map(|key| scope.spawn(move || write(key))));
+        while rig.pipeline.take_last_turn().memtable().key_count() < 32 {
+            std::thread::yield_now();
+        }
+        assert!(rig.visible_writes() == 0 && !writers.iter().any(|writer| writer.is_finished()));
+        let (_, calls) = rig.machine.record(|| {
+            drop(gate);
+            writers.into_iter().for_each(|writer| writer.join().unwrap());
+        });
+        // The one that was held may count too.
+        assert!(matches!(calls.len(), 1 | 2) && calls.iter().all(|call| call.action == Action::Write));
+    });
+    assert_eq!((rig.visible_writes(), rig.writes_after(Crash::Kill)), (32, 32));
+    assert!(rig.commit("alone again", Logged).unwrap().poll().is_some());
 }
 
 #[test]

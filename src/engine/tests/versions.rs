@@ -2,7 +2,8 @@
 
 use super::*;
 use crate::compaction::{Compactor, OutputSettings, SpacePlan, Usage};
-use crate::engine::versions::{Edit, Versions};
+use crate::engine::edit::Edit;
+use crate::engine::versions::Versions;
 use crate::env::FileName;
 use crate::error::{ErrorKind, Result};
 use crate::memtable::{BatchSize, Memtable};
@@ -33,7 +34,7 @@ impl Rig {
         let full = memtable(generation);
         full.visible.store(&full.apply(put(key).bytes()));
         self.versions.replace_active(full);
-        self.versions.prepare_next_log(|edit| self.apply(edit)).unwrap();
+        self.versions.prepare_next_log(0, |edit| self.apply(edit)).unwrap();
         self.versions.freeze(memtable(generation + 1));
     }
 

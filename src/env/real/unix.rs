@@ -188,6 +188,16 @@ impl File for fs::File {
         return Err(io::Error::new(io::ErrorKind::Unsupported, format!("{size} bytes cannot be set aside here")));
     }
 
+    #[cfg(target_os = "linux")]
+    fn reserve_room(&self, size: u64) {
+        let _ = rustix::fs::fallocate(self, rustix::fs::FallocateFlags::KEEP_SIZE, 0, size);
+    }
+
+    #[cfg(target_os = "linux")]
+    fn release_room(&self) {
+        let _ = self.metadata().and_then(|metadata| self.set_len(metadata.len()));
+    }
+
     fn sync(&self) -> io::Result<()> {
         or_plain_fsync(self, self.sync_data())
     }

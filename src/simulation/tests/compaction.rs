@@ -147,3 +147,25 @@ fn a_range_delete_frees_whole_tables_without_rewriting_them() {
     assert!(bytes_on_disk(&machine) < before / 10);
     assert!(db.stats().bytes_written - written < before as u64 / 10);
 }
+
+#[test]
+fn a_flood_of_short_lived_rows_is_never_rewritten() {
+    let machine = Machine::new();
+    let db =
+        stepped(&machine).write_buffer_size(32 << 10).open(DIR).unwrap().with_durability(crate::Durability::Logged);
+    let mut rng = fastrand::Rng::with_seed(1);
+    // About two memtables a second, in no order, so that all runs overlap.
+    for number in 0..20_000 {
+        db.put_with_ttl(rng.u64(..).to_be_bytes(), value(number), Duration::from_secs(4)).unwrap();
+        machine.advance_clock(2);
+        if number % 500 == 0 {
+            db.tick().unwrap();
+        }
+        if number % 50 == 0 {
+            while db.step().unwrap() {}
+            assert!(db.stats().runs.len() <= 12);
+        }
+    }
+    let stats = db.stats();
+    assert!(stats.flushes > 70 && stats.compaction_bytes_written * 20 < stats.flush_bytes, "{stats}");
+}

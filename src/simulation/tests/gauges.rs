@@ -55,3 +55,15 @@ pub(super) fn rest(machine: &Machine, db: &Db, seconds: u32) -> u32 {
     }
     jobs
 }
+
+#[test]
+fn a_writer_that_the_flush_keeps_up_with_holds_no_spare_memtable() {
+    let machine = Machine::new();
+    let db = stepped(&machine).write_buffer_size(1 << 20).open(DIR).unwrap().with_durability(crate::Durability::Logged);
+    for number in 0..1100 {
+        db.put(key(number), noise(number, 1000)).unwrap();
+        while db.step().unwrap() {}
+    }
+    let stats = db.stats();
+    assert!(stats.flushes == 1 && stats.memtable_bytes < 1 << 19, "{stats}");
+}

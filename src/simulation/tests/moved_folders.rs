@@ -90,7 +90,10 @@ fn a_removed_folder_fails_sync_close_and_after_a_tick_every_write() {
 #[test]
 fn close_reports_any_one_file_that_was_removed() {
     let template = with_backup();
-    for (name, _) in files(&template, "").into_iter().filter(|(name, _)| name != "LOCK") {
+    // An open removes the files that are obsolete.
+    let opened = template.with_disk(template.disk());
+    let _db = open(&opened);
+    for (name, _) in files(&opened, "").into_iter().filter(|(name, _)| name != "LOCK") {
         let machine = template.with_disk(template.disk());
         let db = open(&machine);
         machine.open_dir(DIR.as_ref()).unwrap().remove(&name).unwrap();

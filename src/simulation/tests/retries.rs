@@ -182,6 +182,7 @@ fn health_tells_of_a_full_disk_a_stop_and_a_close() {
     let machine = Machine::new();
     let db = open(&machine);
     put_rows(&db, 0..100);
+    db.wait_idle().unwrap();
     db.health().unwrap();
 
     machine.set_capacity(machine.disk().used_bytes());

@@ -10,6 +10,8 @@ mod fork;
 mod full_disk;
 mod life_cycle;
 #[cfg(target_os = "linux")]
+mod log_room;
+#[cfg(target_os = "linux")]
 mod many_databases;
 #[cfg(unix)]
 mod moved_folders;

@@ -174,6 +174,8 @@ fn a_panic_in_any_run_of_the_closure_writes_nothing_and_hangs_nobody() {
                         let seen = tx.get("hot")?;
                         thread::sleep(5 * MOMENT);
                         tx.put("poison", "")?;
+                        // What the closure has seen may still be hidden from a get, but not after a later write.
+                        db.put("later", "")?;
                         assert!(run < fatal_run && db.get("hot")? != seen, "the closure gives up");
                         Result::<()>::Ok(())
                     })

@@ -91,10 +91,7 @@ impl Sampler<'_> {
     /// Judges the entry `offset` bytes into the live part of `table`.
     fn sample(&mut self, table: &Table, cursor: &mut TableCursor, offset: u64) -> Result<Finding> {
         let start = table.extent_in(table.range())?.start;
-        match cursor.seek_offset(start + offset)? {
-            Some(found) => self.judge(found.entry(cursor.buffer())),
-            None => Ok(Finding::Live),
-        }
+        if cursor.seek_offset(start + offset)? { self.judge(cursor.entry()) } else { Ok(Finding::Live) }
     }
 
     fn judge(&mut self, entry: Entry<'_>) -> Result<Finding> {

@@ -1,4 +1,4 @@
-//! One write, in the form that batches, logs, memtables and cursors all share.
+//! One write, in the form that batches, logs and memtables share.
 //!
 //! ```text
 //! kind (u8) | key length (varint) | body length (varint) | key | body
@@ -69,7 +69,6 @@ impl Kind {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct EntryOffsets {
     pub(crate) kind: Kind,
-    start: usize,
     key: usize,
     body: usize,
     pub(crate) end: usize,
@@ -87,32 +86,17 @@ impl EntryOffsets {
         } else {
             let mut reader = Reader(&rest[1..]);
             let (key_len, body_len) = (reader.length()?, reader.length()?);
-            (buffer.len() - reader.0.len(), key_len, body_len)
+            let key = buffer.len() - reader.0.len();
+            // An entry has one encoding only, so its length follows from its parts.
+            if key != start + header_len(key_len, body_len) {
+                return None;
+            }
+            (key, key_len, body_len)
         };
         let kind = Kind::parse(tag, body_len)?;
         let body = key.checked_add(key_len)?;
         let end = body.checked_add(body_len)?;
-        (end <= buffer.len()).then_some(Self { kind, start, key, body, end })
-    }
-
-    /// Appends an entry's kind and lengths to `out`. The caller appends the key and the body.
-    #[inline(always)]
-    pub(crate) fn begin_entry(out: &mut Vec<u8>, kind: Kind, key_len: usize, body_len: usize) -> Self {
-        let start = out.len();
-        if key_len | body_len < 0x80 {
-            out.extend_from_slice(&[kind as u8, key_len as u8, body_len as u8]);
-        } else {
-            out.push(kind as u8);
-            put_varint(out, key_len as u64);
-            put_varint(out, body_len as u64);
-        }
-        let key = out.len();
-        Self { kind, start, key, body: key + key_len, end: key + key_len + body_len }
-    }
-
-    #[inline(always)]
-    pub(crate) fn key_start(&self) -> usize {
-        self.key
+        (end <= buffer.len()).then_some(Self { kind, key, body, end })
     }
 
     #[inline(always)]
@@ -122,13 +106,15 @@ impl EntryOffsets {
 
     #[inline(always)]
     pub(crate) fn entry<'a>(&self, buffer: &'a [u8]) -> Entry<'a> {
-        Entry {
-            kind: self.kind,
-            key: self.key(buffer),
-            body: &buffer[self.body..self.end],
-            encoded: &buffer[self.start..self.end],
-        }
+        Entry { kind: self.kind, key: self.key(buffer), body: &buffer[self.body..self.end] }
     }
+}
+
+/// The length of an encoded entry's kind and lengths.
+#[inline(always)]
+fn header_len(key_len: usize, body_len: usize) -> usize {
+    let varint_len = |number: usize| (number | 1).ilog2() as usize / 7 + 1;
+    if key_len | body_len < 0x80 { 3 } else { 1 + varint_len(key_len) + varint_len(body_len) }
 }
 
 #[derive(Clone, Copy)]
@@ -136,13 +122,17 @@ pub(crate) struct Entry<'a> {
     pub(crate) kind: Kind,
     pub(crate) key: &'a [u8],
     pub(crate) body: &'a [u8],
-    pub(crate) encoded: &'a [u8],
 }
 
 impl<'a> Entry<'a> {
     #[inline(always)]
     pub(crate) fn parse(buffer: &'a [u8], start: usize) -> Option<Self> {
         EntryOffsets::parse(buffer, start).map(|offsets| offsets.entry(buffer))
+    }
+
+    #[inline(always)]
+    pub(crate) fn encoded_len(&self) -> usize {
+        header_len(self.key.len(), self.body.len()) + self.key.len() + self.body.len()
     }
 
     #[inline(always)]
@@ -176,11 +166,16 @@ impl<'a> Entry<'a> {
 }
 
 /// The entries that lie back to back in `bytes`, up to the first malformed one.
-pub(crate) fn each_entry(mut bytes: &[u8]) -> impl Iterator<Item = Entry<'_>> + Clone {
+pub(crate) fn each_entry(bytes: &[u8]) -> impl Iterator<Item = Entry<'_>> + Clone {
+    each_encoded_entry(bytes).map(|(entry, _)| entry)
+}
+
+/// The same, each with its own bytes.
+pub(crate) fn each_encoded_entry(mut bytes: &[u8]) -> impl Iterator<Item = (Entry<'_>, &[u8])> + Clone {
     std::iter::from_fn(move || {
-        let entry = Entry::parse(bytes, 0)?;
-        bytes = &bytes[entry.encoded.len()..];
-        Some(entry)
+        let offsets = EntryOffsets::parse(bytes, 0)?;
+        let encoded = bytes.split_off(..offsets.end)?;
+        Some((offsets.entry(encoded), encoded))
     })
 }
 
@@ -250,8 +245,7 @@ impl Entries {
     #[inline(always)]
     pub(crate) fn push(&mut self, kind: Kind, key: [&[u8]; 2], body: [&[u8]; 2]) -> Result<()> {
         let (key_len, body_len) = (key[0].len() + key[1].len(), body[0].len() + body[1].len());
-        let varint_len = |number: usize| (number | 1).ilog2() as usize / 7 + 1;
-        let len = 1 + varint_len(key_len) + varint_len(body_len) + key_len + body_len;
+        let len = header_len(key_len, body_len) + key_len + body_len;
         check_size("batch", self.bytes.len() + len, MAX_BATCH_BYTES)?;
         self.bytes.reserve(len);
         self.append(kind, key, body);
@@ -260,7 +254,9 @@ impl Entries {
 
     #[inline(always)]
     fn append(&mut self, kind: Kind, key: [&[u8]; 2], body: [&[u8]; 2]) {
-        EntryOffsets::begin_entry(&mut self.bytes, kind, key[0].len() + key[1].len(), body[0].len() + body[1].len());
+        self.bytes.push(kind as u8);
+        put_varint(&mut self.bytes, (key[0].len() + key[1].len()) as u64);
+        put_varint(&mut self.bytes, (body[0].len() + body[1].len()) as u64);
         for piece in [key[0], key[1], body[0], body[1]] {
             self.bytes.extend_from_slice(piece);
         }
@@ -268,8 +264,7 @@ impl Entries {
     }
 
     pub(crate) fn push_entry(&mut self, entry: Entry<'_>) {
-        self.bytes.extend_from_slice(entry.encoded);
-        self.count += 1;
+        self.append(entry.kind, [entry.key, &[]], [entry.body, &[]]);
     }
 
     /// Adds the put `entry` with `pointer` in the place of its value.

@@ -7,7 +7,8 @@ mod pointer;
 mod value;
 
 pub(crate) use entry::{
-    Entries, Entry, EntryOffsets, Kind, MAX_ENTRY_BYTES, MAX_STORED_KEY_BYTES, check_key, check_value, each_entry,
+    Entries, Entry, EntryOffsets, Kind, MAX_ENTRY_BYTES, MAX_STORED_KEY_BYTES, check_key, check_value,
+    each_encoded_entry, each_entry,
 };
 pub(crate) use envelope::{ENVELOPE_BYTES, FORMAT_VERSION, MAGIC_PREFIX, Magic, unwrap_envelope, wrap_in_envelope};
 pub(crate) use fields::{Fields, FieldsBuilder};

@@ -34,7 +34,7 @@ pub(crate) fn dropped_in(memtable: &Memtable, sequence: &Sequence, start: u64, s
             && let Some((id, _)) = KeyspaceId::split(entry.key)
         {
             dropped.push(DroppedKeyspace {
-                offset: start + u64::from(position) + entry.encoded.len() as u64,
+                offset: start + u64::from(position) + entry.encoded_len() as u64,
                 id,
                 name,
             });

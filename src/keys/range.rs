@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::{SplitKey, compare};
+use super::{SplitKey, compare, head};
 use crate::encoding::{Entries, Entry, Kind, Reader, Value, put_bytes};
 use crate::error::Result;
 
@@ -30,6 +30,12 @@ impl Direction {
     #[inline(always)]
     pub(crate) fn orient(self, order: Ordering) -> Ordering {
         if self == Self::Forward { order } else { order.reverse() }
+    }
+
+    /// The first eight bytes of `key`, as a number that sorts in walking order.
+    #[inline(always)]
+    pub(crate) fn head(self, key: &[u8]) -> u64 {
+        if self == Self::Forward { head(key, 0) } else { !head(key, 0) }
     }
 
     /// The index after `index`. Past the front it wraps, and so is out of bounds as past the back.

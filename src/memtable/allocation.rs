@@ -68,7 +68,7 @@ impl Memtable {
     pub(crate) fn copy_from(&self, original: &Self) {
         assert_eq!(self.used_bytes(), 0, "a copy starts empty");
         let end = original.visible.load().end;
-        let sequence = self.apply_each(original.entries_between(0, end).map(|(_, entry)| entry));
+        let sequence = self.apply_from(original, end);
         assert_eq!(sequence.end, end, "a copy keeps every position");
         self.visible.store(&sequence);
     }

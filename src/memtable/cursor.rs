@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Memtable;
 use super::order::Chunk;
-use crate::encoding::EntryOffsets;
+use crate::encoding::{Entry, EntryOffsets, Kind};
 use crate::keys::Direction;
 use crate::memory::prefetch_all;
 
@@ -20,17 +20,28 @@ pub(crate) struct ChunkCursor {
     /// The current place in the chunk.
     index: usize,
     position: u32,
+    offsets: EntryOffsets,
 }
 
 impl ChunkCursor {
     pub(super) fn new(memtable: Arc<Memtable>, chunk: Arc<Chunk>, sequence_end: u32, direction: Direction) -> Self {
-        Self { memtable, chunk, sequence_end, direction, index: 0, position: 0 }
+        Self { memtable, chunk, sequence_end, direction, index: 0, position: 0, offsets: EntryOffsets::default() }
     }
 
-    /// The buffer that the offsets from `seek` and `step` refer to.
+    /// Like the kind and the entry, this is valid only after a seek or step that returned true.
     #[inline(always)]
-    pub(crate) fn buffer(&self) -> &[u8] {
-        self.memtable.arena.bytes()
+    pub(crate) fn key(&self) -> &[u8] {
+        self.offsets.key(self.memtable.arena.bytes())
+    }
+
+    #[inline(always)]
+    pub(crate) fn kind(&self) -> Kind {
+        self.offsets.kind
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry(&self) -> Entry<'_> {
+        self.offsets.entry(self.memtable.arena.bytes())
     }
 
     /// The position of the current entry.
@@ -43,35 +54,41 @@ impl ChunkCursor {
         self.chunk.end
     }
 
-    pub(crate) fn seek(&mut self, target: &[u8]) -> Option<EntryOffsets> {
+    pub(crate) fn seek(&mut self, target: &[u8]) -> bool {
         self.index = self.direction.landing(self.chunk.count_before(&self.memtable, target));
-        self.skip_invisible()
+        (1..=PREFETCH_STEPS).for_each(|steps| self.prefetch(steps));
+        self.skip_invisible().is_some()
     }
 
-    #[inline]
-    pub(crate) fn step(&mut self) -> Option<EntryOffsets> {
+    pub(crate) fn step(&mut self) -> bool {
         self.index = self.direction.step(self.index);
+        self.prefetch(PREFETCH_STEPS);
+        self.skip_invisible().is_some()
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, steps: usize) {
         let ahead = match self.direction {
-            Direction::Forward => self.index + PREFETCH_STEPS,
-            Direction::Backward => self.index.wrapping_sub(PREFETCH_STEPS),
+            Direction::Forward => self.index + steps,
+            Direction::Backward => self.index.wrapping_sub(steps),
         };
         if let Some(&position) = self.chunk.positions.get(ahead) {
-            let rest = &self.buffer()[position as usize..];
+            let rest = &self.memtable.arena.bytes()[position as usize..];
             prefetch_all(&rest[..rest.len().min(PREFETCH_BYTES)]);
         }
-        self.skip_invisible()
     }
 
-    /// Moves on past keys that were first written after the sequence.
-    #[inline]
-    fn skip_invisible(&mut self) -> Option<EntryOffsets> {
+    /// Moves on past keys that were first written after the sequence. `None` at the end of the chunk.
+    #[inline(always)]
+    fn skip_invisible(&mut self) -> Option<()> {
         self.position = self.visible_position()?;
         if self.position == 0 {
             std::hint::cold_path();
             self.index = self.chunk.next_visible(&self.memtable, self.index, self.sequence_end, self.direction);
             self.position = self.visible_position()?;
         }
-        EntryOffsets::parse(self.buffer(), self.position as usize)
+        self.offsets = EntryOffsets::parse(self.memtable.arena.bytes(), self.position as usize)?;
+        Some(())
     }
 
     /// The current key's version at the sequence, or 0. `None` past either end of the chunk.

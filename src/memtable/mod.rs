@@ -37,7 +37,7 @@ pub(crate) use cursor::ChunkCursor;
 pub(crate) use sequence::{AtomicSequence, Sequence};
 pub(crate) use size::BatchSize;
 
-use crate::encoding::{Entry, Kind, each_entry};
+use crate::encoding::{Entry, Kind, each_encoded_entry};
 use crate::keys::{HashedKey, KeyRange, Seed};
 use crate::memory::{Arena, AtomicWords};
 use crate::threads::Mutex;
@@ -104,31 +104,38 @@ impl Memtable {
 
     /// Adds a batch that [`fits`](Self::fits), and moves the applied sequence past it.
     pub(crate) fn apply(&self, entries: &[u8]) -> Sequence {
-        self.apply_each(each_entry(entries))
+        self.apply_each(each_encoded_entry(entries))
+    }
+
+    /// Applies the writes that `original` has before `end`.
+    pub(crate) fn apply_from(&self, original: &Self, end: u32) -> Sequence {
+        let encoded = |position: u32, len| &original.arena.bytes()[position as usize..][..len];
+        let entries = original.entries_between(0, end);
+        self.apply_each(entries.map(|(position, entry)| (entry, encoded(position, entry.encoded_len()))))
     }
 
     #[inline(always)]
-    fn apply_each<'a>(&self, entries: impl Iterator<Item = Entry<'a>> + Clone) -> Sequence {
+    fn apply_each<'a>(&self, entries: impl Iterator<Item = (Entry<'a>, &'a [u8])> + Clone) -> Sequence {
         let mut appender = self.arena.appender();
         let mut sequence = self.applied.load();
         let mut keys = self.key_count();
         let mut tombstones = self.tombstone_count();
         let mut first_deadline = self.first_deadline_ms();
         let mut ahead = entries.clone().skip(LOOKAHEAD);
-        for entry in entries {
-            if let Some(later) = ahead.next() {
+        for (entry, encoded) in entries {
+            if let Some((later, _)) = ahead.next() {
                 self.prefetch(self.seed.hash(later.key).hash);
             }
             let position = (self.used_bytes() + LINKS_BYTES) as u32;
             if entry.kind == Kind::DeleteRange {
-                appender.push([0; LINKS_BYTES], entry.encoded);
+                appender.push([0; LINKS_BYTES], encoded);
                 sequence.add_range_tombstone(KeyRange::deleted_by(entry), position);
                 continue;
             }
             let key = self.seed.hash(entry.key);
             let (slot, previous) = self.find(key);
             debug_assert!(previous < position && position <= self.position_mask);
-            appender.push(self.links_for(position, previous).encode(), entry.encoded);
+            appender.push(self.links_for(position, previous).encode(), encoded);
             slot.store(self.tag(key.hash) | position, Ordering::Release);
             keys += usize::from(previous == 0);
             tombstones += usize::from(entry.kind == Kind::Delete);
@@ -166,7 +173,7 @@ impl Memtable {
         std::iter::from_fn(move || {
             let entry_position = position as u32;
             let entry = Entry::parse(bytes, position)?;
-            position += entry.encoded.len() + LINKS_BYTES;
+            position += entry.encoded_len() + LINKS_BYTES;
             Some((entry_position, entry))
         })
     }

@@ -17,9 +17,10 @@
 //! So a hit touches the front of the block and one group, which is a few cache lines.
 
 use std::cmp::Ordering;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
-use crate::encoding::{Kind, Reader};
+use crate::compression::{Codec, Dictionary};
+use crate::encoding::{Kind, MAX_ENTRY_BYTES, Reader};
 use crate::keys::SplitKey;
 use crate::memory::prefetch_all;
 
@@ -50,7 +51,7 @@ pub(super) fn restart_head(prefix_len: usize, shared: usize, next_bytes: u64) ->
 }
 
 /// All that an entry takes from its base, apart from the key's bytes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Base {
     pub(super) key_len: usize,
     pub(super) tag: u8,
@@ -85,7 +86,7 @@ impl Base {
         let suffix_and_body = reader.take(self.body_len.checked_add(suffix_len / 2)?)?;
         let (suffix, body) = suffix_and_body.split_at_checked(suffix_len / 2)?;
         self.key_len = shared + suffix.len();
-        Some(StoredEntry { shared, suffix, tag: self.tag, body, suffix_and_body })
+        Some(StoredEntry { shared, suffix, tag: self.tag, body })
     }
 }
 
@@ -97,14 +98,13 @@ pub(super) struct StoredEntry<'a> {
     pub(super) suffix: &'a [u8],
     pub(super) tag: u8,
     pub(super) body: &'a [u8],
-    pub(super) suffix_and_body: &'a [u8],
 }
 
 impl StoredEntry<'_> {
     /// How this entry's key compares with `key`, given that the base's key comes before `key` and
     /// shares `matched` bytes with it. That becomes what this entry's key shares.
     #[inline(always)]
-    fn compare(&self, key: SplitKey<'_>, matched: &mut usize) -> Ordering {
+    pub(super) fn compare(&self, key: SplitKey<'_>, matched: &mut usize) -> Ordering {
         // One that leaves the base later than `key` does comes before it, and one that leaves sooner after it.
         (*matched).cmp(&self.shared).then_with(|| {
             let (common, order) = key.compare_from(*matched, self.suffix);
@@ -114,65 +114,106 @@ impl StoredEntry<'_> {
     }
 }
 
+/// An entry's kind and the length of its real body, and if that is compressed, the payload.
+#[inline(always)]
+pub(super) fn parse_body(tag: u8, body: &[u8]) -> Option<(Kind, usize, Option<&[u8]>)> {
+    if tag == Kind::Put as u8 {
+        return Some((Kind::Put, body.len(), None));
+    }
+    let (len, payload) = if tag & COMPRESSED_BODY == 0 {
+        (body.len(), None)
+    } else {
+        let mut reader = Reader(body);
+        let max_len = Codec::Lz4.max_decompressed_len(body.len()).min(MAX_ENTRY_BYTES);
+        (reader.length().filter(|&len| len <= max_len)?, Some(reader.0))
+    };
+    let kind = Kind::parse(tag & !COMPRESSED_BODY, len).filter(|&kind| kind != Kind::DeleteRange)?;
+    Some((kind, len, payload))
+}
+
+/// Makes `out` the body of `len` bytes that `payload` stands for.
+#[inline(never)]
+pub(super) fn decompress_body(out: &mut Vec<u8>, len: usize, payload: &[u8], dictionary: &Dictionary) -> Option<()> {
+    out.resize(len, 0);
+    dictionary.decompress(Codec::Lz4, payload, out).ok()
+}
+
+/// What it takes to find a block's groups in its bytes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Layout {
+    /// Where the restarts' offsets start, and where they end and the entries start.
+    offsets_start: usize,
+    entries_start: usize,
+    /// Where the first entry ends.
+    first_end: usize,
+    /// The base of each restart.
+    pub(super) restart_base: Base,
+}
+
+impl Layout {
+    #[inline(always)]
+    pub(super) fn group_count(&self) -> usize {
+        (self.entries_start - self.offsets_start) / 2 + 1
+    }
+
+    /// Where `group` ends in `bytes`. In a malformed block that can be anywhere.
+    #[inline(always)]
+    pub(super) fn group_end(&self, bytes: &[u8], group: usize) -> usize {
+        match bytes.get(self.offsets_start + 2 * group..self.entries_start).and_then(<[u8]>::first_chunk) {
+            Some(&offset) => self.first_end + usize::from(u16::from_le_bytes(offset)),
+            None => bytes.len(),
+        }
+    }
+}
+
 /// An unpacked block.
 #[derive(Clone, Copy)]
 pub(super) struct Block<'a> {
+    bytes: &'a [u8],
     prefix_len: usize,
     heads: &'a [[u8; 4]],
-    offsets: &'a [[u8; 2]],
     pub(super) first: StoredEntry<'a>,
-    pub(super) entries: &'a [u8],
-    /// The entries after the first.
-    pub(super) rest: &'a [u8],
+    pub(super) layout: Layout,
 }
 
 impl<'a> Block<'a> {
     #[inline(always)]
     pub(super) fn new(bytes: &'a [u8]) -> Option<Self> {
         let mut reader = Reader(bytes);
+        let place = |reader: &Reader<'_>| bytes.len() - reader.0.len();
         let restart_count = usize::from(reader.u8()?);
         let prefix_len = u16::from_le_bytes(reader.array()?).into();
         let heads = reader.take(4 * restart_count)?.as_chunks().0;
-        let offsets = reader.take(2 * restart_count)?.as_chunks().0;
-        let entries = reader.0;
-        let first = { Base::NONE }.read_entry(&mut reader)?;
-        Some(Self { prefix_len, heads, offsets, first, entries, rest: reader.0 })
+        let offsets_start = place(&reader);
+        reader.take(2 * restart_count)?;
+        let entries_start = place(&reader);
+        let mut restart_base = Base::NONE;
+        let first = restart_base.read_entry(&mut reader)?;
+        let layout = Layout { offsets_start, entries_start, first_end: place(&reader), restart_base };
+        Some(Self { bytes, prefix_len, heads, first, layout })
     }
 
-    /// The base of each restart.
+    /// Where `group` lies in the block.
     #[inline(always)]
-    pub(super) fn restart_base(&self) -> Base {
-        Base { key_len: self.first.suffix.len(), tag: self.first.tag, body_len: self.first.body.len() }
+    pub(super) fn group_extent(&self, group: usize) -> Range<usize> {
+        let end_of = |group| self.layout.group_end(self.bytes, group);
+        group.checked_sub(1).map_or(self.layout.entries_start, end_of)..end_of(group)
     }
 
+    /// The entries of `groups`, which are at least one, except for the block's first.
     #[inline(always)]
-    pub(super) fn group_count(&self) -> usize {
-        self.offsets.len() + 1
+    fn reader(&self, groups: RangeInclusive<usize>) -> Option<Reader<'a>> {
+        let start = self.group_extent(*groups.start()).start.max(self.layout.first_end);
+        self.bytes.get(start..self.layout.group_end(self.bytes, *groups.end())).map(Reader)
     }
 
-    /// Where the groups `groups` lie among the entries after the first.
+    /// The last group that begins at or before `key`, or else the first. With it comes how much `key` shares with the
+    /// base of that group's first entry.
     #[inline(always)]
-    pub(super) fn span(&self, groups: Range<usize>) -> Range<usize> {
-        let start_of = |group: usize| match group.checked_sub(1) {
-            Some(restart) => self.offsets.get(restart).map_or(self.rest.len(), |&at| u16::from_le_bytes(at).into()),
-            None => 0,
-        };
-        start_of(groups.start)..start_of(groups.end)
-    }
-
-    /// The entries of `groups`, except for the block's first.
-    #[inline(always)]
-    pub(super) fn reader(&self, groups: Range<usize>) -> Option<Reader<'a>> {
-        self.rest.get(self.span(groups)).map(Reader)
-    }
-
-    /// The last group that begins at or before `key`, or else the first.
-    #[inline(always)]
-    pub(super) fn group_for(&self, key: SplitKey<'_>) -> Option<usize> {
-        match key.compare_from(0, self.first.suffix) {
-            (matched, Ordering::Greater) => self.group_after_first(key, matched),
-            _ => Some(0),
-        }
+    pub(super) fn group_for(&self, key: SplitKey<'_>) -> Option<(usize, usize)> {
+        let (matched, order) = key.compare_from(0, self.first.suffix);
+        let group = if order.is_gt() { self.group_after_first(key, matched)? } else { 0 };
+        Some((group, if group > 0 { matched } else { 0 }))
     }
 
     /// Step 2, for a key that comes after the first and shares `matched` bytes with it.
@@ -183,11 +224,11 @@ impl<'a> Block<'a> {
         let mut high = self.heads.partition_point(|&held| u32::from_le_bytes(held) <= head);
         let tied = self.heads[..high].iter().rev().take_while(|&&held| u32::from_le_bytes(held) == head).count();
         let mut low = high - tied;
-        let likely = self.reader(high.min(low + 1)..high + 1)?.0;
+        let likely = self.reader(high.min(low + 1)..=high)?.0;
         prefetch_all(&likely[..likely.len().min(GROUP_PREFETCH_BYTES)]);
         while low < high {
             let middle = (low + high).div_ceil(2);
-            let restart = self.restart_base().read_entry(&mut self.reader(middle..middle + 1)?)?;
+            let restart = { self.layout.restart_base }.read_entry(&mut self.reader(middle..=middle)?)?;
             if restart.compare(key, &mut { matched }).is_le() { low = middle } else { high = middle - 1 }
         }
         Some(low)
@@ -202,8 +243,8 @@ impl<'a> Block<'a> {
             (matched, Ordering::Greater) => matched,
         };
         let group = self.group_after_first(key, matched).ok_or(MALFORMED)?;
-        let mut reader = self.reader(group..group + 1).ok_or(MALFORMED)?;
-        let mut base = self.restart_base();
+        let mut reader = self.reader(group..=group).ok_or(MALFORMED)?;
+        let mut base = self.layout.restart_base;
         while !reader.is_empty() {
             let entry = base.read_entry(&mut reader).ok_or(MALFORMED)?;
             match entry.compare(key, &mut matched) {

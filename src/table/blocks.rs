@@ -8,9 +8,10 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::block::{Block, Damage, MALFORMED};
+use super::block::{Block, Damage, MALFORMED, decompress_body, parse_body};
+use super::block_builder::BlockBuilder;
+use super::block_cursor::BlockEntries;
 use super::cache::Cached;
-use super::expanded::{Expanded, append_decompressed, parse_body};
 use super::file::INDEX_SECTION;
 use super::index::Index;
 use super::packed::{Form, Unpacked, set_len};
@@ -134,9 +135,10 @@ impl BlockReader {
         Ok(self.block_for(self.index()?, key))
     }
 
-    /// Starts fetching a cached block's header.
-    pub(crate) fn prefetch(&self, number: usize) {
-        self.index.get().and_then(|index| self.cache.peek(&index.slots[number]));
+    /// Block `number` if there is one and the cache has it. Its header is on its way, and it does not count as a use.
+    #[inline]
+    pub(crate) fn peek(&self, number: usize) -> Option<Cached> {
+        self.cache.peek(self.index.get()?.slots.get(number)?)
     }
 
     /// Block `number` if the cache has it, which counts as a hit.
@@ -184,13 +186,10 @@ impl BlockReader {
     /// it could hold the whole database so, or it is still nearly empty.
     fn expand_if_room(&self, index: &Index, block: &[u8]) -> Option<Vec<u8>> {
         let table_bytes = self.file.context.table_bytes.load(Ordering::Relaxed);
-        if !self.cache.has_room_to_spare(EXPANSION.saturating_mul(table_bytes))
-            || !self.cache.can_hold(real_bodies_len(block)?.saturating_add(block.len()))
-        {
+        if !self.cache.has_room_to_spare(EXPANSION.saturating_mul(table_bytes)) {
             return None;
         }
-        let mut expanded = Expanded::default();
-        expanded.fill(block, &index.dictionary).map(|()| expanded.to_block())
+        expand(block, &index.dictionary, |len| self.cache.can_hold(len))
     }
 
     /// Looks for `key` in block `number`, and gives `found` its entry, with the buffer that holds
@@ -280,18 +279,18 @@ impl BlockReader {
     }
 }
 
-/// The length of a block's bodies once they are decompressed. `None` if it is malformed.
-pub(super) fn real_bodies_len(block: &[u8]) -> Option<usize> {
-    let block = Block::new(block)?;
-    let mut len = parse_body(block.first.tag, block.first.body)?.1;
-    for group in 0..block.group_count() {
-        let (mut reader, mut base) = (block.reader(group..group + 1)?, block.restart_base());
-        while !reader.is_empty() {
-            let entry = base.read_entry(&mut reader)?;
-            len = len.checked_add(parse_body(entry.tag, entry.body)?.1)?;
+/// The block with no body compressed. `None` if it is malformed, or grows to a length that `fits` refuses.
+pub(super) fn expand(block: &[u8], dictionary: &Dictionary, fits: impl Fn(usize) -> bool) -> Option<Vec<u8>> {
+    let (mut entries, mut builder) = (BlockEntries::new(block, dictionary).ok()?, BlockBuilder::new());
+    while let Some(entry) = entries.next().ok()? {
+        if !fits(builder.len() + entry.encoded_len()) {
+            return None;
         }
+        builder.add(entry.key, entry.kind as u8, entry.body);
     }
-    Some(len)
+    let mut expanded = Vec::new();
+    builder.finish(&mut expanded);
+    Some(expanded)
 }
 
 #[inline(always)]
@@ -303,11 +302,10 @@ fn search_block<T>(
 ) -> Result<Search<T>, Damage> {
     let Some((tag, body)) = Block::new(block).ok_or(MALFORMED)?.find(key)? else { return Ok(Search::Missing) };
     let (kind, len, payload) = parse_body(tag, body).ok_or(MALFORMED)?;
-    let found = |body: &[u8]| Search::Found(found(Entry { kind, key: &[], body, encoded: &[] }));
+    let found = |body: &[u8]| Search::Found(found(Entry { kind, key: &[], body }));
     let Some(payload) = payload else { return Ok(found(body)) };
     let mut body = BODY.try_with(Cell::take).unwrap_or_default();
-    body.clear();
-    append_decompressed(&mut body, len, payload, dictionary).ok_or(MALFORMED)?;
+    decompress_body(&mut body, len, payload, dictionary).ok_or(MALFORMED)?;
     let result = found(&body);
     if body.capacity() <= KEPT_BUFFER_BYTES {
         let _ = BODY.try_with(|kept| kept.set(body));

@@ -59,22 +59,24 @@ pub(crate) struct Cached {
 }
 
 impl Cached {
+    /// The block's length, its bytes and all that follows them.
     #[inline(always)]
-    fn rest_of_segment(&self) -> &[u8] {
+    pub(super) fn bytes_onward(&self) -> &[u8] {
         self.segment.as_ref().map_or(&[], |segment| &segment.bytes()[self.offset..])
     }
 
     #[inline(always)]
     pub(crate) fn bytes(&self) -> &[u8] {
-        let mut reader = Reader(self.rest_of_segment());
+        let mut reader = Reader(self.bytes_onward());
         reader.u32().and_then(|len| reader.take(len as usize)).unwrap_or_default()
     }
 
     /// Returns the segment and the block's place in it, for a caller that keeps the block for long.
-    pub(super) fn into_owned(self) -> (Option<Arc<Segment>>, Range<usize>) {
+    #[inline]
+    pub(super) fn into_owned(self) -> Option<(Arc<Segment>, Range<usize>)> {
         let start = self.offset + LENGTH_BYTES;
         let range = start..start + self.bytes().len();
-        (Guard::into_inner(self.segment), range)
+        Some((Guard::into_inner(self.segment)?, range))
     }
 }
 
@@ -163,8 +165,8 @@ impl Cache {
             return None;
         }
         let cached = Cached { segment, offset: (location % (1 << OFFSET_BITS)) as usize };
-        let rest_of_segment = cached.rest_of_segment();
-        prefetch_all(&rest_of_segment[..rest_of_segment.len().min(HEADER_PREFETCH_BYTES)]);
+        let onward = cached.bytes_onward();
+        prefetch_all(&onward[..onward.len().min(HEADER_PREFETCH_BYTES)]);
         Some(cached)
     }
 

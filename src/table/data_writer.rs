@@ -97,7 +97,7 @@ impl DataWriter {
     pub(super) fn add(&mut self, entry: Entry<'_>) {
         let common = common_prefix_len(self.builder.last_key(), entry.key);
         // With blocks of its own, even the smallest keyspace can be measured from the index.
-        if self.builder.count() == 0 || common < self.id_len || !self.fits(entry.encoded.len() - common) {
+        if self.builder.count() == 0 || common < self.id_len || !self.fits(entry.encoded_len() - common) {
             self.start_block(entry.key, common);
         }
         self.builder.add_sharing(common, entry.key, entry.kind as u8, entry.body);

@@ -52,10 +52,10 @@ impl Table {
         }
         let mut cursor = TableCursor::new(self, Direction::Forward, Purpose::Read);
         let mut rest_of_block = |block, key| -> Result<u64> {
-            let (mut found, mut count) = (cursor.seek(key)?, 0);
-            while found.is_some() && cursor.position().is_some_and(|(at, _)| at == block) {
+            let (mut is_found, mut count) = (cursor.seek(key)?, 0);
+            while is_found && cursor.position().is_some_and(|(at, _)| at == block) {
                 count += 1;
-                found = cursor.step()?;
+                is_found = cursor.step()?;
             }
             Ok(count)
         };

@@ -6,13 +6,13 @@
 
 mod block;
 mod block_builder;
+mod block_cursor;
 mod blocks;
 mod cache;
 mod context;
 mod copy;
 mod cursor;
 mod data_writer;
-mod expanded;
 mod expiries;
 mod file;
 mod filters;
@@ -26,6 +26,7 @@ mod salvage;
 #[cfg(test)]
 mod tests;
 mod version_1;
+mod window;
 mod writer;
 
 pub(crate) use blocks::{Io, KEPT_BUFFER_BYTES, ReadBuffer, Search, reuse};

@@ -6,7 +6,7 @@
 
 use super::block::{COMPRESSED_BODY, LARGE_BLOCK_BYTES};
 use super::block_builder::BlockBuilder;
-use super::expanded::Expanded;
+use super::block_cursor::BlockEntries;
 use super::packed::{Form, Packed};
 use crate::compression::{Codec, Compression, Dictionary, DictionaryCompressor};
 use crate::encoding::put_varint;
@@ -31,7 +31,6 @@ pub(super) struct Packer {
     block_count: usize,
     scratch: Vec<u8>,
     /// For [`Method::EachBody`].
-    expanded: Expanded,
     builder: BlockBuilder,
     body: Vec<u8>,
 }
@@ -44,7 +43,6 @@ impl Packer {
             method: Method::Plain,
             block_count: 0,
             scratch: Vec::new(),
-            expanded: Expanded::default(),
             builder: BlockBuilder::new(),
             body: Vec::new(),
         }
@@ -89,8 +87,9 @@ impl Packer {
                 Packed::new(Form::WithDictionary, block, dictionary.compress(block, &mut self.scratch))
             }
             (Method::EachBody, Some(dictionary)) => {
-                self.expanded.fill(block, &Dictionary::default()).expect("the block was just built");
-                for entry in self.expanded.entries() {
+                let no_dictionary = Dictionary::default();
+                let mut entries = BlockEntries::new(block, &no_dictionary).expect("the block was just built");
+                while let Some(entry) = entries.next().expect("the block was just built") {
                     match dictionary.compress(entry.body, &mut self.scratch) {
                         (Codec::Lz4, payload) => {
                             self.body.clear();

@@ -173,8 +173,7 @@ impl Table {
             return Ok(None);
         }
         let mut cursor = TableCursor::new(self, Direction::Forward, Purpose::Background);
-        let found = cursor.seek(key)?;
-        Ok(found.map(|found| found.entry(cursor.buffer())).filter(|entry| entry.key == key).map(inspect))
+        Ok((cursor.seek(key)? && cursor.key() == key).then(|| inspect(cursor.entry())))
     }
 
     /// Where in the file the live blocks lie that start inside `range`.

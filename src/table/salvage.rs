@@ -1,7 +1,7 @@
 //! Reading a whole table afresh from its file: to verify it, or to save what is left of it.
 
 use super::block::{Block, MALFORMED};
-use super::expanded::Expanded;
+use super::block_cursor::BlockEntries;
 use super::filters::{KEY_FILTER, PREFIX_FILTER};
 use super::index::Index;
 use super::packed::{self, MAX_FRAME_BYTES, Packed};
@@ -27,7 +27,7 @@ impl Table {
         let (keys, prefixes) = (read_filter(KEY_FILTER)?, read_filter(PREFIX_FILTER)?);
         let hash = |bytes: &[u8]| file.context.seed.hash(bytes).hash;
         let (mut stored, mut scratch) = (Vec::new(), Vec::new());
-        let (mut previous, mut expanded) = (Vec::new(), Expanded::default());
+        let mut previous = Vec::new();
         let mut separated_bytes = 0;
         let dictionary_len = index.extent(0..0).start;
         if dictionary_len > 0 {
@@ -40,11 +40,9 @@ impl Table {
             let damaged = |cause| file.damaged(extent.start, cause);
             file.read_extent(extent.clone(), &mut stored)?;
             let unpacked = file.unpack(&stored, extent.start, &index.dictionary, &mut scratch)?.block(&scratch);
-            let block = expanded
-                .fill(unpacked, &index.dictionary)
-                .and(Block::new(unpacked))
-                .ok_or_else(|| damaged(MALFORMED))?;
-            for entry in expanded.entries() {
+            let block = Block::new(unpacked).ok_or_else(|| damaged(MALFORMED))?;
+            let mut entries = BlockEntries::new(unpacked, &index.dictionary).map_err(damaged)?;
+            while let Some(entry) = entries.next().map_err(damaged)? {
                 let Entry { kind, key, .. } = entry;
                 let in_order = if key_count == 0 { meta.first_key == key } else { *previous < *key };
                 if !in_order || index.block_for(key) != number || !matches!(block.find(SplitKey::new(key)), Ok(Some(_)))
@@ -90,17 +88,24 @@ impl Table {
                 (&own_dictionary.0, own_dictionary.1)
             }
         };
-        let (mut expanded, mut number) = (Expanded::default(), 0);
+        let mut number = 0;
         while offset < meta.data_bytes {
             let read = self.read_block_at(offset, index.as_ref(), number, &mut stored).and_then(|end| {
                 let unpacked = self.file().unpack(&stored, offset, dictionary, &mut scratch)?.block(&scratch);
-                expanded.fill(unpacked, dictionary).map(|()| end).ok_or_else(|| self.file().damaged(offset, MALFORMED))
+                // Nothing is saved of a block until all of it has proved well-formed.
+                let damaged = |cause| self.file().damaged(offset, cause);
+                let entries = || BlockEntries::new(unpacked, dictionary).map_err(damaged);
+                Ok((end, successor(entries()?.last_key().map_err(damaged)?), entries()?))
             });
             number += 1;
             match read {
-                Ok(end) => {
-                    expanded.entries().filter(|entry| self.range().contains(entry.key)).try_for_each(&mut save)?;
-                    unread_from = expanded.entries().last().map_or(unread_from, |last| successor(last.key));
+                Ok((end, after_last_key, mut entries)) => {
+                    while let Some(entry) = entries.next().expect("the block was just checked") {
+                        if self.range().contains(entry.key) {
+                            save(entry)?;
+                        }
+                    }
+                    unread_from = after_last_key;
                     offset = end;
                 }
                 Err(cause) if cause.kind() == ErrorKind::NewerFormat => return Err(cause),

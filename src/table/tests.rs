@@ -5,13 +5,13 @@ use fastrand::Rng;
 use super::Cache;
 use super::block::{Block, COMPRESSED_BODY, LARGE_BLOCK_BYTES};
 use super::block_builder::BlockBuilder;
-use super::blocks::real_bodies_len;
-use super::expanded::Expanded;
+use super::block_cursor::{BlockCursor, BlockEntries};
+use super::blocks::expand;
 use super::packed::{Form, Packed};
 use crate::compression::{Codec, Dictionary};
 use crate::encoding::Kind;
-use crate::keys::SplitKey;
 use crate::keys::tests::awkward_key;
+use crate::keys::{Direction, SplitKey};
 
 type Row = (Vec<u8>, Kind, Vec<u8>);
 
@@ -43,30 +43,40 @@ fn rows_and_block(rng: &mut Rng) -> (Vec<Row>, Vec<u8>) {
     (rows, block)
 }
 
+/// Up to `limit` rows from `key` on. `None` if the block is malformed.
+fn walk(bytes: &[u8], key: &[u8], direction: Direction, limit: usize) -> Option<Vec<Row>> {
+    let (mut cursor, mut rows) = (BlockCursor::default(), Vec::new());
+    let mut is_found = cursor.seek(bytes, SplitKey::new(key), direction)?;
+    while is_found && rows.len() < limit {
+        cursor.prepare_body(bytes, &Dictionary::default())?;
+        let entry = cursor.entry(bytes);
+        rows.push((entry.key.to_vec(), entry.kind, entry.body.to_vec()));
+        is_found = cursor.step(bytes, direction)?;
+    }
+    Some(rows)
+}
+
 #[test]
 fn a_block_gives_back_its_rows_and_finds_no_others() {
-    let (mut expanded, dictionary) = (Expanded::default(), Dictionary::default());
     let mut group_count = 0;
     for seed in 0..300 {
         let rng = &mut Rng::with_seed(seed);
         let (rows, bytes) = rows_and_block(rng);
-        expanded.fill(&bytes, &dictionary).unwrap();
-        assert!(expanded.entries().map(|entry| (entry.key.to_vec(), entry.kind, entry.body.to_vec())).eq(rows.clone()));
-
-        assert_eq!(real_bodies_len(&bytes), Some(rows.iter().map(|row| row.2.len()).sum()));
+        assert_eq!(walk(&bytes, &[], Direction::Forward, usize::MAX).unwrap(), rows);
+        assert!(walk(&bytes, &[0xff; 20], Direction::Backward, usize::MAX).unwrap().iter().eq(rows.iter().rev()));
+        assert_eq!(expand(&bytes, &Dictionary::default(), |_| true).unwrap(), bytes);
 
         let block = Block::new(&bytes).unwrap();
-        group_count += block.group_count();
+        group_count += block.layout.group_count();
         let near = |(key, ..): &Row| {
             [key.clone(), key[..rng.usize(..=key.len())].to_vec(), [key, &[rng.u8(..3)][..]].concat()]
         };
         for key in rows.iter().flat_map(near) {
             let expected = rows.iter().find(|row| row.0 == key).map(|(_, kind, body)| (*kind as u8, &body[..]));
             assert_eq!(block.find(SplitKey::new(&key)), Ok(expected), "seed {seed}");
-            let group = block.group_for(SplitKey::new(&key)).unwrap();
-            expanded.fill_groups(&block, group..group + 1, &dictionary).unwrap();
-            let at_or_before = rows.iter().rfind(|row| row.0 <= key).unwrap_or(&rows[0]);
-            assert!(expanded.entries().any(|entry| entry.key == at_or_before.0), "seed {seed}");
+            let (before, from) = rows.split_at(rows.partition_point(|row| row.0 < key));
+            assert!(walk(&bytes, &key, Direction::Forward, 3).unwrap().iter().eq(from.iter().take(3)), "seed {seed}");
+            assert!(walk(&bytes, &key, Direction::Backward, 3).unwrap().iter().eq(before.iter().rev().take(3)));
         }
     }
     assert!(group_count > 1_000, "only {group_count} groups");
@@ -74,7 +84,7 @@ fn a_block_gives_back_its_rows_and_finds_no_others() {
 
 #[test]
 fn a_forged_block_is_survived() {
-    let (mut expanded, dictionary) = (Expanded::default(), Dictionary::from(vec![7; 100]));
+    let dictionary = Dictionary::from(vec![7; 100]);
     let mut refusals = 0;
     for seed in 0..2_000 {
         let rng = &mut Rng::with_seed(seed);
@@ -83,8 +93,12 @@ fn a_forged_block_is_survived() {
             let reach = if rng.bool() { bytes.len().min(64) } else { bytes.len() };
             bytes[rng.usize(..reach)] = [0, 9, 0xff, rng.u8(..)][rng.usize(..4)];
         }
-        refusals += usize::from(expanded.fill(&bytes, &dictionary).is_none());
-        assert!(expanded.bytes.len() < 1 << 20);
+        let read_all = BlockEntries::new(&bytes, &dictionary).and_then(|mut entries| entries.last_key().map(drop));
+        refusals += usize::from(read_all.is_err());
+        for direction in [Direction::Forward, Direction::Backward] {
+            let walked = walk(&bytes, &rng.choice(&rows).unwrap().0, direction, usize::MAX);
+            assert!(walked.is_none_or(|rows| rows.len() <= bytes.len()));
+        }
         if let Some(block) = Block::new(&bytes) {
             rows.iter().for_each(|(key, ..)| _ = block.find(SplitKey::new(key)));
         }
@@ -117,9 +131,11 @@ fn compressed_bodies_in_a_compressed_block_are_refused() {
 #[test]
 fn a_cache_has_no_room_for_an_expansion_that_it_cannot_keep() {
     assert!(!Cache::new(0).has_room_to_spare(0));
-    // The body's first two bytes say that it stands for 16,383.
-    let block = block_of_one(Kind::Put as u8 | COMPRESSED_BODY, &[&[0xff, 0x7f][..], &[0; 100]].concat());
-    assert_eq!(real_bodies_len(&block), Some(16_383));
+    let (body, mut payload) = ([7; 16_000], vec![0x80, 0x7d]);
+    payload.extend(lz4_flex::block::compress(&body));
+    let block = block_of_one(Kind::Put as u8 | COMPRESSED_BODY, &payload);
     let cache = Cache::new(64 << 10);
-    assert!(cache.has_room_to_spare(0) && cache.can_hold(block.len()) && !cache.can_hold(16_383));
+    assert!(cache.has_room_to_spare(0) && cache.can_hold(block.len()));
+    assert_eq!(expand(&block, &Dictionary::default(), |len| cache.can_hold(len)), None);
+    assert_eq!(expand(&block, &Dictionary::default(), |_| true), Some(block_of_one(Kind::Put as u8, &body)));
 }

@@ -107,7 +107,7 @@ impl TableWriter {
         }
         self.tombstone_count += u64::from(entry.kind == Kind::Delete);
         self.separated_bytes += entry.separated_bytes();
-        self.expiries.add(entry.deadline_ms(), entry.encoded.len() as u64);
+        self.expiries.add(entry.deadline_ms(), entry.encoded_len() as u64);
         let whole = self.data.final_len() / WRITE_BYTES * WRITE_BYTES;
         if whole > 0 { self.write_pending(whole) } else { Ok(()) }
     }

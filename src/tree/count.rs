@@ -78,7 +78,8 @@ impl Counter<'_> {
         newer.start(drop)?;
         while let Some(entry) = newer.entry() {
             let is_held = filter()?.may_contain(self.context.seed.hash(entry.key).hash)
-                && cursor.seek(entry.key)?.is_some_and(|found| found.key(cursor.buffer()) == entry.key);
+                && cursor.seek(entry.key)?
+                && cursor.key() == entry.key;
             added += u64::from(entry.is_live(|| self.now_ms));
             replaced += u64::from(is_held);
             newer.step()?;

@@ -80,7 +80,7 @@ impl Estimator<'_> {
                 }
                 if entry.is_live(|| now_ms) {
                     layer.rows += weight;
-                    layer.bytes += weight * (entry.encoded.len() as u64 + entry.separated_bytes()) as f64;
+                    layer.bytes += weight * (entry.encoded_len() as u64 + entry.separated_bytes()) as f64;
                 }
                 if self.is_visible(entry.key) && may_hold(&state.view.runs, key)? {
                     layer.hides += weight;

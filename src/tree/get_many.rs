@@ -71,7 +71,7 @@ impl<'a> Query<'a> for ManyKeys<'a, '_> {
         }
         let by_block = || reads.chunk_by(|a, b| a.2 == b.2 && std::ptr::eq(a.1, b.1));
         for &(_, table, block) in by_block().map(|sharing| &sharing[0]) {
-            table.blocks().prefetch(block);
+            table.blocks().peek(block);
         }
         let mut search = |sharing: &[(usize, &Table, usize)], io| {
             let (_, table, block) = sharing[0];

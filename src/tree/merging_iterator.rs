@@ -20,7 +20,7 @@ use super::Run;
 use super::source::{Hidden, Source};
 use crate::encoding::{Entry, Kind};
 use crate::error::Result;
-use crate::keys::{Direction, KeyRange, RangeTombstones, SplitKey, head};
+use crate::keys::{Direction, KeyRange, RangeTombstones, SplitKey};
 use crate::memtable::{Memtable, Sequence};
 use crate::table::Purpose;
 
@@ -30,6 +30,8 @@ pub(crate) struct MergingIterator {
     pub(super) direction: Direction,
     /// The head of the range's far edge.
     edge_head: u64,
+    /// While the source in front has a lower head, it stays in front and in range, and nothing hides it.
+    head_limit: u64,
     sources: Vec<Source>,
     /// The sources that have an entry in range, no two at the same key, with the next one last.
     queue: Vec<usize>,
@@ -46,11 +48,12 @@ pub(crate) struct MergingIterator {
 
 impl MergingIterator {
     pub(crate) fn new(range: KeyRange, direction: Direction) -> Self {
-        let edge_head = head(range.far_edge(direction), 0);
+        let edge_head = direction.head(range.far_edge(direction));
         Self {
             range,
             direction,
             edge_head,
+            head_limit: 0,
             sources: Vec::new(),
             queue: Vec::new(),
             range_tombstones: Vec::new(),
@@ -89,9 +92,11 @@ impl MergingIterator {
     pub(crate) fn start(&mut self, mut is_empty: impl FnMut(usize)) -> Result<()> {
         debug_assert!(self.queue.is_empty(), "an iterator is started once");
         debug_assert!(self.sources.is_sorted_by_key(|source| source.age));
-        let edge = self.range.near_edge(self.direction).clone();
+        self.queue.reserve_exact(self.sources.len());
         for source in 0..self.sources.len() {
-            if self.sources[source].seek(&edge)? && self.is_in_range(source) {
+            if self.sources[source].seek(self.range.near_edge(self.direction), self.direction)?
+                && self.is_in_range(source)
+            {
                 self.enqueue(source)?;
             } else {
                 is_empty(self.sources[source].age);
@@ -108,13 +113,22 @@ impl MergingIterator {
     /// The kind of the current entry, for less work than the entry.
     #[inline(always)]
     pub(super) fn kind(&self) -> Option<Kind> {
-        self.queue.last().map(|&source| self.sources[source].kind())
+        self.queue.last().map(|&source| self.sources[source].kind)
     }
 
     #[inline(always)]
     pub(crate) fn step(&mut self) -> Result<()> {
-        self.step_source()?;
-        if self.range_tombstones.is_empty() { Ok(()) } else { self.skip_hidden() }
+        let Some(&front) = self.queue.last() else { return Ok(()) };
+        let source = &mut self.sources[front];
+        let has_entry = source.step(self.direction)?;
+        // Most keys are in one run, so the same source usually stays in front.
+        if has_entry && source.head < self.head_limit { Ok(()) } else { self.finish_step(has_entry) }
+    }
+
+    #[inline(never)]
+    fn finish_step(&mut self, has_entry: bool) -> Result<()> {
+        self.requeue_front(has_entry)?;
+        self.skip_hidden()
     }
 
     /// The age of the memtable or run that holds the current entry.
@@ -127,32 +141,39 @@ impl MergingIterator {
         let is_in_gap = |source: &Source, direction| source.age >= min_age && !gap.is_behind(source.key(), direction);
         while let Some(place) = self.queue.iter().rposition(|&source| is_in_gap(&self.sources[source], self.direction))
         {
-            // This brings the source to the front of the queue, where `seek_source` takes it from.
+            // This brings the source to the front of the queue, where `move_front` takes it from.
             self.queue[place..].rotate_left(1);
-            self.seek_source(gap.far_edge(self.direction))?;
+            self.move_front(Some(gap.far_edge(self.direction)))?;
         }
         self.skip_hidden()
     }
 
+    #[inline(never)]
+    fn step_source(&mut self, source: usize) -> Result<bool> {
+        self.sources[source].step(self.direction)
+    }
+
+    /// Moves the source in front to `target`, or else to its next entry.
+    fn move_front(&mut self, target: Option<&[u8]>) -> Result<()> {
+        let Some(&front) = self.queue.last() else { return Ok(()) };
+        let has_entry = match target {
+            Some(target) => self.sources[front].seek(target, self.direction)?,
+            None => self.step_source(front)?,
+        };
+        self.requeue_front(has_entry)
+    }
+
+    /// The source in front has moved, and `has_entry` unless it is at its end.
     #[inline(always)]
-    fn step_source(&mut self) -> Result<()> {
-        let Some(source) = self.queue.pop() else { return Ok(()) };
-        if !(self.sources[source].step()? && self.is_in_range(source)) {
+    fn requeue_front(&mut self, has_entry: bool) -> Result<()> {
+        let Some(source) = self.queue.pop().filter(|&source| has_entry && self.is_in_range(source)) else {
             return Ok(());
-        }
-        // Most keys are in one run, so the same source usually stays in front.
+        };
         if self.queue.last().is_none_or(|&next| self.order(source, next).is_lt()) {
             self.queue.push(source);
             return Ok(());
         }
         self.enqueue(source)
-    }
-
-    fn seek_source(&mut self, target: &[u8]) -> Result<()> {
-        match self.queue.pop() {
-            Some(source) if self.sources[source].seek(target)? && self.is_in_range(source) => self.enqueue(source),
-            _ => Ok(()),
-        }
     }
 
     /// Puts `source` in its place in the queue. Where two sources meet at a key, the older one steps on.
@@ -170,7 +191,7 @@ impl MergingIterator {
                     source = older;
                 }
             }
-            if !(self.sources[source].step()? && self.is_in_range(source)) {
+            if !(self.step_source(source)? && self.is_in_range(source)) {
                 return Ok(());
             }
         }
@@ -179,17 +200,27 @@ impl MergingIterator {
     #[inline(always)]
     fn order(&self, a: usize, b: usize) -> Ordering {
         let (a, b) = (&self.sources[a], &self.sources[b]);
-        self.direction.orient(a.head.cmp(&b.head).then_with(|| a.key().cmp(b.key())))
+        a.head.cmp(&b.head).then_with(|| self.direction.orient(a.key().cmp(b.key())))
     }
 
     #[inline(always)]
     fn is_in_range(&self, source: usize) -> bool {
         let source = &self.sources[source];
-        self.direction.orient(source.head.cmp(&self.edge_head)).is_lt()
-            || !self.range.is_behind(source.key(), self.direction)
+        source.head < self.edge_head || !self.range.is_behind(source.key(), self.direction)
     }
 
+    /// Step 3. Every change to the queue ends with this.
+    #[inline(always)]
     fn skip_hidden(&mut self) -> Result<()> {
+        if self.has_range_tombstones() {
+            return self.skip_range_deleted();
+        }
+        let next_head = self.queue.iter().nth_back(1).map_or(u64::MAX, |&next| self.sources[next].head);
+        self.head_limit = self.edge_head.min(next_head);
+        Ok(())
+    }
+
+    fn skip_range_deleted(&mut self) -> Result<()> {
         let mut skipped = 0;
         self.is_at_hidden = false;
         while let Some(source) = self.queue.last().map(|&source| &self.sources[source]) {
@@ -206,8 +237,8 @@ impl MergingIterator {
                     self.is_at_hidden = true;
                     break;
                 }
-                Hidden::CurrentEntry => self.step_source()?,
-                Hidden::WholeRange => self.seek_source(&tombstone.range.far_edge(self.direction).clone())?,
+                Hidden::CurrentEntry => self.move_front(None)?,
+                Hidden::WholeRange => self.move_front(Some(&tombstone.range.far_edge(self.direction).clone()))?,
             }
             skipped += 1;
         }

@@ -4,9 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Run;
-use crate::encoding::EntryOffsets;
 use crate::error::Result;
-use crate::keys::{Direction, KeyRange};
+use crate::keys::{Direction, KeyRange, compare};
 use crate::table::{Purpose, Table, TableCursor};
 
 pub(super) struct RunCursor {
@@ -25,9 +24,10 @@ pub(super) struct RunCursor {
 impl RunCursor {
     /// `places` is not empty.
     pub(super) fn new(run: Arc<Run>, places: Range<usize>, direction: Direction, purpose: Purpose) -> Self {
-        let table = run.tables.get(places.start);
+        let place = if direction == Direction::Forward { places.start } else { places.end - 1 };
+        let table = run.tables.get(place);
         let (cursor, clip) = (TableCursor::new(table, direction, purpose), live_part(table));
-        Self { place: places.start, run, places, direction, purpose, cursor, clip }
+        Self { place, run, places, direction, purpose, cursor, clip }
     }
 
     #[inline(always)]
@@ -35,82 +35,60 @@ impl RunCursor {
         &self.cursor
     }
 
-    pub(super) fn seek(&mut self, target: &[u8]) -> Result<Option<EntryOffsets>> {
-        let before_target = match self.direction {
-            _ if self.places.len() == 1 => self.places.start + usize::from(self.direction == Direction::Backward),
-            Direction::Forward => self.run.tables.count_ending_by(target),
-            Direction::Backward => self.run.tables.count_starting_before(target),
-        };
+    pub(super) fn seek(&mut self, target: &[u8]) -> Result<bool> {
         let position_before = self.position();
-        if !self.enter(self.direction.landing(before_target.clamp(self.places.start, self.places.end))) {
-            return Ok(None);
+        // A merging iterator only seeks ahead, so the target is in the current table unless it lies past that.
+        if self.is_past_table(target) {
+            let before_target = match self.direction {
+                Direction::Forward => self.run.tables.count_ending_by(target),
+                Direction::Backward => self.run.tables.count_starting_before(target),
+            };
+            if !self.enter(self.direction.landing(before_target)) {
+                return Ok(false);
+            }
         }
-        let found = match self.seek_in_table(target)? {
-            None => self.enter_next_table()?,
-            found => found,
-        };
-        // A merging iterator only seeks ahead. Keys that are out of order behind valid checksums
-        // would have it go in circles.
+        let is_found = self.seek_in_table(target)? || self.enter_next_table()?;
+        // Keys that are out of order behind valid checksums would have the merging iterator go in circles.
         let has_advanced = || self.direction.orient(self.position().cmp(&position_before)).is_gt();
-        if found.is_some() && position_before.is_some() && !has_advanced() {
+        if is_found && position_before.is_some() && !has_advanced() {
             return Err(self.cursor.damaged("a key is out of order"));
         }
-        Ok(found)
-    }
-
-    /// Puts the next entry in `current`, or returns false. Returning the entry would copy it through
-    /// the stack several times, which makes a scan a third slower.
-    #[inline(always)]
-    pub(super) fn step(&mut self, current: &mut EntryOffsets) -> Result<bool> {
-        match self.cursor.step_within_batch() {
-            Some(found) => *current = *found,
-            None => return self.step_to_next_batch(current),
-        }
-        if self.is_live(current) { Ok(true) } else { self.step_to_next_table(current) }
-    }
-
-    #[inline(never)]
-    fn step_to_next_batch(&mut self, current: &mut EntryOffsets) -> Result<bool> {
-        let found = self.cursor.step()?.filter(|found| self.is_live(found));
-        let Some(found) = found else { return self.step_to_next_table(current) };
-        *current = found;
-        Ok(true)
-    }
-
-    #[inline(never)]
-    fn step_to_next_table(&mut self, current: &mut EntryOffsets) -> Result<bool> {
-        let Some(found) = self.enter_next_table()? else { return Ok(false) };
-        *current = found;
-        Ok(true)
+        Ok(is_found)
     }
 
     #[inline(always)]
-    fn is_live(&self, entry: &EntryOffsets) -> bool {
-        self.clip.as_ref().is_none_or(|clip| !clip.is_behind(entry.key(self.cursor.buffer()), self.direction))
+    pub(super) fn step(&mut self) -> Result<bool> {
+        if self.cursor.step()? && self.is_live() { Ok(true) } else { self.enter_next_table() }
     }
 
-    /// `None` if the current table has no live entry from `target` on.
-    fn seek_in_table(&mut self, target: &[u8]) -> Result<Option<EntryOffsets>> {
-        let range = self.run.tables.get(self.place).range();
-        let is_ahead_of = |edge: &[u8]| self.direction.orient(target.cmp(edge));
-        if is_ahead_of(range.far_edge(self.direction)).is_ge() {
-            return Ok(None);
-        }
-        let near_edge = range.near_edge(self.direction);
-        let target = if self.clip.is_some() && is_ahead_of(near_edge).is_lt() { near_edge } else { target };
-        Ok(self.cursor.seek(target)?.filter(|found| self.is_live(found)))
+    /// Whether the current entry is in the live part of its table.
+    #[inline(always)]
+    fn is_live(&self) -> bool {
+        self.clip.as_ref().is_none_or(|clip| !clip.is_behind(self.cursor.key(), self.direction))
+    }
+
+    fn is_past_table(&self, target: &[u8]) -> bool {
+        let far_edge = self.run.tables.get(self.place).range().far_edge(self.direction);
+        self.direction.orient(compare(target, far_edge)).is_ge()
+    }
+
+    /// False if the current table has no live entry from `target` on.
+    fn seek_in_table(&mut self, target: &[u8]) -> Result<bool> {
+        let live_edge = self.clip.as_ref().map(|clip| &**clip.near_edge(self.direction));
+        let target = live_edge.filter(|&edge| self.direction.orient(target.cmp(edge)).is_lt()).unwrap_or(target);
+        Ok(self.cursor.seek(target)? && self.is_live())
     }
 
     #[inline(never)]
-    fn enter_next_table(&mut self) -> Result<Option<EntryOffsets>> {
+    fn enter_next_table(&mut self) -> Result<bool> {
         // A clipped table may have no live entry at all.
         while self.enter(self.direction.step(self.place)) {
             let near_edge = self.run.tables.get(self.place).range().near_edge(self.direction).clone();
-            if let Some(found) = self.seek_in_table(&near_edge)? {
-                return Ok(Some(found));
+            if self.seek_in_table(&near_edge)? {
+                return Ok(true);
             }
         }
-        Ok(None)
+        Ok(false)
     }
 
     /// False if there is no such table to walk.

@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use super::Run;
 use super::run_cursor::RunCursor;
-use crate::encoding::{Entry, EntryOffsets, Kind};
+use crate::encoding::{Entry, Kind};
 use crate::error::Result;
-use crate::keys::{Direction, head};
+use crate::keys::Direction;
 use crate::memtable::ChunkCursor;
 use crate::table::Purpose;
 
 pub(super) struct Source {
     /// Which memtable or run it belongs to, counted from 0 for the newest.
     pub(super) age: usize,
-    /// The start of the current key, which decides most comparisons.
+    /// The start of the current key, as [`Direction::head`] gives it. It decides most comparisons.
     pub(super) head: u64,
-    entry_offsets: EntryOffsets,
+    pub(super) kind: Kind,
     cursor: Cursor,
 }
 
@@ -37,37 +37,30 @@ enum Cursor {
 
 impl Source {
     pub(super) fn chunk(age: usize, cursor: ChunkCursor) -> Self {
-        Self { age, head: 0, entry_offsets: EntryOffsets::default(), cursor: Cursor::Chunk(cursor) }
+        Self { age, head: 0, kind: Kind::Put, cursor: Cursor::Chunk(cursor) }
     }
 
     /// `tables` is not empty.
     pub(super) fn run(age: usize, run: Arc<Run>, tables: Range<usize>, direction: Direction, purpose: Purpose) -> Self {
         let cursor = RunCursor::new(run, tables, direction, purpose);
-        Self { age, head: 0, entry_offsets: EntryOffsets::default(), cursor: Cursor::Run(cursor) }
-    }
-
-    #[inline(always)]
-    fn buffer(&self) -> &[u8] {
-        match &self.cursor {
-            Cursor::Chunk(chunk) => chunk.buffer(),
-            Cursor::Run(run) => run.table_cursor().buffer(),
-        }
+        Self { age, head: 0, kind: Kind::Put, cursor: Cursor::Run(cursor) }
     }
 
     /// Like [`entry`](Self::entry), this is valid only after a seek or step that returned true.
     #[inline(always)]
     pub(super) fn key(&self) -> &[u8] {
-        self.entry_offsets.key(self.buffer())
+        match &self.cursor {
+            Cursor::Chunk(chunk) => chunk.key(),
+            Cursor::Run(run) => run.table_cursor().key(),
+        }
     }
 
     #[inline(always)]
     pub(super) fn entry(&self) -> Entry<'_> {
-        self.entry_offsets.entry(self.buffer())
-    }
-
-    #[inline(always)]
-    pub(super) fn kind(&self) -> Kind {
-        self.entry_offsets.kind
+        match &self.cursor {
+            Cursor::Chunk(chunk) => chunk.entry(),
+            Cursor::Run(run) => run.table_cursor().entry(),
+        }
     }
 
     /// What a range tombstone at `position` in this source's own memtable or run hides of it.
@@ -81,36 +74,35 @@ impl Source {
         }
     }
 
-    pub(super) fn seek(&mut self, target: &[u8]) -> Result<bool> {
-        let found = match &mut self.cursor {
+    pub(super) fn seek(&mut self, target: &[u8], direction: Direction) -> Result<bool> {
+        let is_found = match &mut self.cursor {
             Cursor::Chunk(chunk) => chunk.seek(target),
             Cursor::Run(run) => run.seek(target)?,
         };
-        Ok(self.set_current(found))
-    }
-
-    #[inline(always)]
-    pub(super) fn step(&mut self) -> Result<bool> {
-        match &mut self.cursor {
-            Cursor::Chunk(chunk) => {
-                let found = chunk.step();
-                Ok(self.set_current(found))
-            }
-            Cursor::Run(run) => {
-                let is_found = run.step(&mut self.entry_offsets)?;
-                if is_found {
-                    self.head = head(self.entry_offsets.key(run.table_cursor().buffer()), 0);
-                }
-                Ok(is_found)
-            }
+        if is_found {
+            self.note_entry(direction);
         }
+        Ok(is_found)
     }
 
     #[inline(always)]
-    fn set_current(&mut self, found: Option<EntryOffsets>) -> bool {
-        let Some(entry_offsets) = found else { return false };
-        self.entry_offsets = entry_offsets;
-        self.head = head(self.key(), 0);
-        true
+    pub(super) fn step(&mut self, direction: Direction) -> Result<bool> {
+        let is_found = match &mut self.cursor {
+            Cursor::Chunk(chunk) => chunk.step(),
+            Cursor::Run(run) => run.step()?,
+        };
+        if is_found {
+            self.note_entry(direction);
+        }
+        Ok(is_found)
+    }
+
+    #[inline(always)]
+    fn note_entry(&mut self, direction: Direction) {
+        self.head = direction.head(self.key());
+        self.kind = match &self.cursor {
+            Cursor::Chunk(chunk) => chunk.kind(),
+            Cursor::Run(run) => run.table_cursor().kind(),
+        };
     }
 }

@@ -123,7 +123,7 @@ pub(crate) fn commits(payload: &[u8]) -> impl Iterator<Item = Commit> {
         let start = next?;
         let mut commit = Commit { range: start..start, entry_count: 0, has_pointers: false, has_keyspaces: false };
         for entry in each_entry(&payload[start..]) {
-            commit.range.end += entry.encoded.len();
+            commit.range.end += entry.encoded_len();
             commit.entry_count += 1;
             commit.has_pointers |= entry.kind.is_separated();
             commit.has_keyspaces |= entry.key.first() != Some(&(KeyspaceId::DEFAULT_ID as u8));

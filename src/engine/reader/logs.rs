@@ -109,8 +109,7 @@ impl Engine {
         if memtable.used_bytes() > 0 && memtable.visible.load().end as usize == memtable.used_bytes() {
             memtable.grow_into(&larger);
         } else {
-            let entries = memtable.entries_between(0, memtable.used_bytes() as u32);
-            entries.for_each(|(_, entry)| drop(larger.apply(entry.encoded)));
+            larger.apply_from(memtable, memtable.used_bytes() as u32);
         }
         *memtable = larger;
         Ok(())

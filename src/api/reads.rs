@@ -52,7 +52,7 @@ impl<'a> Reads<'a> {
 
     #[inline(always)]
     pub(super) fn find(&self, key: &[u8], wants_value: bool, io: Io, trace: impl Tracer) -> Result<Answer> {
-        self.lookup(wants_value, trace).get(self.begin_get(key, &mut Vec::new())?, io)
+        self.lookup(wants_value, trace).get(&self.begin_get(key, &mut Vec::new())?, io)
     }
 
     #[inline(always)]
@@ -65,14 +65,14 @@ impl<'a> Reads<'a> {
     /// Without `wants_value`, a found key's value is left empty.
     #[inline(always)]
     pub(super) fn get(&self, key: &[u8], wants_value: bool) -> Result<Option<Value>> {
-        self.lookup(wants_value, no_trace).get_value(self.begin_get(key, &mut Vec::new())?)
+        self.lookup(wants_value, no_trace).get_value(&self.begin_get(key, &mut Vec::new())?)
     }
 
     /// A [`get`](Self::get) of a key that has been checked and counted, by a lookup that needed a read.
     pub(super) fn finish_get(&self, key: &[u8], wants_value: bool) -> Result<Option<Value>> {
         let mut buffer = Vec::new();
         let key = self.keyspace.hashed(self.context.seed, key, &mut buffer);
-        Ok(self.lookup(wants_value, no_trace).get(key, Io::Wait)?.into_value())
+        self.lookup(wants_value, no_trace).get_value(&key)
     }
 
     pub(super) fn try_get(&self, key: &[u8]) -> Result<Probe> {

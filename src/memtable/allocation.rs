@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::order::Order;
 use super::{ARENA_BYTES_PER_SLOT, AtomicSequence, BatchSize, Memtable};
 use crate::error::Result;
 use crate::keys::Seed;
@@ -58,7 +59,7 @@ impl Memtable {
             key_count: 0.into(),
             tombstone_count: 0.into(),
             first_deadline_ms: u64::MAX.into(),
-            order: Mutex::default(),
+            order: Order::default(),
             gaps: Mutex::default(),
             successor: OnceLock::new(),
         }))
@@ -79,7 +80,7 @@ impl Memtable {
         assert_eq!(self.generation, larger.generation);
         larger.copy_from(self);
         assert_eq!(larger.used_bytes(), self.used_bytes(), "no write may await its sync");
-        *larger.order.lock() = self.order.lock().clone();
+        larger.order.copy_from(&self.order);
         self.copy_gaps_into(larger);
         self.successor.get_or_init(|| larger.clone());
     }

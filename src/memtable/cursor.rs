@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Memtable;
-use super::order::Chunk;
+use super::chunk::Chunk;
 use crate::encoding::{Entry, EntryOffsets, Kind};
 use crate::keys::Direction;
 use crate::memory::prefetch_all;

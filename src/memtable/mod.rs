@@ -21,6 +21,7 @@
 //! ```
 
 mod allocation;
+mod chunk;
 mod cursor;
 mod first_versions;
 mod gaps;
@@ -39,9 +40,10 @@ pub(crate) use size::BatchSize;
 
 use crate::encoding::{Entry, Kind, each_encoded_entry};
 use crate::keys::{HashedKey, KeyRange, Seed};
-use crate::memory::{Arena, AtomicWords};
+use crate::memory::{Arena, AtomicWords, prefetch_all};
 use crate::threads::Mutex;
 
+const KEY_PREFETCH_BYTES: usize = 32;
 const LINKS_BYTES: usize = 8;
 const ARENA_BYTES_PER_SLOT: usize = 32;
 /// How many entries ahead of an insert the index is prefetched.
@@ -64,7 +66,7 @@ pub(crate) struct Memtable {
     key_count: AtomicUsize,
     tombstone_count: AtomicUsize,
     first_deadline_ms: AtomicU64,
-    order: Mutex<order::Order>,
+    order: order::Order,
     gaps: Mutex<gaps::Gaps>,
     /// The larger copy that has taken the writes from here on.
     successor: OnceLock<Arc<Memtable>>,
@@ -181,6 +183,13 @@ impl Memtable {
     /// A hash of those entries.
     pub(crate) fn hash_between(&self, start: u32, end: u32) -> u64 {
         xxhash_rust::xxh3::xxh3_64(&self.arena.bytes()[start as usize..end as usize])
+    }
+
+    /// Starts fetching enough of the entry at `position` to compare its key with most others.
+    #[inline(always)]
+    fn prefetch_key(&self, position: u32) {
+        let onward = &self.arena.bytes()[position as usize..];
+        prefetch_all(&onward[..onward.len().min(KEY_PREFETCH_BYTES)]);
     }
 
     #[inline(always)]

@@ -73,7 +73,7 @@ impl Memtable {
     /// The memory that it takes now.
     pub(crate) fn memory_bytes(&self) -> usize {
         let index_bytes = if self.used_bytes() == 0 { 0 } else { size_of_val(&*self.slots) };
-        let order_bytes = self.order.try_lock().map_or(0, |order| order.memory_bytes());
+        let order_bytes = self.order.memory_bytes();
         size_of::<Self>() + self.arena.memory_bytes() + index_bytes + order_bytes
     }
 

@@ -24,7 +24,7 @@ struct OneKey<'k, Located> {
 
 impl<Trace: Tracer> Lookup<'_, Trace> {
     #[inline(always)]
-    pub(crate) fn get(&self, key: HashedKey<'_>, io: Io) -> Result<Answer> {
+    pub(crate) fn get(&self, key: &HashedKey<'_>, io: Io) -> Result<Answer> {
         let mut answer = self.get_entry(key, io)?;
         self.fetch_value(&mut answer, io)?;
         Ok(answer)
@@ -33,7 +33,7 @@ impl<Trace: Tracer> Lookup<'_, Trace> {
     /// The same for a caller that wants only the value, and may wait for it. It spares a miss the copies of its
     /// answer, which stall the processor.
     #[inline(always)]
-    pub(crate) fn get_value(&self, key: HashedKey<'_>) -> Result<Option<Value>> {
+    pub(crate) fn get_value(&self, key: &HashedKey<'_>) -> Result<Option<Value>> {
         match self.get_entry(key, Io::Wait)? {
             Answer::Separated { pointer, .. } => self.state.view.values.read(pointer).map(Some),
             answer => Ok(answer.into_value()),
@@ -42,11 +42,11 @@ impl<Trace: Tracer> Lookup<'_, Trace> {
 
     /// Steps 1 and 2.
     #[inline(always)]
-    fn get_entry(&self, key: HashedKey<'_>, io: Io) -> Result<Answer> {
+    fn get_entry(&self, key: &HashedKey<'_>, io: Io) -> Result<Answer> {
         if self.state.sequence.end > LARGE_MEMTABLE_BYTES || self.state.view.runs.len() >= MANY_RUNS {
-            return self.get_with_prefetch(&key, io);
+            return self.get_with_prefetch(key, io);
         }
-        self.resolve(OneKey { key: &key, io, located: std::iter::empty() })
+        self.resolve(OneKey { key, io, located: std::iter::empty() })
     }
 
     /// Starts fetching the memtable's slot and every filter's line, so that those cache misses overlap.

@@ -4,6 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::threads::{CachePadded, Counters};
 
+/// A seek in a run reads a block, which takes about as long as asking this many filters.
+const FILTER_CHECKS_PER_SEEK: u64 = 32;
+
 /// Counted for each call, each thread on a cache line of its own.
 #[derive(Clone, Copy)]
 pub(crate) enum Count {
@@ -17,6 +20,8 @@ pub(crate) enum Count {
     Commits,
     Writes,
     Gets,
+    /// One for each run that a scan starts in.
+    RunSeeks,
     Scans,
 }
 
@@ -64,6 +69,11 @@ impl Metrics {
     /// How often a table's filter has been asked.
     pub(crate) fn filter_checks(&self) -> u64 {
         self.counted(Count::ReadsSkipped) + self.counted(Count::FilterMaybes)
+    }
+
+    /// The work of reads that grows with the number of runs, in filter checks.
+    pub(crate) fn read_work(&self) -> u64 {
+        self.filter_checks() + FILTER_CHECKS_PER_SEEK * self.counted(Count::RunSeeks)
     }
 
     pub(crate) fn memory_bytes(&self) -> usize {

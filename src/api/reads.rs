@@ -52,27 +52,28 @@ impl<'a> Reads<'a> {
 
     #[inline(always)]
     pub(super) fn find(&self, key: &[u8], wants_value: bool, io: Io, trace: impl Tracer) -> Result<Answer> {
-        self.lookup(wants_value, trace).get(&self.begin_get(key, &mut Vec::new())?, io)
+        self.begin_get(key)?;
+        self.lookup(wants_value, trace).get(&self.keyspace.hashed(self.context.seed, key, &mut Vec::new()), io)
     }
 
     #[inline(always)]
-    fn begin_get<'k>(&'k self, key: &'k [u8], buffer: &'k mut Vec<u8>) -> Result<HashedKey<'k>> {
+    fn begin_get(&self, key: &[u8]) -> Result<()> {
         check_key(key)?;
         self.context.count(Count::Gets, 1);
-        Ok(self.keyspace.hashed(self.context.seed, key, buffer))
+        Ok(())
     }
 
     /// Without `wants_value`, a found key's value is left empty.
     #[inline(always)]
     pub(super) fn get(&self, key: &[u8], wants_value: bool) -> Result<Option<Value>> {
-        self.lookup(wants_value, no_trace).get_value(&self.begin_get(key, &mut Vec::new())?)
+        self.begin_get(key)?;
+        self.finish_get(key, wants_value)
     }
 
-    /// A [`get`](Self::get) of a key that has been checked and counted, by a lookup that needed a read.
+    /// A [`get`](Self::get) of a key that has been checked and counted.
+    #[inline(always)]
     pub(super) fn finish_get(&self, key: &[u8], wants_value: bool) -> Result<Option<Value>> {
-        let mut buffer = Vec::new();
-        let key = self.keyspace.hashed(self.context.seed, key, &mut buffer);
-        self.lookup(wants_value, no_trace).get_value(&key)
+        self.lookup(wants_value, no_trace).get_value(&self.keyspace.hashed(self.context.seed, key, &mut Vec::new()))
     }
 
     pub(super) fn try_get(&self, key: &[u8]) -> Result<Probe> {

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 
 use super::Keys;
 use super::handle::Handle;
-use crate::encoding::{Entry, Value};
+use crate::encoding::{Entry, Kind, Value};
 use crate::error::{Error, Result};
 use crate::keys::{Direction, KeyRange, KeyspaceId, successor};
 use crate::metrics::Count;
@@ -91,13 +91,11 @@ impl Scan {
     }
 
     /// The next row, borrowed until the next call, so that nothing is copied or allocated.
-    #[inline]
     pub fn next_ref(&mut self) -> Result<Option<(&[u8], &[u8])>> {
         self.next_row(Direction::Forward)
     }
 
     /// [`next_ref`](Self::next_ref) from the far end.
-    #[inline]
     pub fn next_back_ref(&mut self) -> Result<Option<(&[u8], &[u8])>> {
         self.next_row(Direction::Backward)
     }
@@ -182,6 +180,7 @@ impl Scan {
         self.cursors[direction as usize].as_ref()?.entry()
     }
 
+    #[inline(always)]
     fn next_row(&mut self, direction: Direction) -> Result<Option<(&[u8], &[u8])>> {
         if !self.advance(direction)? {
             return Ok(None);
@@ -190,18 +189,22 @@ impl Scan {
             return Ok(None);
         };
         // This is the only place where a scan takes a value from an entry.
-        let mut value = entry.value();
-        if let Some(pointer) = entry.pointer() {
-            // Letting go of the last value first lets its buffer be used again.
-            self.separated = Value::default();
-            self.separated = self.state.view.values.read(pointer).inspect_err(|_| self.phase = Phase::Finished)?;
-            value = &self.separated;
+        let mut value = entry.body;
+        if entry.kind != Kind::Put {
+            value = entry.value();
+            if let Some(pointer) = entry.pointer() {
+                // Letting go of the last value first lets its buffer be used again.
+                self.separated = Value::default();
+                self.separated = self.state.view.values.read(pointer).inspect_err(|_| self.phase = Phase::Finished)?;
+                value = &self.separated;
+            }
         }
         Ok(Some((entry.key.get(self.keyspace_prefix_len..).unwrap_or_default(), value)))
     }
 
     fn next_owned(&mut self, direction: Direction) -> Option<Result<(Value, Value)>> {
-        if let Err(error) = self.next_row(direction).transpose()? {
+        let row = if direction == Direction::Forward { self.next_ref() } else { self.next_back_ref() };
+        if let Err(error) = row.transpose()? {
             return Some(Err(error));
         }
         let entry = self.cursors[direction as usize].as_ref()?.entry()?;
@@ -226,11 +229,10 @@ impl Scan {
         }
         self.last_direction = direction;
         self.handle.engine.check_open()?;
-        match &mut self.cursors[direction as usize] {
+        let is_at_row = match &mut self.cursors[direction as usize] {
             Some(cursor) if phase == Phase::Running => cursor.step(&self.state)?,
             _ => self.start(direction, phase)?,
-        }
-        let is_at_row = self.cursors[direction as usize].as_ref().is_some_and(|cursor| !cursor.is_at_end());
+        };
         if !is_at_row || (self.cursors[direction.opposite() as usize].is_some() && self.have_ends_met()) {
             return Ok(false);
         }
@@ -243,9 +245,9 @@ impl Scan {
         ends.is_some_and(|(front, back)| front.key >= back.key)
     }
 
-    /// Brings the cursor of `direction` to its first row, or its first since a seek.
+    /// Brings the cursor of `direction` to its first row, or its first since a seek. False if there is none.
     #[inline(never)]
-    fn start(&mut self, direction: Direction, phase: Phase) -> Result<()> {
+    fn start(&mut self, direction: Direction, phase: Phase) -> Result<bool> {
         self.check()?;
         let range = self.sought_range();
         let left_behind = self.cursors[Direction::Forward as usize].take_if(|_| phase == Phase::Sought);
@@ -259,8 +261,7 @@ impl Scan {
                 LiveCursor::open(context, &self.state, range, self.prefix(), direction, self.now_ms)?
             }
         };
-        self.cursors[direction as usize] = Some(cursor);
-        Ok(())
+        Ok(!self.cursors[direction as usize].insert(cursor).is_at_end())
     }
 
     /// The range from the last seek on.

@@ -28,7 +28,7 @@ pub(crate) enum CompactionMode {
     #[default]
     MostlyWriting,
     ReadingAndWriting,
-    /// Writes have let up, or a caller waits for idleness.
+    /// Writes have let up, reads far outweigh them, or a caller waits for idleness.
     Settling,
 }
 

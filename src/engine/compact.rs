@@ -67,7 +67,7 @@ impl Engine {
             return;
         }
         let is_estimating = scheduler.is_under_way(Job::EstimateGarbage);
-        let wants_settling = scheduler.has_caller(Caller::Settling) || scheduler.compactions().is_quiet();
+        let wants_settling = scheduler.has_caller(Caller::Settling) || scheduler.compactions().is_worth_settling();
         // Runs that were merged while a flush is due would soon have to be merged again.
         let is_settling = wants_settling && view.frozen.is_empty() && !is_estimating && !scheduler.is_closing();
         let compactions = scheduler.compactions();

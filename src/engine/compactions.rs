@@ -23,6 +23,10 @@ const QUIET_SECONDS: u64 = 5;
 const RETRY_SECONDS: u64 = 60;
 /// Asking a filter takes about as long as compacting this many bytes. So reads pay for settling too.
 const SETTLE_CREDIT_PER_FILTER_CHECK: u64 = 16;
+/// Staying settled rewrites each row about ten times, which takes as long as asking this many filters.
+const FILTER_CHECKS_PER_SETTLED_WRITE: u64 = 64;
+/// A shorter pause between bursts of writes does not start a long compaction.
+const MOSTLY_READ_SECONDS: u64 = 3;
 
 pub(super) struct Compactions {
     running: Vec<Running>,
@@ -38,8 +42,11 @@ pub(super) struct Compactions {
     second: u64,
     last_freeze_second: u64,
     is_read_much: bool,
-    filter_checks_at_freeze: u64,
-    filter_checks_credited: u64,
+    read_work_at_freeze: u64,
+    read_work_credited: u64,
+    writes_noted: u64,
+    /// For how many seconds in a row reads have far outweighed writes.
+    mostly_read_seconds: u64,
     /// What slices and rewrites of value files have read since the open.
     bytes_read: u64,
 }
@@ -110,8 +117,10 @@ impl Compactions {
             second: 0,
             last_freeze_second: 0,
             is_read_much: false,
-            filter_checks_at_freeze: 0,
-            filter_checks_credited: 0,
+            read_work_at_freeze: 0,
+            read_work_credited: 0,
+            writes_noted: 0,
+            mostly_read_seconds: 0,
             bytes_read: 0,
         }
     }
@@ -122,10 +131,10 @@ impl Compactions {
         self.damaged.retain(|damaged| damaged.retry_second > self.second && damaged.file.strong_count() > 0);
     }
 
-    /// A memtable of `keys` has been frozen, when filters had been asked `filter_checks` times.
-    pub(super) fn note_freeze(&mut self, keys: u64, filter_checks: u64) {
-        self.is_read_much = filter_checks.saturating_sub(self.filter_checks_at_freeze) > keys;
-        self.filter_checks_at_freeze = filter_checks;
+    /// A memtable of `keys` has been frozen, when reads had done `read_work` since the open.
+    pub(super) fn note_freeze(&mut self, keys: u64, read_work: u64) {
+        self.is_read_much = read_work.saturating_sub(self.read_work_at_freeze) > keys;
+        self.read_work_at_freeze = read_work;
         self.last_freeze_second = self.second;
     }
 
@@ -151,11 +160,18 @@ impl Compactions {
         self.backlog = with_new_run(self.backlog, run);
     }
 
-    /// Filters have been asked `filter_checks` times since the open.
-    pub(super) fn note_reads(&mut self, filter_checks: u64, total_bytes: u64) {
-        let new_checks = filter_checks.saturating_sub(self.filter_checks_credited);
-        self.filter_checks_credited += new_checks;
-        self.backlog = with_credit(self.backlog, new_checks * SETTLE_CREDIT_PER_FILTER_CHECK, total_bytes);
+    /// Call each second, with the work of reads and the rows written since the open.
+    pub(super) fn note_reads(&mut self, read_work: u64, writes: u64, total_bytes: u64) {
+        let new_work = read_work.saturating_sub(std::mem::replace(&mut self.read_work_credited, read_work));
+        let new_writes = writes.saturating_sub(std::mem::replace(&mut self.writes_noted, writes));
+        let is_mostly_read = new_work > new_writes * FILTER_CHECKS_PER_SETTLED_WRITE;
+        self.mostly_read_seconds = if is_mostly_read { self.mostly_read_seconds + 1 } else { 0 };
+        self.backlog = with_credit(self.backlog, new_work * SETTLE_CREDIT_PER_FILTER_CHECK, total_bytes);
+    }
+
+    /// Whether writes have let up, or reads lose more to the runs than it costs to stay settled while writes go on.
+    pub(super) fn is_worth_settling(&self) -> bool {
+        self.is_quiet() || self.mostly_read_seconds >= MOSTLY_READ_SECONDS
     }
 
     /// Whether garbage has been estimated since the open.

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use super::Engine;
 use super::jobs::FlushReason;
 use crate::error::Result;
+use crate::metrics::Count;
 use crate::table::Table;
 use crate::tree::Run;
 
@@ -34,7 +35,8 @@ impl Engine {
         let mut scheduler = self.scheduler.lock();
         let paused_seconds = scheduler.seconds_at(position);
         let compactions = scheduler.compactions();
-        compactions.note_reads(self.context.metrics.filter_checks(), total_bytes);
+        let metrics = &self.context.metrics;
+        compactions.note_reads(metrics.read_work(), metrics.counted(Count::Writes), total_bytes);
         let (is_quiet, since_freeze) = (compactions.is_quiet(), compactions.seconds_since_freeze());
         drop(scheduler);
 

@@ -299,9 +299,9 @@ impl Engine {
         let log = self.versions.freeze(memtable.clone());
         turn.switch_to(memtable, log);
 
-        let filter_checks = self.context.metrics.filter_checks();
+        let read_work = self.context.metrics.read_work();
         let mut scheduler = self.scheduler.lock();
-        scheduler.compactions().note_freeze(frozen.key_count() as u64, filter_checks);
+        scheduler.compactions().note_freeze(frozen.key_count() as u64, read_work);
         self.reschedule_locked(&mut scheduler);
         Ok(())
     }

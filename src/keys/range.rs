@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::{SplitKey, compare, head};
+use super::{SplitKey, compare};
 use crate::encoding::{Entries, Entry, Kind, Reader, Value, put_bytes};
 use crate::error::Result;
 
@@ -32,10 +32,10 @@ impl Direction {
         if self == Self::Forward { order } else { order.reverse() }
     }
 
-    /// The first eight bytes of `key`, as a number that sorts in walking order.
+    /// Makes a key's [`head`](super::head) sort in walking order.
     #[inline(always)]
-    pub(crate) fn head(self, key: &[u8]) -> u64 {
-        if self == Self::Forward { head(key, 0) } else { !head(key, 0) }
+    pub(crate) fn orient_head(self, head: u64) -> u64 {
+        if self == Self::Forward { head } else { !head }
     }
 
     /// The index after `index`. Past the front it wraps, and so is out of bounds as past the back.

@@ -33,5 +33,10 @@ pub(crate) fn prefetch<T>(value: &T) {
 /// Prefetches every cache line of `bytes`.
 #[inline(always)]
 pub(crate) fn prefetch_all(bytes: &[u8]) {
-    bytes.iter().step_by(CACHE_LINE_BYTES).chain(bytes.last()).for_each(prefetch);
+    let mut offset = 0;
+    while let Some(byte) = bytes.get(offset) {
+        prefetch(byte);
+        offset += CACHE_LINE_BYTES;
+    }
+    bytes.last().inspect(|&last| prefetch(last));
 }

@@ -49,8 +49,11 @@ impl Chunk {
 
     pub(super) fn sorted(memtable: &Memtable, start: u32, end: u32) -> Self {
         let keyed = memtable.entries_between(start, end).filter(|(_, entry)| entry.kind != Kind::DeleteRange);
-        let positions =
-            newest_in_key_order(keyed.map(|(position, _)| position), |position| memtable.entry(position).key);
+        let positions = newest_in_key_order(
+            keyed.map(|(position, _)| position),
+            |position| memtable.entry(position).key,
+            |position, depth| memtable.prefetch_key(position, depth),
+        );
         Self::new(start, end, positions)
     }
 
@@ -62,7 +65,7 @@ impl Chunk {
         let mut merged = Vec::with_capacity(newer.positions.len() + older.len());
         let stride = (older.len() / newer.positions.len().max(1)).max(1);
         for (place, &position) in newer.positions.iter().enumerate() {
-            newer.positions.get(place + LOOKAHEAD_KEYS).inspect(|&&ahead| memtable.prefetch_key(ahead));
+            newer.positions.get(place + LOOKAHEAD_KEYS).inspect(|&&ahead| memtable.prefetch_key(ahead, 0));
             let key = key_at(position);
             let is_before = |&other: &u32| compare(key_at(other), key).is_lt();
             // Each key compared is a cache miss, so stride ahead and search only the last stride.
@@ -86,7 +89,7 @@ impl Chunk {
         // The index counts a key that equals `key` too, so the search begins at the last that it counted.
         let start = (index.rank(SplitKey::new(key), |_| {}) * KEYS_PER_INDEX_KEY).saturating_sub(1);
         let candidates = &self.positions[start..self.positions.len().min(start + KEYS_PER_INDEX_KEY)];
-        candidates.iter().for_each(|&position| memtable.prefetch_key(position));
+        candidates.iter().for_each(|&position| memtable.prefetch_key(position, 0));
         start + candidates.partition_point(is_before)
     }
 
@@ -106,7 +109,7 @@ impl Chunk {
         let mut keys = SortedKeys::default();
         for place in (KEYS_PER_INDEX_KEY - 1..self.positions.len()).step_by(KEYS_PER_INDEX_KEY) {
             let ahead = self.positions.get(place + LOOKAHEAD_KEYS * KEYS_PER_INDEX_KEY);
-            ahead.inspect(|&&ahead| memtable.prefetch_key(ahead));
+            ahead.inspect(|&&ahead| memtable.prefetch_key(ahead, 0));
             keys.push(memtable.entry(self.positions[place]).key).expect("a memtable holds under 4 GiB");
         }
         keys.into()

@@ -40,7 +40,7 @@ pub(crate) use size::BatchSize;
 
 use crate::encoding::{Entry, Kind, each_encoded_entry};
 use crate::keys::{HashedKey, KeyRange, Seed};
-use crate::memory::{Arena, AtomicWords, prefetch_all};
+use crate::memory::{Arena, AtomicWords, prefetch};
 use crate::threads::Mutex;
 
 const KEY_PREFETCH_BYTES: usize = 32;
@@ -185,11 +185,11 @@ impl Memtable {
         xxhash_rust::xxh3::xxh3_64(&self.arena.bytes()[start as usize..end as usize])
     }
 
-    /// Starts fetching enough of the entry at `position` to compare its key with most others.
+    /// Starts fetching what it takes to compare the key at `position` with most others, from `depth` bytes on.
     #[inline(always)]
-    fn prefetch_key(&self, position: u32) {
-        let onward = &self.arena.bytes()[position as usize..];
-        prefetch_all(&onward[..onward.len().min(KEY_PREFETCH_BYTES)]);
+    fn prefetch_key(&self, position: u32, depth: usize) {
+        let (bytes, start) = (self.arena.bytes(), position as usize);
+        [start, start + depth + KEY_PREFETCH_BYTES].into_iter().filter_map(|at| bytes.get(at)).for_each(prefetch);
     }
 
     #[inline(always)]

@@ -8,6 +8,9 @@
 use crate::keys::{common_prefix_len, head};
 use crate::memory::MappedVec;
 
+/// How many keys ahead of their use keys are fetched.
+const LOOKAHEAD_KEYS: usize = 16;
+
 /// A position, and the part of its key that it is being sorted by.
 #[derive(Clone, Copy)]
 struct Item {
@@ -17,15 +20,17 @@ struct Item {
     len: u32,
 }
 
-/// The positions in the order of their keys, with only the highest position of each key.
+/// The positions in the order of their keys, with only the highest position of each key. `prefetch` is given a position and
+/// how far into its key the sort will read next.
 pub(super) fn newest_in_key_order<'a>(
     positions: impl Iterator<Item = u32>,
     key_at: impl Fn(u32) -> &'a [u8],
+    prefetch: impl Fn(u32, usize),
 ) -> Vec<u32> {
     let mut items: MappedVec<_> = positions.map(|position| Item { head: 0, position, len: 0 }).collect();
     let mut sorted = Vec::with_capacity(items.len());
     // Groups that agree in their first `depth` bytes, innermost last, each with its part still to do.
-    let mut groups = vec![(0..items.len(), sort_by_head(&mut items, 0, &key_at))];
+    let mut groups = vec![(0..items.len(), sort_by_head(&mut items, 0, &key_at, &prefetch))];
     while let Some((rest, depth)) = groups.last_mut() {
         let Some(&first) = items[rest.clone()].first() else {
             groups.pop();
@@ -38,7 +43,7 @@ pub(super) fn newest_in_key_order<'a>(
         if count == 1 || first.len as usize <= *depth {
             sorted.extend(items[tied].iter().map(|item| item.position).max());
         } else {
-            let depth = sort_by_head(&mut items[tied.clone()], *depth, &key_at);
+            let depth = sort_by_head(&mut items[tied.clone()], *depth, &key_at, &prefetch);
             groups.push((tied, depth));
         }
     }
@@ -47,14 +52,28 @@ pub(super) fn newest_in_key_order<'a>(
 
 /// Sorts by the first eight bytes past `depth` and past all that the keys share. Returns where
 /// those bytes end.
-fn sort_by_head<'a>(items: &mut [Item], depth: usize, key_at: &impl Fn(u32) -> &'a [u8]) -> usize {
-    let mut rests = items.iter().map(|item| &key_at(item.position)[depth..]);
-    let first = rests.next().unwrap_or_default();
-    let skip = depth + rests.fold(first, |shared, rest| &shared[..common_prefix_len(shared, rest)]).len();
-    for item in items.iter_mut() {
-        let key = key_at(item.position);
-        item.head = head(key, skip);
-        item.len = key.len().min(skip + 9) as u32;
+fn sort_by_head<'a>(
+    items: &mut [Item],
+    depth: usize,
+    key_at: &impl Fn(u32) -> &'a [u8],
+    prefetch: &impl Fn(u32, usize),
+) -> usize {
+    let key_of = |items: &[Item], place: usize| {
+        items.get(place + LOOKAHEAD_KEYS).inspect(|ahead| prefetch(ahead.position, depth));
+        key_at(items[place].position)
+    };
+    let mut shared = items.first().map_or(&[][..], |first| &key_at(first.position)[depth..]);
+    for place in 1..items.len() {
+        if shared.is_empty() {
+            break;
+        }
+        shared = &shared[..common_prefix_len(shared, &key_of(items, place)[depth..])];
+    }
+    let skip = depth + shared.len();
+    for place in 0..items.len() {
+        let key = key_of(items, place);
+        items[place].head = head(key, skip);
+        items[place].len = key.len().min(skip + 9) as u32;
     }
     items.sort_unstable_by_key(|item| u128::from(item.head) << 64 | u128::from(item.len));
     skip + 8
@@ -73,7 +92,7 @@ mod tests {
         for count in [0, 1, 2, 50, 20_000] {
             let keys: Vec<_> = (0..count).map(|_| awkward_key(&mut rng)).collect();
             let expected: Vec<u32> = keys.iter().zip(0..).collect::<BTreeMap<_, _>>().into_values().collect();
-            assert_eq!(newest_in_key_order(0..count, |position| &keys[position as usize]), expected);
+            assert_eq!(newest_in_key_order(0..count, |position| &keys[position as usize], |_, _| {}), expected);
         }
     }
 }

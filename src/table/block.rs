@@ -83,10 +83,10 @@ impl Base {
             self.body_len = reader.length()?;
         }
         let shared = self.key_len.checked_sub(dropped / 2)?;
-        let suffix_and_body = reader.take(self.body_len.checked_add(suffix_len / 2)?)?;
-        let (suffix, body) = suffix_and_body.split_at_checked(suffix_len / 2)?;
+        let suffix_onward = reader.0;
+        let (suffix, body) = (reader.take(suffix_len / 2)?, reader.take(self.body_len)?);
         self.key_len = shared + suffix.len();
-        Some(StoredEntry { shared, suffix, tag: self.tag, body })
+        Some(StoredEntry { shared, suffix, tag: self.tag, body, suffix_onward })
     }
 }
 
@@ -98,6 +98,8 @@ pub(super) struct StoredEntry<'a> {
     pub(super) suffix: &'a [u8],
     pub(super) tag: u8,
     pub(super) body: &'a [u8],
+    /// The suffix and all that follows it.
+    pub(super) suffix_onward: &'a [u8],
 }
 
 impl StoredEntry<'_> {

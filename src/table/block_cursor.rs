@@ -13,7 +13,7 @@ use std::ops::Range;
 use super::block::{Base, Block, COMPRESSED_BODY, Damage, Layout, MALFORMED, StoredEntry, decompress_body, parse_body};
 use crate::compression::Dictionary;
 use crate::encoding::{Entry, Kind, MAX_STORED_KEY_BYTES, Reader};
-use crate::keys::{Direction, SplitKey};
+use crate::keys::{Direction, SplitKey, head};
 
 /// A suffix of up to this length is copied at this length, which needs no call.
 const SHORT_SUFFIX_BYTES: usize = 32;
@@ -29,6 +29,8 @@ pub(super) struct BlockCursor {
     end: usize,
     /// Starts with its key.
     key: Vec<u8>,
+    /// The [`head`] of its key. Loading that from `key` just after the suffix was stored would stall the processor.
+    head: u64,
     /// Its kind, unless it is a plain put.
     kind: Kind,
     /// Its body, if that is compressed in the block.
@@ -105,6 +107,7 @@ impl BlockCursor {
         (self.current, self.end) = self.trail.pop()?;
         let key_start = self.trail_keys.len() - self.current.key_len;
         self.key[..self.current.key_len].copy_from_slice(&self.trail_keys[key_start..]);
+        self.head = head(&self.trail_keys[key_start..], 0);
         self.trail_keys.truncate(key_start);
         Some(true)
     }
@@ -122,6 +125,7 @@ impl BlockCursor {
             self.current = block.layout.restart_base;
             self.make_room_for_key()?;
             self.key[..self.current.key_len].copy_from_slice(block.first.suffix);
+            self.head = head(block.first.suffix, 0);
         }
         (self.end < self.group_end).then_some(())
     }
@@ -148,12 +152,15 @@ impl BlockCursor {
         let entry = self.current.read_entry(&mut reader)?;
         self.end = self.group_end - reader.0.len();
         self.make_room_for_key()?;
-        let suffix_start = self.end - entry.body.len() - entry.suffix.len();
-        match bytes[suffix_start..].first_chunk::<SHORT_SUFFIX_BYTES>() {
+        match entry.suffix_onward.first_chunk::<SHORT_SUFFIX_BYTES>() {
             Some(short) if entry.suffix.len() <= SHORT_SUFFIX_BYTES => {
-                *self.key[entry.shared..].first_chunk_mut()? = *short;
+                *self.key.get_mut(entry.shared..)?.first_chunk_mut()? = *short;
             }
             _ => self.key[entry.shared..self.current.key_len].copy_from_slice(entry.suffix),
+        }
+        if entry.shared < 8 {
+            let shared_bits = 8 * entry.shared;
+            self.head = self.head & !(u64::MAX >> shared_bits) | head(entry.suffix, 0) >> shared_bits;
         }
         Some(entry)
     }
@@ -191,6 +198,11 @@ impl BlockCursor {
     #[inline(always)]
     pub(super) fn key(&self) -> &[u8] {
         &self.key[..self.current.key_len]
+    }
+
+    #[inline(always)]
+    pub(super) fn head(&self) -> u64 {
+        self.head
     }
 
     #[inline(always)]

@@ -79,6 +79,12 @@ impl TableCursor {
         self.entries.key()
     }
 
+    /// The [`head`](crate::keys::head) of the key.
+    #[inline(always)]
+    pub(crate) fn head(&self) -> u64 {
+        self.entries.head()
+    }
+
     #[inline(always)]
     pub(crate) fn kind(&self) -> Kind {
         self.entries.kind()

@@ -70,7 +70,7 @@ impl<'a, Located: Iterator<Item = Option<&'a Table>>> Query<'a> for OneKey<'_, L
 
     #[inline(always)]
     fn ask_memtables(&mut self, lookup: &Lookup<'a, impl Tracer>) -> Option<Answer> {
-        lookup.ask_memtables(*self.key)
+        lookup.ask_memtables(self.key)
     }
 
     #[inline(always)]
@@ -87,7 +87,7 @@ impl<'a, Located: Iterator<Item = Option<&'a Table>>> Query<'a> for OneKey<'_, L
         let Some(table) = lookup.note_if_out_of_range(run, table) else { return Ok(None) };
         // The oldest run holds most keys, so it is where hits are to be expected.
         let expects_hit = is_oldest && recent_hits::are_many();
-        let block = if expects_hit { locate_block_early(table, *self.key) } else { None };
+        let block = if expects_hit { locate_block_early(table, self.key) } else { None };
         let screening = lookup.screen(run, table, *self.key, block, self.io)?;
         if is_oldest {
             recent_hits::note(!matches!(screening, Screening::RuledOut));
@@ -112,7 +112,7 @@ impl<'a, Located: Iterator<Item = Option<&'a Table>>> Query<'a> for OneKey<'_, L
 
 /// Searches the index, if it is loaded, while the filter's line is being fetched.
 #[inline(never)]
-fn locate_block_early(table: &Table, key: HashedKey<'_>) -> Option<usize> {
+fn locate_block_early(table: &Table, key: &HashedKey<'_>) -> Option<usize> {
     table.loaded_filter()?.prefetch(key.hash);
     table.blocks().locate(key.split, Io::Never).ok()?
 }

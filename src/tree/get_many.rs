@@ -44,7 +44,7 @@ impl<'a> Query<'a> for ManyKeys<'a, '_> {
         for (memtable, _) in lookup.state.memtables().filter(|(_, sequence)| sequence.end > 0) {
             self.keys.iter().for_each(|key| memtable.prefetch(key.hash));
         }
-        for (answer, &key) in self.answers.iter_mut().zip(self.keys) {
+        for (answer, key) in self.answers.iter_mut().zip(self.keys) {
             // Only a `Some` is assigned. Copying a `None` would read bytes that were just stored,
             // which stalls the processor.
             if let Some(known) = lookup.ask_memtables(key) {

@@ -51,13 +51,16 @@ impl LiveCursor {
                     maybe_ages.push(age);
                 }
             }
+            context.count(Count::RunSeeks, entries.run_count() as u64);
             entries.start(|empty_age| {
                 let is_false_positive = maybe_ages.contains(&empty_age);
                 context.count(Count::FalsePositives, u64::from(is_false_positive));
             })?;
         }
         let mut cursor = Self { entries, now_ms };
-        cursor.skip_dead(state)?;
+        if cursor.is_at_dead() {
+            cursor.skip_dead(state)?;
+        }
         Ok(cursor)
     }
 
@@ -78,10 +81,16 @@ impl LiveCursor {
         self.skip_dead(state)
     }
 
+    /// False at the end.
     #[inline(always)]
-    pub(crate) fn step(&mut self, state: &ReadState) -> Result<()> {
-        self.entries.step()?;
-        if self.is_at_dead() { self.skip_dead(state) } else { Ok(()) }
+    pub(crate) fn step(&mut self, state: &ReadState) -> Result<bool> {
+        if self.entries.step()? {
+            return Ok(true);
+        }
+        if self.is_at_dead() {
+            self.skip_dead(state)?;
+        }
+        Ok(!self.is_at_end())
     }
 
     #[inline(always)]
@@ -119,7 +128,7 @@ impl LiveCursor {
         while self.is_at_dead() && !self.is_at_own_write(state) {
             match stretch.ask(&self.entries) {
                 Some(gap) => self.entries.jump(&gap, state.overlay.len())?,
-                None => self.entries.step()?,
+                None => _ = self.entries.step()?,
             }
         }
         stretch.record();

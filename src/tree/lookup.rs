@@ -113,18 +113,18 @@ impl<'a, Trace: Tracer> Lookup<'a, Trace> {
 
     /// Returns `None` if no memtable knows the key.
     #[inline(always)]
-    pub(super) fn ask_memtables(&self, key: HashedKey<'_>) -> Option<Answer> {
+    pub(super) fn ask_memtables(&self, key: &HashedKey<'_>) -> Option<Answer> {
         let ReadStateRef { view, sequence, overlay } = self.state;
         if overlay.is_empty() && view.frozen.is_empty() {
-            return self.ask_memtable(0, &view.active, sequence, key);
+            return self.ask_memtable(0, &view.active, sequence, *key);
         }
         self.ask_each_memtable(key)
     }
 
     #[inline(never)]
-    fn ask_each_memtable(&self, key: HashedKey<'_>) -> Option<Answer> {
+    fn ask_each_memtable(&self, key: &HashedKey<'_>) -> Option<Answer> {
         let mut memtables = self.state.memtables().enumerate();
-        memtables.find_map(|(age, (memtable, sequence))| self.ask_memtable(age, memtable, sequence, key))
+        memtables.find_map(|(age, (memtable, sequence))| self.ask_memtable(age, memtable, sequence, *key))
     }
 
     #[inline(always)]

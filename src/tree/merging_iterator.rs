@@ -20,7 +20,7 @@ use super::Run;
 use super::source::{Hidden, Source};
 use crate::encoding::{Entry, Kind};
 use crate::error::Result;
-use crate::keys::{Direction, KeyRange, RangeTombstones, SplitKey};
+use crate::keys::{Direction, KeyRange, RangeTombstones, SplitKey, head};
 use crate::memtable::{Memtable, Sequence};
 use crate::table::Purpose;
 
@@ -48,7 +48,7 @@ pub(crate) struct MergingIterator {
 
 impl MergingIterator {
     pub(crate) fn new(range: KeyRange, direction: Direction) -> Self {
-        let edge_head = direction.head(range.far_edge(direction));
+        let edge_head = direction.orient_head(head(range.far_edge(direction), 0));
         Self {
             range,
             direction,
@@ -81,6 +81,11 @@ impl MergingIterator {
         let in_range = range_tombstones.into_iter().filter(|set| set.overlaps(&self.range));
         self.range_tombstones.extend(in_range.map(|set| (self.next_age, set.clone())));
         self.next_age += 1;
+    }
+
+    /// How many of the runs that were added have tables to walk.
+    pub(super) fn run_count(&self) -> usize {
+        self.sources.iter().filter(|source| source.is_run()).count()
     }
 
     /// Whether any that was added deletes a part of the range.
@@ -116,13 +121,17 @@ impl MergingIterator {
         self.queue.last().map(|&source| self.sources[source].kind)
     }
 
+    /// Returns true if it is sure to be at a put that cannot expire and that nothing hides, which spares asking.
     #[inline(always)]
-    pub(crate) fn step(&mut self) -> Result<()> {
-        let Some(&front) = self.queue.last() else { return Ok(()) };
+    pub(crate) fn step(&mut self) -> Result<bool> {
+        let Some(&front) = self.queue.last() else { return Ok(false) };
         let source = &mut self.sources[front];
         let has_entry = source.step(self.direction)?;
         // Most keys are in one run, so the same source usually stays in front.
-        if has_entry && source.head < self.head_limit { Ok(()) } else { self.finish_step(has_entry) }
+        if has_entry && source.head < self.head_limit {
+            return Ok(source.kind == Kind::Put);
+        }
+        self.finish_step(has_entry).map(|()| false)
     }
 
     #[inline(never)]

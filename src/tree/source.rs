@@ -7,14 +7,14 @@ use super::Run;
 use super::run_cursor::RunCursor;
 use crate::encoding::{Entry, Kind};
 use crate::error::Result;
-use crate::keys::Direction;
+use crate::keys::{Direction, head};
 use crate::memtable::ChunkCursor;
 use crate::table::Purpose;
 
 pub(super) struct Source {
     /// Which memtable or run it belongs to, counted from 0 for the newest.
     pub(super) age: usize,
-    /// The start of the current key, as [`Direction::head`] gives it. It decides most comparisons.
+    /// The start of the current key, in walking order. It decides most comparisons.
     pub(super) head: u64,
     pub(super) kind: Kind,
     cursor: Cursor,
@@ -44,6 +44,10 @@ impl Source {
     pub(super) fn run(age: usize, run: Arc<Run>, tables: Range<usize>, direction: Direction, purpose: Purpose) -> Self {
         let cursor = RunCursor::new(run, tables, direction, purpose);
         Self { age, head: 0, kind: Kind::Put, cursor: Cursor::Run(cursor) }
+    }
+
+    pub(super) fn is_run(&self) -> bool {
+        matches!(self.cursor, Cursor::Run(_))
     }
 
     /// Like [`entry`](Self::entry), this is valid only after a seek or step that returned true.
@@ -99,10 +103,11 @@ impl Source {
 
     #[inline(always)]
     fn note_entry(&mut self, direction: Direction) {
-        self.head = direction.head(self.key());
-        self.kind = match &self.cursor {
-            Cursor::Chunk(chunk) => chunk.kind(),
-            Cursor::Run(run) => run.table_cursor().kind(),
+        let (head, kind) = match &self.cursor {
+            Cursor::Chunk(chunk) => (head(chunk.key(), 0), chunk.kind()),
+            Cursor::Run(run) => (run.table_cursor().head(), run.table_cursor().kind()),
         };
+        self.head = direction.orient_head(head);
+        self.kind = kind;
     }
 }

@@ -169,3 +169,22 @@ fn a_flood_of_short_lived_rows_is_never_rewritten() {
     let stats = db.stats();
     assert!(stats.flushes > 70 && stats.compaction_bytes_written * 20 < stats.flush_bytes, "{stats}");
 }
+
+/// The most runs that there are while a slow writer flushes every second, beside `scans_a_second` short scans.
+fn most_runs_beside(scans_a_second: u32) -> usize {
+    let (machine, db) = with_bottom_run();
+    let runs_after_second = |second: u32| {
+        [second, 1999 - second].into_iter().for_each(|number| put_rows(&db, number..number + 1));
+        db.flush().unwrap();
+        (0..scans_a_second).for_each(|_| assert!(db.range(key(1000)..).next().unwrap().is_ok()));
+        idle(&machine, &db, 1, || {});
+        db.stats().runs.len()
+    };
+    (0..12).map(runs_after_second).skip(4).max().unwrap()
+}
+
+#[test]
+fn a_database_that_is_mostly_scanned_stays_settled_while_writes_go_on() {
+    assert!(most_runs_beside(0) >= 10);
+    assert!(most_runs_beside(100) <= 3);
+}

@@ -47,7 +47,7 @@ impl<'a> Reads<'a> {
 
     #[inline(always)]
     fn lookup<Trace: Tracer>(&self, wants_value: bool, trace: Trace) -> Lookup<'_, Trace> {
-        Lookup { context: self.context, state: self.state, time: &self.time, wants_value, trace }
+        Lookup { context: self.context, state: &self.state, time: &self.time, wants_value, trace }
     }
 
     #[inline(always)]

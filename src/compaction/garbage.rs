@@ -111,7 +111,7 @@ impl Sampler<'_> {
 /// Whether one of the `newer` runs has an entry or a range tombstone for `key`.
 pub(crate) fn is_hidden_by(newer: &[Arc<Run>], key: &[u8], hashed: HashedKey<'_>) -> Result<bool> {
     for run in newer {
-        let table = run.tables.table_for(hashed.split);
+        let table = run.tables.table_for(&hashed.split);
         if run.range_tombstones.covering(hashed.split).is_some()
             || table.map_or(Ok(false), |table| table.holds(key, hashed))?
         {

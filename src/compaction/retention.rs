@@ -54,7 +54,7 @@ impl<'a> Retention<'a> {
     fn older_may_hold(&mut self, key: &[u8]) -> bool {
         let Some(older) = self.older else { return true };
         let key = self.seed.hash(key);
-        older.iter().filter_map(|run| run.tables.table_for(key.split)).any(|table| {
+        older.iter().filter_map(|run| run.tables.table_for(&key.split)).any(|table| {
             // A filter that cannot be read says "maybe", which is always safe.
             if self.unreadable.contains(&table.meta().number) {
                 return true;

@@ -134,7 +134,7 @@ fn judge(context: &TableContext, runs: &[Arc<Run>], key: Option<&Value>, extent:
 fn look_up(context: &TableContext, runs: &[Arc<Run>], key: &[u8], extent: Extent, now_ms: u64) -> Result<Finding> {
     let hashed = context.seed.hash(key);
     for run in runs {
-        if let Some(table) = run.tables.table_for(hashed.split) {
+        if let Some(table) = run.tables.table_for(&hashed.split) {
             let finding = table.with_entry(key, hashed, |entry| {
                 let is_live = entry.is_live(|| now_ms) && entry.pointer().is_some_and(|to| extent.is_named_by(to));
                 if is_live { Finding::Live { deadline_ms: entry.deadline_ms() } } else { Finding::Dead }

@@ -125,7 +125,7 @@ impl KeyIndex {
     /// How many of the keys are at or before `key`. Before the last node is read, `narrowed` is given
     /// the lowest of the [`FAN_OUT`] ranks still possible, so that the caller can prefetch.
     #[inline(always)]
-    pub(crate) fn rank(&self, key: SplitKey<'_>, narrowed: impl Fn(usize)) -> usize {
+    pub(crate) fn rank(&self, key: &SplitKey<'_>, narrowed: impl Fn(usize)) -> usize {
         let mut group = &self.all;
         loop {
             let unchecked = &self.prefixes[group.unchecked.clone()];
@@ -150,12 +150,12 @@ impl KeyIndex {
 
     /// A key without the group's prefix lies before or after all of the group.
     #[inline(never)]
-    fn rank_outside(&self, group: &Group, key: SplitKey<'_>) -> usize {
-        if self.keys.is_at_or_before(group.ranks.start, key) { group.ranks.end } else { group.ranks.start }
+    fn rank_outside(&self, group: &Group, key: &SplitKey<'_>) -> usize {
+        if self.keys.is_at_or_before(group.ranks.start, *key) { group.ranks.end } else { group.ranks.start }
     }
 
     #[inline(always)]
-    fn rank_in_tree(&self, group: &Group, key: SplitKey<'_>, narrowed: impl Fn(usize)) -> usize {
+    fn rank_in_tree(&self, group: &Group, key: &SplitKey<'_>, narrowed: impl Fn(usize)) -> usize {
         let count = group.ranks.end - group.ranks.start;
         // `level_start` is the first node of the current level, and `position` counts from there.
         let mut level_start = group.root;
@@ -184,13 +184,13 @@ impl KeyIndex {
 
     /// How many of the node's keys whose head is `heads[0]` are at or before `key`.
     #[inline(never)]
-    fn break_tie(&self, group: &Group, key: SplitKey<'_>, heads: &[u64], position: usize, bits: u32) -> usize {
+    fn break_tie(&self, group: &Group, key: &SplitKey<'_>, heads: &[u64], position: usize, bits: u32) -> usize {
         let tied = heads.iter().take_while(|&&head| head == heads[0]).count();
         let (mut low, mut high) = (0, tied.min((group.ranks.len() >> bits) - position));
         while low < high {
             let middle = (low + high) / 2;
             let rank = group.ranks.start + ((position + middle + 1) << bits) - 1;
-            if self.keys.is_at_or_before(rank, key) { low = middle + 1 } else { high = middle }
+            if self.keys.is_at_or_before(rank, *key) { low = middle + 1 } else { high = middle }
         }
         low
     }
@@ -233,7 +233,7 @@ mod tests {
                 key
             };
             for key in (0..5_000).map(nearby).chain(keys.clone()) {
-                assert_eq!(index.rank(SplitKey::new(&key), |_| {}), keys.partition_point(|held| *held <= key));
+                assert_eq!(index.rank(&SplitKey::new(&key), |_| {}), keys.partition_point(|held| *held <= key));
             }
             assert!(keys.iter().enumerate().all(|(rank, key)| index.key(rank).unwrap() == key));
             index.branches.len()

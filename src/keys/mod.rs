@@ -25,7 +25,8 @@ pub(crate) struct HashedKey<'a> {
 /// A stored key in two parts: its first byte, which is usually the keyspace's id, and the rest.
 ///
 /// In a lookup, `rest` is the user's own bytes, so nothing is copied. The fewer instructions lie
-/// between the cache misses of two lookups, the more those overlap.
+/// between the cache misses of two lookups, the more those overlap. For the same reason, the way to a filter passes it by
+/// reference: a copy would be loaded in wider pieces than it was just stored in, which stalls the processor.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct SplitKey<'a> {
     first: Option<u8>,

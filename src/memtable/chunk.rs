@@ -87,7 +87,7 @@ impl Chunk {
         let is_before = |&position: &u32| compare(memtable.entry(position).key, key).is_lt();
         let Some(index) = self.index(memtable) else { return self.positions.partition_point(is_before) };
         // The index counts a key that equals `key` too, so the search begins at the last that it counted.
-        let start = (index.rank(SplitKey::new(key), |_| {}) * KEYS_PER_INDEX_KEY).saturating_sub(1);
+        let start = (index.rank(&SplitKey::new(key), |_| {}) * KEYS_PER_INDEX_KEY).saturating_sub(1);
         let candidates = &self.positions[start..self.positions.len().min(start + KEYS_PER_INDEX_KEY)];
         candidates.iter().for_each(|&position| memtable.prefetch_key(position, 0));
         start + candidates.partition_point(is_before)

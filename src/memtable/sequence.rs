@@ -38,7 +38,7 @@ impl Sequence {
         if self.tombstone_sets.is_none() {
             return 0;
         }
-        self.range_tombstones().find_map(|set| set.covering(key)).map_or(0, |tombstone| tombstone.position)
+        self.range_tombstones().find_map(move |set| set.covering(key)).map_or(0, |tombstone| tombstone.position)
     }
 }
 

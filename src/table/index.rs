@@ -143,14 +143,14 @@ impl Index {
     }
 
     pub(super) fn block_for(&self, key: &[u8]) -> usize {
-        self.separators.rank(SplitKey::new(key), |_| {})
+        self.separators.rank(&SplitKey::new(key), |_| {})
     }
 
     /// The block's slot is needed next, and its offset too if it `may_be_uncached`, so they are
     /// fetched together with the index's last node.
     #[inline(always)]
     pub(super) fn block_to_read(&self, key: SplitKey<'_>, may_be_uncached: bool) -> usize {
-        self.separators.rank(key, |first| {
+        self.separators.rank(&key, |first| {
             let blocks = [first, first + FAN_OUT / 2, first + FAN_OUT - 1].into_iter();
             blocks.clone().filter_map(|block| self.slots.get(block)).for_each(prefetch);
             if may_be_uncached {

@@ -139,7 +139,7 @@ impl Estimator<'_> {
 /// What the filters of `runs` say.
 fn may_hold(runs: &[Arc<Run>], key: HashedKey<'_>) -> Result<bool> {
     for run in runs {
-        if let Some(table) = run.tables.table_for(key.split)
+        if let Some(table) = run.tables.table_for(&key.split)
             && table.key_filter()?.may_contain(key.hash)
         {
             return Ok(true);

@@ -15,7 +15,6 @@ const MANY_RUNS: usize = 3;
 const MAX_PREFETCHED_RUNS: usize = 24;
 
 struct OneKey<'k, Located> {
-    /// A copy would be loaded in wider pieces than the key was just stored in, which stalls.
     key: &'k HashedKey<'k>,
     io: Io,
     /// For the newest runs, the table whose key range holds the key, where that is known already.
@@ -56,7 +55,7 @@ impl<Trace: Tracer> Lookup<'_, Trace> {
         view.active.prefetch(key.hash);
         let mut located = [None; MAX_PREFETCHED_RUNS];
         for (table, run) in located.iter_mut().zip(&view.runs) {
-            *table = run.tables.table_for(key.split);
+            *table = run.tables.table_for(&key.split);
             if let Some(filter) = table.and_then(Table::loaded_filter) {
                 filter.prefetch(key.hash);
             }
@@ -82,7 +81,7 @@ impl<'a, Located: Iterator<Item = Option<&'a Table>>> Query<'a> for OneKey<'_, L
     ) -> Result<Option<Answer>> {
         let table = match self.located.next() {
             Some(table) => table,
-            None => run.tables.table_for(self.key.split),
+            None => run.tables.table_for(&self.key.split),
         };
         let Some(table) = lookup.note_if_out_of_range(run, table) else { return Ok(None) };
         // The oldest run holds most keys, so it is where hits are to be expected.

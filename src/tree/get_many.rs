@@ -59,7 +59,7 @@ impl<'a> Query<'a> for ManyKeys<'a, '_> {
         let Self { keys, answers, candidates, reads } = self;
         debug_assert!(candidates.is_empty() && reads.is_empty(), "nothing is left from the run before");
         for (index, &key) in keys.iter().enumerate().filter(|&(index, _)| answers[index].is_none()) {
-            if let Some(table) = lookup.note_if_out_of_range(run, run.tables.table_for(key.split)) {
+            if let Some(table) = lookup.note_if_out_of_range(run, run.tables.table_for(&key.split)) {
                 table.loaded_filter().inspect(|filter| filter.prefetch(key.hash));
                 candidates.push((index, table));
             }

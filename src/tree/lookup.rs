@@ -60,7 +60,7 @@ impl Answer {
 /// The state that point reads look at, and how they go about it.
 pub(crate) struct Lookup<'a, Trace> {
     pub(crate) context: &'a TableContext,
-    pub(crate) state: ReadStateRef<'a>,
+    pub(crate) state: &'a ReadStateRef<'a>,
     pub(crate) time: &'a CallTime<'a>,
     /// If this is false, a found key's value is left empty.
     pub(crate) wants_value: bool,
@@ -114,7 +114,7 @@ impl<'a, Trace: Tracer> Lookup<'a, Trace> {
     /// Returns `None` if no memtable knows the key.
     #[inline(always)]
     pub(super) fn ask_memtables(&self, key: &HashedKey<'_>) -> Option<Answer> {
-        let ReadStateRef { view, sequence, overlay } = self.state;
+        let ReadStateRef { view, sequence, overlay } = *self.state;
         if overlay.is_empty() && view.frozen.is_empty() {
             return self.ask_memtable(0, &view.active, sequence, *key);
         }

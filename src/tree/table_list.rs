@@ -174,7 +174,7 @@ impl TableList {
 
     /// The table whose key range holds `key`.
     #[inline(always)]
-    pub(crate) fn table_for(&self, key: SplitKey<'_>) -> Option<&Table> {
+    pub(crate) fn table_for(&self, key: &SplitKey<'_>) -> Option<&Table> {
         let segment = match &self.segments[..] {
             [only] => only,
             _ => self.segments.get(self.segment_for(key))?,
@@ -208,13 +208,13 @@ impl TableList {
 
     /// How many of the tables' starts and ends lie at or before `key`.
     fn rank(&self, key: &[u8]) -> usize {
-        let key = SplitKey::new(key);
+        let key = &SplitKey::new(key);
         let number = if self.segments.len() > 1 { self.segment_for(key) } else { 0 };
         self.segments.get(number).map_or(0, |segment| 2 * self.first_places[number] + segment.bounds.rank(key, |_| {}))
     }
 
     #[inline(always)]
-    fn segment_for(&self, key: SplitKey<'_>) -> usize {
+    fn segment_for(&self, key: &SplitKey<'_>) -> usize {
         self.later_starts.rank(key, |_| {})
     }
 

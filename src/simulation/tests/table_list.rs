@@ -41,7 +41,7 @@ fn assert_agrees(list: &TableList, expected: &[(Range<u32>, Table)], rng: &mut R
     for _ in 0..20 {
         let (start, end) = (rng.u32(..=KEYS), rng.u32(..=KEYS));
         let holder = expected.iter().find(|(keys, _)| keys.contains(&start)).map(|(_, table)| table.range());
-        assert_eq!(list.table_for(SplitKey::new(&bound(start))).map(Table::range), holder);
+        assert_eq!(list.table_for(&SplitKey::new(&bound(start))).map(Table::range), holder);
         assert_eq!(list.count_ending_by(&bound(start)), count(&|keys| keys.end <= start));
         assert_eq!(list.count_starting_before(&bound(start)), count(&|keys| keys.start < start));
         if start < end {

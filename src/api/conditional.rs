@@ -145,9 +145,9 @@ impl Keyspace {
         let keys: Vec<_> = each_entry(offered.bytes()).map(|entry| engine.context().seed.hash(entry.key)).collect();
         engine.write_optimistically(self.durability, |attempt, state| {
             self.info.check()?;
-            let mut won = Vec::with_capacity(keys.len());
+            let mut won = vec![true; keys.len()];
             let reads = Reads::new(engine, &self.info.id, state.borrowed());
-            reads.get_stored(&keys, false, &mut |value| won.push(value.is_none()))?;
+            reads.get_stored(&keys, false, &mut |place, _| won[place] = false)?;
 
             let mut claimed = HashedKeySet::with_capacity_and_hasher(keys.len(), Default::default());
             let mut winners = Entries::default();

@@ -124,23 +124,30 @@ impl<'a> Reads<'a> {
                 .iter()
                 .zip(&mut buffers)
                 .map(|(key, buffer)| self.keyspace.hashed(self.context.seed, key.as_ref(), buffer));
-            self.get_stored(&hashed.collect::<Vec<_>>(), wants_value, &mut |value| results.push(convert(value)))?;
+            let start = results.len();
+            results.resize_with(start + group.len(), || convert(None));
+            let mut found = |place, value| results[start + place] = convert(Some(value));
+            self.get_stored(&hashed.collect::<Vec<_>>(), wants_value, &mut found)?;
         }
         Ok(results)
     }
 
-    /// Gives `each` the value of each stored key in turn.
+    /// Gives `found` the place and the value of each of `keys` that is present. They have their keyspace in front.
     pub(super) fn get_stored(
         &self,
         keys: &[HashedKey<'_>],
         wants_value: bool,
-        each: &mut dyn FnMut(Option<Value>),
+        found: &mut dyn FnMut(usize, Value),
     ) -> Result<()> {
         self.context.count(Count::Gets, keys.len() as u64);
         let mut answers = [const { None }; GROUP_KEYS];
-        for group in keys.chunks(GROUP_KEYS) {
+        for (start, group) in (0..).step_by(GROUP_KEYS).zip(keys.chunks(GROUP_KEYS)) {
             self.lookup(wants_value, no_trace).get_many(group, &mut answers)?;
-            answers[..group.len()].iter_mut().for_each(|answer| each(answer.take().and_then(Answer::into_value)));
+            for (place, answer) in (start..).zip(&mut answers[..group.len()]).filter(|(_, answer)| answer.is_some()) {
+                if let Some(value) = answer.take().and_then(Answer::into_value) {
+                    found(place, value);
+                }
+            }
         }
         Ok(())
     }

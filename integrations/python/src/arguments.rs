@@ -31,13 +31,19 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Bytes<'a> {
 
 #[cold]
 fn copy_buffer(object: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
-    match PyMemoryView::from(object) {
-        Ok(view) => Ok(view.call_method0("tobytes")?.extract::<&[u8]>()?.to_vec()),
-        Err(error) if error.is_instance_of::<PyTypeError>(object.py()) => {
-            Err(wrong_type("str or a bytes-like object", object))
-        }
-        Err(error) => Err(error),
+    let refuse = || wrong_type("str or a bytes-like object", object);
+    let view = match PyMemoryView::from(object) {
+        Err(error) if error.is_instance_of::<PyTypeError>(object.py()) => return Err(refuse()),
+        view => view?,
+    };
+    // NumPy exports its numbers as buffers, and its arrays of objects as their addresses. In a format, the names of
+    // fields stand between colons.
+    let is_number = view.getattr("ndim")?.extract::<usize>()? == 0 && object.hasattr("__float__")?;
+    let has_objects = view.getattr("format")?.extract::<&str>()?.split(':').step_by(2).any(|part| part.contains('O'));
+    if is_number || has_objects {
+        return Err(refuse());
     }
+    Ok(view.call_method0("tobytes")?.extract::<&[u8]>()?.to_vec())
 }
 
 impl Deref for Bytes<'_> {

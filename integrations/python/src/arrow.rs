@@ -7,13 +7,12 @@ use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi};
 use arrow_array::ffi_stream::ArrayStreamReader;
 use arrow_array::{Array, ArrayRef, BinaryArray, BinaryViewArray, FixedSizeBinaryArray, LargeBinaryArray, make_array};
 use arrow_schema::{ArrowError, DataType};
-use pyo3::exceptions::{PyImportError, PyTypeError};
-use pyo3::intern;
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::error::{Failure, Result, invalid};
-use crate::interpreter::call;
+use crate::interpreter::call_own;
 
 /// The arrays of one column or table, in order. Taking the next can wait for its producer.
 pub type Arrays = Box<dyn Iterator<Item = Result<ArrayRef>> + Send>;
@@ -21,25 +20,23 @@ pub type Arrays = Box<dyn Iterator<Item = Result<ArrayRef>> + Send>;
 /// `None` if `object` offers no Arrow data.
 #[allow(unsafe_code)]
 pub fn import(object: &Bound<'_, PyAny>) -> Result<Option<Arrays>> {
-    let py = object.py();
-    if let Some(export) = object.getattr_opt(intern!(py, "__arrow_c_array__"))? {
-        let (schema, array): (Bound<'_, PyAny>, Bound<'_, PyAny>) = call(&export, ())?.extract()?;
-        let schema_pointer = pointer::<FFI_ArrowSchema>(&schema, c"arrow_schema")?;
-        let array_pointer = pointer::<FFI_ArrowArray>(&array, c"arrow_array")?;
-        // SAFETY: by the PyCapsule interface, capsules with these names hold a schema and an array that agree. Both
-        // capsules are alive. The array is moved out, which leaves its capsule nothing to release.
-        let data = unsafe { from_ffi(FFI_ArrowArray::from_raw(array_pointer), &*schema_pointer) };
-        return Ok(Some(Box::new([data.map(make_array).map_err(unreadable)].into_iter())));
+    let capsules: Vec<Bound<'_, PyAny>> = call_own(object.py(), "export_arrow", (object,))?.extract()?;
+    match &capsules[..] {
+        [schema, array] => {
+            let schema = pointer::<FFI_ArrowSchema>(schema, c"arrow_schema")?;
+            let array = pointer::<FFI_ArrowArray>(array, c"arrow_array")?;
+            // SAFETY: by the PyCapsule interface, capsules with these names hold a schema and an array that agree.
+            // Both capsules are alive. The array is moved out, which leaves its capsule nothing to release.
+            let data = unsafe { from_ffi(FFI_ArrowArray::from_raw(array), &*schema) };
+            Ok(Some(Box::new([data.map(make_array).map_err(unreadable)].into_iter())))
+        }
+        [stream] => {
+            // SAFETY: the same, for a stream.
+            let arrays = unsafe { ArrayStreamReader::from_raw(pointer(stream, c"arrow_array_stream")?) };
+            Ok(Some(Box::new(arrays.map_err(unreadable)?.map(|array| array.map_err(unreadable)))))
+        }
+        _ => Ok(None),
     }
-    let Some(export) = object.getattr_opt(intern!(py, "__arrow_c_stream__"))? else { return Ok(None) };
-    let stream = match call(&export, ()) {
-        // pandas exports only through pyarrow. Without that, a Series is an iterable like any other.
-        Err(error) if error.is_instance_of::<PyImportError>(py) && !object.hasattr("columns")? => return Ok(None),
-        stream => stream?,
-    };
-    // SAFETY: the same, for a stream.
-    let arrays = unsafe { ArrayStreamReader::from_raw(pointer(&stream, c"arrow_array_stream")?) };
-    Ok(Some(Box::new(arrays.map_err(unreadable)?.map(|array| array.map_err(unreadable)))))
 }
 
 fn pointer<T>(capsule: &Bound<'_, PyAny>, name: &CStr) -> PyResult<*mut T> {
@@ -48,6 +45,11 @@ fn pointer<T>(capsule: &Bound<'_, PyAny>, name: &CStr) -> PyResult<*mut T> {
 
 fn unreadable(error: ArrowError) -> Failure {
     invalid(format!("cannot read the Arrow data: {error}"))
+}
+
+/// Importing checks no offset or index. Text is checked as bytes, since it need not be UTF-8 to be a key.
+fn validated<A: Array>(array: A) -> Result<A> {
+    array.to_data().validate_data().map_err(unreadable).map(|()| array)
 }
 
 /// Byte strings by row, none of them null.
@@ -71,21 +73,21 @@ impl Column {
             }
         };
         let arrays = array.as_struct_opt().map_or(std::slice::from_ref(array), |table| table.columns());
-        let columns = arrays.iter().map(Self::new).collect::<Result<_>>()?;
         arrays.iter().chain([array]).try_for_each(refuse_nulls)?;
-        Ok(columns)
+        arrays.iter().map(Self::new).collect()
     }
 
     fn new(array: &ArrayRef) -> Result<Self> {
         Ok(match array.data_type() {
-            DataType::Binary => Self::Small(array.as_binary().clone()),
-            DataType::Utf8 => Self::Small(array.as_string().clone().into()),
-            DataType::LargeBinary => Self::Large(array.as_binary().clone()),
-            DataType::LargeUtf8 => Self::Large(array.as_string().clone().into()),
-            DataType::BinaryView => Self::Views(array.as_binary_view().clone()),
-            DataType::Utf8View => Self::Views(array.as_string_view().clone().to_binary_view()),
-            DataType::FixedSizeBinary(_) => Self::Fixed(array.as_fixed_size_binary().clone()),
+            DataType::Binary => Self::Small(validated(array.as_binary().clone())?),
+            DataType::Utf8 => Self::Small(validated(array.as_string().clone().into())?),
+            DataType::LargeBinary => Self::Large(validated(array.as_binary().clone())?),
+            DataType::LargeUtf8 => Self::Large(validated(array.as_string().clone().into())?),
+            DataType::BinaryView => Self::Views(validated(array.as_binary_view().clone())?),
+            DataType::Utf8View => Self::Views(validated(array.as_string_view().clone().to_binary_view())?),
+            DataType::FixedSizeBinary(_) => Self::Fixed(validated(array.as_fixed_size_binary().clone())?),
             DataType::Dictionary(..) => {
+                let array = validated(array.clone())?;
                 let dictionary = array.as_any_dictionary();
                 let entries = Box::new(Self::new(dictionary.values())?);
                 let indexes = if dictionary.values().is_empty() { Vec::new() } else { dictionary.normalized_keys() };

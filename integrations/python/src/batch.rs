@@ -57,6 +57,7 @@ impl Batch {
     fn __exit__(&mut self, kind: &Bound<'_, PyAny>, _exception: Py<PyAny>, _traceback: Py<PyAny>) -> Result<()> {
         let writes = std::mem::take(&mut self.writes);
         let Some(maker) = self.maker.as_ref().filter(|_| kind.is_none()) else { return Ok(()) };
+        maker.write_seen(kind.py())?;
         Ok(kind.py().detach(|| maker.db.write(writes))?)
     }
 

@@ -69,7 +69,7 @@ impl Db {
 
     /// Makes all writes durable and releases the folder, for every handle. A second call does nothing.
     fn close(&self, py: Python<'_>) -> Result<()> {
-        let remembered = if self.closed() { Ok(()) } else { self.handle.open.ledgers.write(py) };
+        let remembered = if self.closed() { Ok(()) } else { self.handle.write_seen(py) };
         let closed = py.detach(|| self.handle.db.close());
         logs::deliver(py)?;
         Ok(closed.and(remembered)?)
@@ -111,22 +111,28 @@ impl Db {
 
     /// Removes a keyspace with all its rows, and tells whether there was one.
     fn drop_keyspace(&self, py: Python<'_>, name: &str) -> Result<bool> {
-        self.run(py, |db| db.drop_keyspace(name))
+        self.handle.write_seen(py)?;
+        let was_there = self.run(py, |db| db.drop_keyspace(name))?;
+        self.handle.open.ledgers.forget(name);
+        Ok(was_there)
     }
 
     /// Commits all of `batch` or none of it. The batch stays as it is.
     fn write(&self, batch: &Bound<'_, Batch>) -> Result<()> {
         let writes = batch.try_borrow().map_err(PyErr::from)?.writes.clone();
+        self.handle.write_seen(batch.py())?;
         self.run(batch.py(), |db| db.write(writes))
     }
 
     /// The database as it is now, unaffected by later writes.
     fn snapshot<'py>(&self, py: Python<'py>) -> Result<Bound<'py, Snapshot>> {
+        self.handle.write_seen(py)?;
         Snapshot::create(py, self.handle.clone(), self.open_db()?.snapshot())
     }
 
     /// Starts a `Transaction`. It takes no lock, and its commit raises `ConflictError` if it has to be begun again.
     fn begin<'py>(&self, py: Python<'py>) -> Result<Bound<'py, Transaction>> {
+        self.handle.write_seen(py)?;
         Transaction::begin(py, &self.handle)
     }
 
@@ -134,6 +140,7 @@ impl Db {
     ///
     /// On a conflict `body` runs again, so it should have no other effects. It cannot starve.
     fn transaction(&self, py: Python<'_>, body: Py<PyAny>) -> Result<Py<PyAny>> {
+        self.handle.write_seen(py)?;
         Transaction::run(py, &self.handle, body)
     }
 
@@ -164,11 +171,13 @@ impl Db {
 
     /// Makes an independent copy of this moment in a new folder, with hard links where it can.
     fn checkpoint(&self, py: Python<'_>, path: PathBuf) -> Result<()> {
+        self.handle.write_seen(py)?;
         self.run_long(py, |db| db.checkpoint(path))
     }
 
     /// Makes or updates a copy at `path`, copying only what that lacks. The copy is a database like any other.
     fn backup(&self, py: Python<'_>, path: PathBuf) -> Result<()> {
+        self.handle.write_seen(py)?;
         self.run_long(py, |db| db.backup(path))
     }
 

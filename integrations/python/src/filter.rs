@@ -4,13 +4,16 @@
 //! gives way between its groups of keys.
 
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyType};
 
 use crate::arguments::Bytes;
 use crate::error::Result;
 use crate::interpreter::give_way;
 use crate::rows::{Rows, Shape, ask_all, keys_of};
 use crate::wait::interruptibly;
+
+/// How `copy` and `multiprocessing` make a filter again: a function and its arguments.
+type Recipe<'py> = (Bound<'py, PyAny>, (Bound<'py, PyBytes>,));
 
 /// A set that never forgets a key, and claims others at no more than `rate` while it holds up to `expected_items`.
 ///
@@ -33,8 +36,8 @@ impl BloomFilter {
     }
 
     /// Reads what `to_bytes` wrote, here or in Rust. Anything else raises `CorruptError`.
-    #[staticmethod]
-    fn from_bytes(py: Python<'_>, data: Bytes<'_>) -> Result<Self> {
+    #[classmethod]
+    fn from_bytes(_class: &Bound<'_, PyType>, py: Python<'_>, data: Bytes<'_>) -> Result<Self> {
         Ok(Self(py.detach(|| nopedb::filter::BloomFilter::from_bytes(&data))?))
     }
 
@@ -105,6 +108,10 @@ impl BloomFilter {
         self.0.memory_bytes()
     }
 
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Recipe<'py>> {
+        Ok((py.get_type::<Self>().getattr("from_bytes")?, (self.to_bytes(py),)))
+    }
+
     fn __repr__(&self) -> String {
         format!("<nopedb.BloomFilter of {} bytes>", self.0.memory_bytes())
     }
@@ -136,8 +143,8 @@ impl RibbonFilter {
     }
 
     /// Reads what `to_bytes` wrote, here, in Rust or by `nopedb filter build`. Anything else raises `CorruptError`.
-    #[staticmethod]
-    fn from_bytes(py: Python<'_>, data: Bytes<'_>) -> Result<Self> {
+    #[classmethod]
+    fn from_bytes(_class: &Bound<'_, PyType>, py: Python<'_>, data: Bytes<'_>) -> Result<Self> {
         Ok(Self(py.detach(|| nopedb::filter::RibbonFilter::from_bytes(&data))?))
     }
 
@@ -163,6 +170,10 @@ impl RibbonFilter {
     /// The memory that it takes.
     fn memory_bytes(&self) -> u64 {
         self.0.memory_bytes()
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Recipe<'py>> {
+        Ok((py.get_type::<Self>().getattr("from_bytes")?, (self.to_bytes(py),)))
     }
 
     fn __repr__(&self) -> String {

@@ -63,7 +63,13 @@ impl Handle {
         Self { keyspace, ..self.clone() }
     }
 
-    /// Fails as a write would, for a call that should not read its input first.
+    /// Stores what the database's `unseen` iterators count as seen.
+    pub fn write_seen(&self, py: Python<'_>) -> nopedb::Result<()> {
+        self.open.ledgers.write(py)
+    }
+
+    /// Fails as a write would, for a call that should not read its input first. A claim of no keys makes all of a
+    /// write's checks, and writes nothing.
     pub fn check_writable(&self, py: Python<'_>) -> nopedb::Result<()> {
         py.detach(|| self.keyspace.put_many_if_absent([("", ""); 0])).map(drop)
     }

@@ -9,6 +9,7 @@
 
 use std::hint::black_box;
 use std::mem::{forget, transmute};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::exceptions::PyRuntimeError;
@@ -17,7 +18,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyIterator, PyTuple};
 
-use crate::error::Result;
+use crate::error::{Failure, Result};
 
 type Object = *mut PyObject;
 
@@ -86,6 +87,19 @@ pub fn call_own<'py>(
 /// Takes the GIL again, for a callback from within the engine.
 pub fn call_back<T>(callback: impl FnOnce(Python<'_>) -> Result<T>) -> Result<T> {
     Python::try_attach(callback).unwrap_or_else(|| Err(PyRuntimeError::new_err("the interpreter is exiting").into()))
+}
+
+/// [`call_back`] for a closure that the engine gives no way to fail. An exception unwinds through the engine, which
+/// lets its closures panic, up to [`catch_exception`].
+pub fn call_back_or_unwind<T>(callback: impl FnOnce(Python<'_>) -> Result<T>) -> T {
+    call_back(callback).unwrap_or_else(|failure| resume_unwind(Box::new(failure)))
+}
+
+pub fn catch_exception<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| match payload.downcast::<Failure>() {
+        Ok(failure) => Err(*failure),
+        Err(panic) => resume_unwind(panic),
+    })
 }
 
 /// Lets other threads and signal handlers run, in a loop that would otherwise keep the GIL.

@@ -13,7 +13,7 @@ use crate::batch::Batch;
 use crate::error::{Result, invalid};
 use crate::filter::BloomFilter;
 use crate::handle::Handle;
-use crate::interpreter::{call, call_back, call_own};
+use crate::interpreter::{call, call_back_or_unwind, call_own, catch_exception};
 use crate::ledger::claim_all;
 use crate::rows::{Chunk, Rows, Shape, in_groups};
 use crate::source::Moment;
@@ -35,14 +35,15 @@ impl Keyspace {
         View::of(handle.clone(), Moment::Now).add_subclass(Self { handle })
     }
 
-    /// Runs `work` without the GIL.
-    #[inline(always)]
+    /// Runs `work` without the GIL, once the keys that `unseen` counts as seen are stored.
     fn run<T: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&nopedb::Keyspace) -> nopedb::Result<T> + Send,
     ) -> Result<T> {
-        Ok(py.detach(|| work(&self.handle.keyspace))?)
+        let Handle { keyspace, open, .. } = &self.handle;
+        open.ledgers.write_of(py, keyspace)?;
+        Ok(py.detach(|| work(keyspace))?)
     }
 
     /// Removes `key` and returns its value, in one step.
@@ -56,38 +57,33 @@ impl Keyspace {
         Ok(taken)
     }
 
-    fn put_all(&self, pairs: &Bound<'_, PyAny>) -> Result<()> {
+    fn put_all(&self, pairs: &Bound<'_, PyAny>, ttl: Option<Seconds>) -> Result<()> {
         let py = pairs.py();
         Rows::new(&call_own(py, "pairs_for_update", (pairs,))?, Shape::Pair)?.for_each_group(|group| {
             self.run(py, |keyspace| {
                 let mut batch = nopedb::Batch::new();
-                group.iter().for_each(|(key, value)| batch.put_in(keyspace, key, value));
+                group.iter().for_each(|(key, value)| match ttl {
+                    Some(Seconds(ttl)) => batch.put_with_ttl_in(keyspace, key, value, ttl),
+                    None => batch.put_in(keyspace, key, value),
+                });
                 self.handle.db.write(batch)
             })
         })
     }
 
     fn update_one(&self, key: Bytes<'_>, change: &Bound<'_, PyAny>, ttl: Option<Seconds>) -> Result<Option<Owned>> {
-        let (py, change, mut failure) = (change.py(), change.as_unbound(), None);
-        let ask = |old: Option<&[u8]>| {
-            call_back(|py| {
+        let (py, change) = (change.py(), change.as_unbound());
+        let change = |old: Option<&[u8]>| {
+            call_back_or_unwind(|py| {
                 let new = call(change.bind(py), (old.map(|old| PyBytes::new(py, old)),))?;
                 Ok(new.extract::<Option<Bytes<'_>>>()?.map(|new| new.to_vec()))
             })
         };
-        // The engine's closure cannot fail, so after an exception it keeps the value as it is.
-        let change = |old: Option<&[u8]>| {
-            let new = failure.take().map_or_else(|| ask(old), Err);
-            new.unwrap_or_else(|error| {
-                failure = Some(error);
-                old.map(<[u8]>::to_vec)
-            })
-        };
-        let new = self.run(py, |keyspace| match ttl {
+        let update = |keyspace: &nopedb::Keyspace| match ttl {
             Some(Seconds(ttl)) => keyspace.update_with_initial_ttl(key, ttl, change),
             None => keyspace.update(key, change),
-        });
-        failure.map_or(new, Err).map(|new| new.map(Owned))
+        };
+        Ok(catch_exception(|| self.run(py, update))?.map(Owned))
     }
 
     /// Has the engine judge the longest key, so that a column with one past the limit stores nothing.
@@ -129,10 +125,11 @@ impl Keyspace {
     #[pyo3(signature = (key, value, ttl = None))]
     #[inline]
     fn put(&self, py: Python<'_>, key: Bytes<'_>, value: Bytes<'_>, ttl: Option<Seconds>) -> Result<()> {
-        self.run(py, |keyspace| match ttl {
-            Some(Seconds(ttl)) => keyspace.put_with_ttl(key, value, ttl),
-            None => keyspace.put(key, value),
-        })
+        // A put has the same outcome before and after the batches of `unseen`, so it lets them wait.
+        Ok(py.detach(|| match ttl {
+            Some(Seconds(ttl)) => self.handle.keyspace.put_with_ttl(key, value, ttl),
+            None => self.handle.keyspace.put(key, value),
+        })?)
     }
 
     /// Removes `key`, whether or not it is stored. Unlike `del`, it reads nothing.
@@ -195,21 +192,23 @@ impl Keyspace {
 
     /// `update(rows, **more)` stores a mapping or pairs, as `dict.update` does, in batches that share a sync.
     ///
-    /// `update(key, change, ttl=None)` atomically replaces a value with `change(old)` and returns that. `None` stands
-    /// for absent on both sides. `change` runs again if another write gets in between. `ttl` is for a key that was
-    /// absent; any other keeps its deadline.
-    #[pyo3(signature = (*args, **kwargs))]
-    fn update(&self, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> Result<Option<Owned>> {
-        if args.len() < 2 {
-            args.iter().try_for_each(|rows| self.put_all(&rows))?;
-            return kwargs.map_or(Ok(()), |more| self.put_all(more)).map(|()| None);
+    /// `update(key, change)` atomically replaces a value with `change(old)` and returns that. `None` stands for absent
+    /// on both sides. `change` runs again if another write gets in between. Only a key that was absent gets the `ttl`.
+    #[pyo3(signature = (*args, ttl = None, **more))]
+    fn update(
+        &self,
+        args: &Bound<'_, PyTuple>,
+        ttl: Option<Seconds>,
+        more: Option<&Bound<'_, PyDict>>,
+    ) -> Result<Option<Owned>> {
+        match &args.iter().collect::<Vec<_>>()[..] {
+            [key, change] if change.is_callable() && more.is_none() => self.update_one(key.extract()?, change, ttl),
+            rows @ ([] | [_]) => {
+                rows.iter().chain(more.map(Bound::as_any)).try_for_each(|rows| self.put_all(rows, ttl))?;
+                Ok(None)
+            }
+            _ => Err(PyTypeError::new_err("expected update(rows) or update(key, function)").into()),
         }
-        let ttl = kwargs.map(|kwargs| kwargs.get_item("ttl")).transpose()?.flatten();
-        let (key, change) = (args.get_item(0)?, args.get_item(1)?);
-        if args.len() > 2 || !change.is_callable() || kwargs.map_or(0, |kwargs| kwargs.len()) > ttl.iter().len() {
-            return Err(PyTypeError::new_err("expected update(rows) or update(key, function, ttl=None)").into());
-        }
-        self.update_one(key.extract()?, &change, ttl.map_or(Ok(None), |ttl| ttl.extract())?)
     }
 
     /// Stores `value` unless `key` is stored, and tells whether it did. Of many that claim a key, exactly one wins.
@@ -226,7 +225,7 @@ impl Keyspace {
     /// `pairs` is an iterable of pairs, a mapping, or an Arrow table of two columns. It may also be keys alone, as an
     /// iterable or an Arrow column; `values` is then a second such column, or one value for all, and by default empty.
     ///
-    /// All rows are read first, so a bad one stores nothing. Up to 16,384 rows or 16 MiB are one atomic write. If an
+    /// All rows are read first, so a bad key stores nothing. Up to 16,384 rows or 16 MiB are one atomic write. If an
     /// exception comes between two writes, its attribute `claimed` has the answers for the rows that were done.
     #[pyo3(signature = (pairs, values = None, *, ttl = None))]
     fn put_many_if_absent(
@@ -285,23 +284,22 @@ impl Keyspace {
     /// Removes the rows of a range for which `keep(key, value)` is false, and returns how many. It is not atomic.
     #[pyo3(signature = (keep, start = None, end = None))]
     fn retain(&self, py: Python<'_>, keep: Py<PyAny>, start: Option<Bytes<'_>>, end: Option<Bytes<'_>>) -> Result<u64> {
-        let mut failure = None;
-        let ask = |key: &[u8], value: &[u8]| {
-            call_back(|py| Ok(call(keep.bind(py), (PyBytes::new(py, key), PyBytes::new(py, value)))?.is_truthy()?))
-        };
-        // The engine's closure cannot fail, so after an exception it keeps all further rows.
         let keep = |key: &[u8], value: &[u8]| {
-            failure.is_some() || ask(key, value).map_err(|error| failure = Some(error)).unwrap_or(true)
+            call_back_or_unwind(|py| {
+                py.check_signals()?;
+                Ok(call(keep.bind(py), (PyBytes::new(py, key), PyBytes::new(py, value)))?.is_truthy()?)
+            })
         };
-        let removed = self.run(py, |keyspace| keyspace.retain::<&[u8]>(range(&start, &end), keep));
-        failure.map_or(removed, Err)
+        catch_exception(|| self.run(py, |keyspace| keyspace.retain::<&[u8]>(range(&start, &end), keep)))
     }
 
     /// Yields each of `items` that is not stored, once, and stores it with an empty value.
     ///
-    /// An item is a key, unless `key(item)` makes one. Nothing is read ahead, so `items` may be slow or endless. An
-    /// item counts as seen when the loop asks for the next, so the one in hand at a `break` or an exception comes again
-    /// next time. Seen items are stored in batches: a crash loses none, and repeats at most the last 8,192.
+    /// An item is a key, unless `key(item)` makes one. Nothing is read ahead, so `items` may be slow or endless.
+    ///
+    /// An item counts as seen when the next is asked for, so do its work before that: a consumer that reads ahead, such
+    /// as `list` or `Pool.map`, marks items that it has yet to handle. The item in hand comes again once the iterator
+    /// is closed or dropped. Seen items are stored in batches, and a crash repeats at most the last 8,192.
     #[pyo3(signature = (items, *, key = None, ttl = None))]
     fn unseen(&self, items: &Bound<'_, PyAny>, key: Option<Py<PyAny>>, ttl: Option<Seconds>) -> Result<Unseen> {
         Unseen::new(&self.handle, items, key, ttl.map(|ttl| ttl.0))
@@ -366,6 +364,7 @@ impl Keyspace {
     /// A `BloomFilter` of the keys with that false-positive rate. With a `capacity`, it has room to grow.
     #[pyo3(signature = (rate, capacity = None))]
     fn export_filter(&self, py: Python<'_>, rate: f64, capacity: Option<u64>) -> Result<BloomFilter> {
+        self.handle.write_seen(py)?;
         let keyspace = self.handle.keyspace.clone();
         let export = move || match capacity {
             Some(capacity) => keyspace.export_filter_with_capacity(capacity, rate),

@@ -2,7 +2,10 @@
 //!
 //! 1. A key is claimed before it is looked up. All ledgers of a keyspace share their claims.
 //! 2. If it is stored already, or the consumer gives it up, the claim is released.
-//! 3. Once the consumer is done with it, it waits for a batch. Its claim is released after the batch is written.
+//! 3. Once the consumer is done with it, it waits for a batch. It stays there, and claimed, until it has been written,
+//!    so that a `close` in another thread does not miss a batch that is on its way.
+//!
+//! Calls that could remove, claim or copy a waiting key write the batch first, as if it had never waited.
 //!
 //! Invariant: a key that has been yielded, and not given up, is claimed or stored. So no iterator yields it again.
 
@@ -19,7 +22,14 @@ pub struct Ledger {
     keyspace: nopedb::Keyspace,
     ttl: Option<Duration>,
     claims: Arc<Mutex<HashSet<Value>>>,
-    done: Mutex<Vec<Value>>,
+    waiting: Mutex<Waiting>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    keys: Vec<Value>,
+    /// How many keys have left the front of `keys`.
+    gone: usize,
 }
 
 impl Ledger {
@@ -34,20 +44,35 @@ impl Ledger {
 
     /// Step 3. Returns how many keys are waiting.
     pub fn finish(&self, key: Value) -> usize {
-        let mut done = lock(&self.done);
-        done.push(key);
-        done.len()
+        let mut waiting = lock(&self.waiting);
+        waiting.keys.push(key);
+        waiting.keys.len()
     }
 
-    /// Stores the waiting keys. It spares any value that the consumer has put under one.
+    /// Stores the waiting keys. It spares any value that the consumer has put under one, so two threads may write the
+    /// same batch.
     pub fn write(&self, py: Python<'_>) -> nopedb::Result<()> {
-        let keys = std::mem::take(&mut *lock(&self.done));
-        if keys.is_empty() {
-            return Ok(());
+        let (keys, first) = {
+            let waiting = lock(&self.waiting);
+            (waiting.keys.clone(), waiting.gone)
+        };
+        if !keys.is_empty() {
+            py.detach(|| claim_all(&self.keyspace, keys.iter().map(|key| (&**key, &[][..])), self.ttl))?;
+            self.remove_up_to(first + keys.len());
         }
-        let written = py.detach(|| claim_all(&self.keyspace, keys.iter().map(|key| (&**key, &[][..])), self.ttl));
-        keys.iter().for_each(|key| self.release(key));
-        written.map(drop)
+        Ok(())
+    }
+
+    /// Gives up the waiting keys, so that they come again.
+    pub fn discard(&self) {
+        self.remove_up_to(usize::MAX);
+    }
+
+    fn remove_up_to(&self, end: usize) {
+        let mut waiting = lock(&self.waiting);
+        let count = end.saturating_sub(waiting.gone).min(waiting.keys.len());
+        waiting.gone += count;
+        waiting.keys.drain(..count).for_each(|key| self.release(&key));
     }
 }
 
@@ -68,9 +93,9 @@ pub struct Ledgers(Mutex<Vec<Weak<Ledger>>>);
 
 impl Ledgers {
     pub fn add(&self, keyspace: &nopedb::Keyspace, ttl: Option<Duration>) -> Arc<Ledger> {
-        let sibling = self.all().into_iter().find(|ledger| ledger.keyspace.name() == keyspace.name());
+        let sibling = self.all_of(keyspace).next();
         let claims = sibling.map(|ledger| ledger.claims.clone()).unwrap_or_default();
-        let ledger = Arc::new(Ledger { keyspace: keyspace.clone(), ttl, claims, done: Mutex::default() });
+        let ledger = Arc::new(Ledger { keyspace: keyspace.clone(), ttl, claims, waiting: Mutex::default() });
         lock(&self.0).push(Arc::downgrade(&ledger));
         ledger
     }
@@ -79,6 +104,20 @@ impl Ledgers {
     pub fn write(&self, py: Python<'_>) -> nopedb::Result<()> {
         let results: Vec<_> = self.all().iter().map(|ledger| ledger.write(py)).collect();
         results.into_iter().collect()
+    }
+
+    /// Writes those of one keyspace.
+    pub fn write_of(&self, py: Python<'_>, keyspace: &nopedb::Keyspace) -> nopedb::Result<()> {
+        self.all_of(keyspace).try_for_each(|ledger| ledger.write(py))
+    }
+
+    /// Keeps the claims in a dropped keyspace from a later one of its name.
+    pub fn forget(&self, name: &str) {
+        lock(&self.0).retain(|ledger| ledger.upgrade().is_some_and(|ledger| ledger.keyspace.name() != name));
+    }
+
+    fn all_of(&self, keyspace: &nopedb::Keyspace) -> impl Iterator<Item = Arc<Ledger>> {
+        self.all().into_iter().filter(|ledger| ledger.keyspace.name() == keyspace.name())
     }
 
     fn all(&self) -> Vec<Arc<Ledger>> {

@@ -10,12 +10,12 @@ use std::sync::Arc;
 use arrow_array::builder::LargeBinaryBuilder;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyIterator, PyList, PyMapping, PyMemoryView, PyString, PyTuple};
+use pyo3::types::{PyByteArray, PyBytes, PyIterator, PyList, PyMemoryView, PyString, PyTuple};
 
 use crate::arguments::{Bytes, wrong_type};
 use crate::arrow::{self, Arrays, Column};
 use crate::error::{Result, invalid};
-use crate::interpreter::{call, next};
+use crate::interpreter::{call_own, next};
 
 /// A group ends at whichever comes first. It shares one sync, and a larger one would outgrow the processor's cache.
 const GROUP_ROWS: usize = 1 << 14;
@@ -56,9 +56,12 @@ fn is_one_string(object: &Bound<'_, PyAny>) -> bool {
         || object.is_instance_of::<PyMemoryView>()
 }
 
-/// `iter(keys)`, unless that would give the letters of one key.
-pub fn iterate<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyIterator>> {
-    if is_one_string(keys) { Err(wrong_type("an iterable of keys, such as a list", keys)) } else { keys.try_iter() }
+/// `iter(rows)`, unless that would give the letters of one key. Where pairs are taken, a mapping gives its items.
+pub fn iterate<'py>(rows: &Bound<'py, PyAny>, shape: Shape) -> Result<Bound<'py, PyIterator>> {
+    if is_one_string(rows) {
+        return Err(wrong_type("an iterable of keys, such as a list", rows).into());
+    }
+    Ok(call_own(rows.py(), "iterate", (rows, shape != Shape::Single))?.cast_into().map_err(PyErr::from)?)
 }
 
 impl<'py> Reader<'py> {
@@ -67,10 +70,8 @@ impl<'py> Reader<'py> {
             Input::Objects(object.try_iter()?)
         } else if let Some(arrays) = arrow::import(object)? {
             Input::Arrow(arrays)
-        } else if shape != Shape::Single && object.cast::<PyMapping>().is_ok() {
-            Input::Objects(call(&object.getattr("items")?, ())?.try_iter()?)
         } else {
-            Input::Objects(iterate(object)?)
+            Input::Objects(iterate(object, shape)?)
         };
         Ok(Self { py: object.py(), input, shape, columns: Vec::new(), unread: 0..0, row_count: 0 })
     }
@@ -101,7 +102,8 @@ impl<'py> Reader<'py> {
     }
 
     fn arrow_columns(&self, array: &arrow_array::ArrayRef) -> Result<Vec<Column>> {
-        let columns = Column::all_of(array, self.row_count)?;
+        let first_row = self.row_count;
+        let columns = self.py.detach(|| Column::all_of(array, first_row))?;
         let expected = match (self.shape, columns.len()) {
             (Shape::Single | Shape::Either, 1) | (Shape::Pair | Shape::Either, 2) => return Ok(columns),
             (Shape::Single, _) => "one column",

@@ -49,27 +49,30 @@ pub struct Scan {
     /// `None` once closed.
     cursor: Option<Cursor>,
     ahead: VecDeque<Row>,
-    /// 0 until the scan has started.
     batch_rows: usize,
+    has_started: bool,
     is_reversed: bool,
     handle: Handle,
 }
 
 impl Scan {
     pub fn of_rows(handle: &Handle, rows: nopedb::Scan, is_reversed: bool) -> Self {
-        let cursor = Some(Cursor::Rows(rows));
-        Self { cursor, ahead: VecDeque::new(), batch_rows: 0, is_reversed, handle: handle.clone() }
+        Self::new(handle, Cursor::Rows(rows), is_reversed)
     }
 
     pub fn of_keys(handle: &Handle, rows: nopedb::Scan, is_reversed: bool) -> Self {
-        let cursor = Some(Cursor::Keys(rows.keys()));
-        Self { cursor, ahead: VecDeque::new(), batch_rows: 0, is_reversed, handle: handle.clone() }
+        Self::new(handle, Cursor::Keys(rows.keys()), is_reversed)
+    }
+
+    fn new(handle: &Handle, cursor: Cursor, is_reversed: bool) -> Self {
+        let (cursor, handle) = (Some(cursor), handle.clone());
+        Self { cursor, ahead: VecDeque::new(), batch_rows: FIRST_BATCH_ROWS, has_started: false, is_reversed, handle }
     }
 
     fn fetch(&mut self, py: Python<'_>) -> Result<()> {
         py.check_signals()?;
         let Some(cursor) = &mut self.cursor else { return Ok(()) };
-        self.batch_rows = (2 * self.batch_rows).clamp(FIRST_BATCH_ROWS, MAX_BATCH_ROWS);
+        self.has_started = true;
         py.detach(|| {
             let mut bytes = 0;
             while self.ahead.len() < self.batch_rows && bytes < BATCH_BYTES {
@@ -78,11 +81,12 @@ impl Scan {
                 self.ahead.push_back(row);
             }
         });
+        self.batch_rows = MAX_BATCH_ROWS.min(2 * self.batch_rows);
         Ok(())
     }
 
     fn adapt(mut scan: PyRefMut<'_, Self>, adapt: impl FnOnce(nopedb::Scan) -> Cursor) -> Result<PyRefMut<'_, Self>> {
-        let is_unstarted = scan.batch_rows == 0;
+        let is_unstarted = !scan.has_started;
         let Some(Cursor::Rows(rows)) = scan.cursor.take_if(|cursor| is_unstarted && matches!(cursor, Cursor::Rows(_)))
         else {
             return Err(invalid("call after, before and then only_keys before taking the scan's first row"));
@@ -135,7 +139,7 @@ impl Scan {
             None => return Err(closed("the scan is closed")),
         }
         self.ahead.clear();
-        self.batch_rows = 1;
+        (self.batch_rows, self.has_started) = (FIRST_BATCH_ROWS, true);
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use nopedb::Value;
 use pyo3::prelude::*;
-use pyo3::types::PyIterator;
+use pyo3::types::{PyIterator, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::arguments::Bytes;
@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::handle::{Handle, report};
 use crate::interpreter::{call, give_way, next};
 use crate::ledger::Ledger;
-use crate::rows::iterate;
+use crate::rows::{Shape, iterate};
 use crate::source::{Moment, Source};
 
 /// With the key in hand, this bounds what a crash repeats. Even keys of the greatest length fit in one write.
@@ -48,7 +48,7 @@ impl Unseen {
     ) -> Result<Self> {
         handle.check_writable(items.py())?;
         Ok(Self {
-            items: Some(iterate(items)?.unbind()),
+            items: Some(iterate(items, Shape::Single)?.unbind()),
             key_of,
             in_hand: None,
             last_write: Instant::now(),
@@ -85,13 +85,16 @@ impl Unseen {
         if !self.ledger.claim(key.clone()) {
             return Ok(false);
         }
-        let is_stored = self.source.contains(py, &key);
-        if matches!(is_stored, Ok(false)) {
-            self.in_hand = Some(key);
-        } else {
-            self.ledger.release(&key);
+        match self.source.contains(py, &key) {
+            Ok(false) => {
+                self.in_hand = Some(key);
+                Ok(true)
+            }
+            stored_or_failed => {
+                self.ledger.release(&key);
+                stored_or_failed.map(|_| false)
+            }
         }
-        Ok(!is_stored?)
     }
 
     fn end(&mut self, py: Python<'_>) -> nopedb::Result<()> {
@@ -99,6 +102,7 @@ impl Unseen {
             self.ledger.release(&key);
         }
         let written = self.ledger.write(py);
+        self.ledger.discard();
         self.items = None;
         written
     }
@@ -121,7 +125,18 @@ impl Unseen {
         found
     }
 
-    /// Ends it, and stores the items that count as seen. Dropping it does the same, but can only log a failure.
+    fn __enter__(unseen: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        unseen
+    }
+
+    #[pyo3(signature = (*exception))]
+    fn __exit__(&mut self, exception: &Bound<'_, PyTuple>) -> Result<()> {
+        self.close(exception.py())
+    }
+
+    /// Stores the items that count as seen, and gives up the one in hand.
+    ///
+    /// Leaving its `with` block does the same. So does dropping it, which can only log a failure.
     fn close(&mut self, py: Python<'_>) -> Result<()> {
         Ok(self.end(py)?)
     }

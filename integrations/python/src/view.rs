@@ -15,6 +15,9 @@ use crate::scan::Scan;
 use crate::source::{Moment, Source};
 use crate::wait::interruptibly;
 
+/// Counting fewer keys than this takes less than starting a thread for it.
+const FEW_KEYS: u64 = 256;
+
 /// A `Mapping` of bytes in key order: the base of `Keyspace`, `Snapshot` and `Transaction`.
 ///
 /// A key may be given as `str`, which is taken as UTF-8, or as any buffer.
@@ -151,11 +154,17 @@ impl View {
         end: Option<Bytes<'_>>,
         prefix: Option<Bytes<'_>>,
     ) -> Result<u64> {
-        let rows = match prefix {
-            Some(_) if start.is_some() || end.is_some() => return Err(invalid("give a range or a prefix, not both")),
-            Some(prefix) => self.source.prefix(py, &prefix)?,
-            None => self.source.range(py, range(&start, &end))?,
+        let scan = || match &prefix {
+            Some(_) if start.is_some() || end.is_some() => Err(invalid("give a range or a prefix, not both")),
+            Some(prefix) => self.source.prefix(py, prefix),
+            None => self.source.range(py, range(&start, &end)),
         };
+        let mut first_keys = scan()?.keys().take(FEW_KEYS as usize);
+        let count = py.detach(move || first_keys.try_fold(0, |count, key| key.map(|_| count + 1)))?;
+        if count < FEW_KEYS {
+            return Ok(count);
+        }
+        let rows = scan()?;
         interruptibly(py, move || rows.len())
     }
 

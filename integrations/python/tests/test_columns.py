@@ -68,6 +68,23 @@ def test_a_table_of_two_columns_is_pairs(db, table):
         db.contains_many(rows)
 
 
+def test_a_data_frame_is_its_columns_without_its_index(db):
+    frame = pd.DataFrame({"key": ["a", "b", "c", "d"], "value": ["1", "2", "3", "4"]})
+    db.update(frame.iloc[[0, 1, 3]])
+    assert db.put_many_if_absent(frame.set_index("value")) == [False, False, True, False]
+    assert list(db.values()) == [b"1", b"2", b"", b"4"]
+    with pytest.raises(TypeError, match="one column"):
+        db.unseen(frame)
+
+
+def test_malformed_arrow_data_is_refused(db):
+    offsets = pa.array([0, 9, 1], pa.int32()).buffers()[1]
+    malformed = [pa.DictionaryArray.from_arrays([7], pa.array(texts, pa.string()), safe=False) for texts in ([], ["a"])]
+    for column in [*malformed, pa.Array.from_buffers(pa.string(), 2, [None, offsets, pa.py_buffer(b"a")])]:
+        with pytest.raises(nopedb.InvalidInputError, match="cannot read the Arrow data"):
+            db.contains_many(column)
+
+
 def test_values_line_up_with_keys_across_chunks(db):
     keys = pa.chunked_array([["a"], ["b", "c"]])
     db.put_many_if_absent(keys, pa.chunked_array([["1", "2"], ["3"]]))

@@ -1,6 +1,7 @@
 """The filters on their own."""
 
 import itertools
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def test_they_keep_their_keys_and_their_rate():
     assert ribbon.memory_bytes() < bloom.memory_bytes()
     for filter in (bloom, ribbon):
         copy = type(filter).from_bytes(memoryview(filter.to_bytes()))
-        assert copy == filter and all(key in copy for key in keys)
+        assert copy == filter == pickle.loads(pickle.dumps(filter)) and all(key in copy for key in keys)
         assert 100 < sum(copy.contains_many(others)) < 300
         with pytest.raises(nopedb.CorruptError):
             type(filter).from_bytes(filter.to_bytes()[:-1])

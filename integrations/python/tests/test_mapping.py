@@ -7,6 +7,7 @@ import sys
 import weakref
 from collections.abc import ItemsView, KeysView, Mapping, MutableMapping, ValuesView
 
+import numpy as np
 import pytest
 
 import nopedb
@@ -108,6 +109,7 @@ def test_update_takes_what_a_dict_would(db):
         (memoryview(b"a1b2")[::2], b"ab"),
         (memoryview(b"ab")[::-1], b"ba"),
         (array.array("H", [0x6161]), b"aa"),
+        (np.array([[97, 99], [98, 100]], np.uint8).T, b"abcd"),
     ],
 )
 def test_text_and_any_buffer_are_bytes(db, given, stored):
@@ -116,7 +118,7 @@ def test_text_and_any_buffer_are_bytes(db, given, stored):
 
 
 def test_nothing_is_pickled(db):
-    for bad in (5, None, 1.5, ["a"], {"a": 1}):
+    for bad in (5, None, 1.5, ["a"], {"a": 1}, np.int64(5), np.array(["a"], dtype=object)):
         with pytest.raises(TypeError, match="expected str or a bytes-like object"):
             db["key"] = bad
         with pytest.raises(TypeError):

@@ -270,6 +270,8 @@ def test_daemon_threads_may_be_anywhere_at_exit(run):
                 time.sleep(0.001)
         def slow_source():
             yield slow()
+        class SlowToStart:
+            __iter__ = slow
         def repeat(call):
             while True:
                 call()
@@ -277,7 +279,7 @@ def test_daemon_threads_may_be_anywhere_at_exit(run):
             lambda: db.put("other", bytes(1000)), lambda: list(db.items()), lambda: len(db), db.compact,
             lambda: db.wait_for_change(db.position()), lambda: db.update("key", slow), lambda: db.transaction(slow),
             lambda: db.retain(slow), lambda: list(db.unseen(slow_source())), lambda: db.ingest(slow_source()),
-            lambda: db.retain(lambda *_: True),
+            lambda: db.retain(lambda *_: True), lambda: db.contains_many(SlowToStart()),
         ):
             threading.Thread(target=repeat, args=(call,), daemon=True).start()
         class Linger:

@@ -40,6 +40,7 @@ def test_every_write_takes_a_ttl(db, ttl):
     db.compare_and_swap("swap", None, "", ttl=ttl)
     db.increment("count", ttl=ttl)
     db.update("update", lambda _: "", ttl=ttl)
+    db.update({"rows": ""}, ttl=ttl)
     db.ingest(["ingest"], ttl=ttl)
     list(db.unseen(["unseen"], ttl=ttl))
     with db.batch() as batch:
@@ -47,7 +48,7 @@ def test_every_write_takes_a_ttl(db, ttl):
     with db.begin() as transaction:
         transaction.put("transaction", "", ttl)
         assert transaction.expires_at("transaction") and not transaction.expires_at("absent")
-    assert len(db) == 10
+    assert len(db) == 11
     for key in db:
         assert HOUR / 2 < db.expires_at(key) - datetime.now(timezone.utc) < 2 * HOUR
 
@@ -81,6 +82,7 @@ def test_threads_lose_no_update_and_share_no_claim(db):
 
 def test_an_exception_in_a_callback_is_raised_and_changes_nothing(db):
     db.update(a="1", b="2")
+    position = db.position()
     for call in (lambda: db.update("a", fail), lambda: db.update("new", fail), lambda: db.retain(fail)):
         with pytest.raises(ZeroDivisionError):
             call()
@@ -88,7 +90,7 @@ def test_an_exception_in_a_callback_is_raised_and_changes_nothing(db):
         db.transaction(lambda transaction: fail(transaction.delete("a")))
     with pytest.raises(TypeError):
         db.update("a", lambda _: 5)
-    assert db == {b"a": b"1", b"b": b"2"}
+    assert db.position() == position
     assert db.retain(lambda key, value: value == b"2") == 1 and db.update("b", lambda _: None) is None and not db
 
 

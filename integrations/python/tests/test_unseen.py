@@ -1,8 +1,11 @@
 """`unseen` yields each new item once, and loses none."""
 
+import contextlib
 import gc
 import itertools
 import signal
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -45,6 +48,65 @@ def test_a_failing_source_or_a_bad_item_loses_nothing(db):
     with pytest.raises(nopedb.InvalidInputError):
         got.extend(db.unseen(["4", bytes(70_000)]))
     assert got == ["2", "1", "3", "4"] and len(db) == 4
+
+
+def test_its_with_block_gives_up_the_item_in_hand(db):
+    with db.unseen(["a", "b"]) as unseen:
+        assert next(unseen) == "a" and list(db.unseen(["a"])) == []
+    assert list(db.unseen(["a"])) == ["a"]
+
+
+@pytest.mark.parametrize(
+    "remove",
+    [
+        lambda db: db.delete("a"),
+        lambda db: db.pop("a"),
+        lambda db: db.clear(),
+        lambda db: db.transaction(lambda transaction: transaction.delete("a")),
+    ],
+)
+def test_a_removed_key_comes_again(db, remove):
+    for item in db.unseen(["a", "b"]):
+        if item == "b":
+            remove(db)
+    assert list(db) == [b"b"]
+
+
+def test_backups_and_claims_know_what_counts_as_seen(db, tmp_path):
+    unseen = db.unseen(["a", "b", "c"])
+    next(unseen), next(unseen)
+    assert not db.put_if_absent("a", "")
+    next(unseen)
+    db.backup(tmp_path / "backup")
+    assert list(nopedb.open(tmp_path / "backup")) == [b"a", b"b"]
+
+
+def test_claims_end_with_their_keyspace(db):
+    old = db.keyspace("seen").unseen(["a", "b", "c"])
+    next(old), next(old)
+    db.drop_keyspace("seen")
+    assert list(db.keyspace("seen").unseen(["a", "b", "c"])) == ["a", "b", "c"]
+
+
+def test_close_does_not_miss_a_batch_that_is_being_written(path):
+    handled, is_due = [], threading.Event()
+
+    def consume(db):
+        with contextlib.suppress(nopedb.ClosedError):
+            for item in db.unseen(map(str, itertools.count())):
+                handled.append(item)
+                if len(handled) == 8000:
+                    is_due.set()
+
+    # With this interval, the main thread gets the GIL when the consumer lets go of it to write.
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1)
+    with ThreadPoolExecutor(1) as pool, nopedb.open(path) as db:
+        pool.submit(consume, db)
+        is_due.wait(300)
+        count = len(handled)
+        sys.setswitchinterval(interval)
+    assert len(nopedb.open(path)) >= count - 1
 
 
 def test_one_string_is_not_an_iterable_of_keys(db):

@@ -1,4 +1,4 @@
-"""The records and mapping views that the compiled module returns, and its glue to Python's mapping protocol."""
+"""The records and mapping views that the compiled module returns, and its glue to Python's protocols."""
 
 from __future__ import annotations
 
@@ -110,7 +110,34 @@ def have_same_rows(view: View, other: Mapping[Any, Any]) -> bool:
 
 
 def pairs_for_update(rows: Any) -> Any:
-    """As for `dict.update`, whatever has `keys` is a mapping."""
-    if isinstance(rows, Mapping) or not hasattr(rows, "keys"):
+    """As for `dict.update`, whatever has `keys` is a mapping, unless it is a table."""
+    if isinstance(rows, Mapping) or _is_table(rows) or not hasattr(rows, "keys"):
         return rows
     return ((key, rows[key]) for key in rows.keys())  # noqa: SIM118
+
+
+def iterate(rows: Any, takes_pairs: bool) -> Iterator[Any]:
+    """`iter(rows)`, with a mapping's items for its keys if pairs are taken."""
+    if _is_table(rows):
+        raise TypeError("iterating a table gives its columns; pass one column, or an iterable of its rows")
+    return iter(rows.items() if takes_pairs and isinstance(rows, Mapping) else rows)
+
+
+def export_arrow(rows: Any) -> tuple[object, ...]:
+    """The capsules of a schema and an array, that of a stream, or none."""
+    if hasattr(rows, "__arrow_c_array__"):
+        return tuple(rows.__arrow_c_array__())
+    if not hasattr(rows, "__arrow_c_stream__"):
+        return ()
+    if _is_table(rows) and hasattr(rows, "reset_index"):
+        # pandas would export the index as one more column.
+        rows = rows.reset_index(drop=True)
+    try:
+        return (rows.__arrow_c_stream__(),)
+    except ImportError:
+        # pandas exports only through pyarrow. Without that, a Series is an iterable like any other.
+        return ()
+
+
+def _is_table(rows: object) -> bool:
+    return hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "columns")

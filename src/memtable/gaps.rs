@@ -179,8 +179,11 @@ impl Gaps {
         chain.reverse();
         shorten(&mut chain, self.record_count);
 
-        if self.known.0.len() >= MAX_GAPS {
-            self.known.0.clear();
+        // Where queues are served in turn, the gap before this one is the last to be needed again.
+        while self.known.0.len() + chain.len() > MAX_GAPS {
+            let before = self.known.starting_by(start).next().or(self.known.0.last_key_value());
+            let Some(forgotten) = before.map(|(start, _)| start.clone()) else { break };
+            self.known.0.remove(&forgotten);
         }
         self.known.0.extend(chain);
     }
@@ -305,6 +308,18 @@ mod tests {
             let popped = 5_000 - lag;
             let gap = gap_from(&memtable, 0, ends[popped as usize - 1], popped.into()).unwrap();
             assert!(range(0, popped).encloses(&gap) && gap.encloses(&range(0, popped - 10 * lag)), "{lag}: {gap:?}");
+        }
+    }
+
+    #[test]
+    fn past_their_limit_gaps_are_forgotten_one_by_one() {
+        let (memtable, queues) = (memtable(), 0..MAX_GAPS as u32 * 5 / 4);
+        let is_known = |queue: u32| gap_from(&memtable, 10 * queue, 0, 0).is_some();
+        for _ in 0..2 {
+            for queue in queues.clone().filter(|&queue| !is_known(queue)) {
+                memtable.record_gap(range(10 * queue, 10 * queue + 5), 0, 0, 0);
+            }
+            assert_eq!(queues.clone().filter(|&queue| is_known(queue)).count(), MAX_GAPS);
         }
     }
 

@@ -1,7 +1,7 @@
 //! A memtable's key order, built when a scan or a flush asks and kept for the next one.
 //!
 //! It is a few sorted chunks, each for one stretch of writes. New writes become a new chunk, and
-//! chunks of like size are merged, so scans between writes never sort the same entries again.
+//! small chunks are merged into larger ones, so scans between writes never sort the same entries again.
 //!
 //! The chunks cover the arena from position 0 on, with no hole and no overlap. A scan of an earlier
 //! sequence uses the same chunks, and passes the keys that are too new for it.
@@ -19,8 +19,9 @@ use crate::encoding::Entry;
 use crate::keys::{Direction, KeyRange};
 use crate::threads::Mutex;
 
-/// Each chunk is kept this many times the size of the next newer one.
-const CHUNK_RATIO: usize = 8;
+/// Each chunk is kept this many times the size of the next newer one. A scan searches every chunk, while a merge mostly
+/// copies positions, so this is high.
+const CHUNK_RATIO: usize = 64;
 /// Sorting this much takes about as long as sleeping on a lock and being woken.
 const MAX_UNSHARED_BYTES: u32 = 32 << 10;
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::queue_end::QueueEnd;
 use super::reads::Reads;
 use crate::encoding::Entries;
 use crate::engine::Engine;
@@ -21,6 +22,8 @@ const MAX_NAME_BYTES: usize = 255;
 pub(super) struct KeyspaceInfo {
     pub(super) id: KeyspaceId,
     pub(super) name: String,
+    /// For pops, by their direction.
+    pub(super) ends: [Mutex<QueueEnd>; 2],
     is_dropped: AtomicBool,
     /// False while only a bulk load in progress knows of it.
     is_saved: AtomicBool,
@@ -33,6 +36,7 @@ impl KeyspaceInfo {
         Arc::new(Self {
             id: KeyspaceId::new(id),
             name: name.into(),
+            ends: Default::default(),
             is_dropped: false.into(),
             is_saved: is_saved.into(),
             owner,

@@ -14,6 +14,7 @@ mod keys;
 mod keyspace;
 mod loader;
 mod pop;
+mod queue_end;
 mod reads;
 mod repair;
 mod retain;

@@ -3,6 +3,7 @@
 //! A pop is a small optimistic transaction. It has read the keys from the keyspace's end up to the row that it takes,
 //! so writes further in, such as a producer's, do not conflict with it.
 
+use super::queue_end::Visit;
 use super::{Keyspace, Scan};
 use crate::encoding::{Entries, Value};
 use crate::engine::Changes;
@@ -27,10 +28,11 @@ impl Keyspace {
         let latch = self.with_hashed(&[], |key| engine.latch(key));
         engine.write_under_latch(self.durability, latch, |attempt, state| {
             self.info.check()?;
-            let mut rows = Scan::new(&self.handle, id, state.clone(), id.starting_with(&[]), false);
-            let row = if direction == Direction::Forward { rows.next() } else { rows.next_back() };
-            drop(rows);
-            let Some((key, value)) = row.transpose()? else {
+            let visit = Visit { id, direction, state: &state, now_ms: engine.clock().now_ms() };
+            let scan =
+                || Scan::new(&self.handle, id, state.clone(), id.starting_with(&[]), false).at_time(visit.now_ms);
+            let row = self.info.ends[direction as usize].lock().outermost(visit, scan)?;
+            let Some((key, value)) = row else {
                 return Ok(attempt.end_without_writing(&state)?.then_some(None));
             };
             let mut entries = Entries::default();

@@ -171,8 +171,11 @@ impl Scan {
 
     /// When the row that was returned last expires, if it does.
     pub fn expires_at(&self) -> Option<SystemTime> {
-        let deadline_ms = self.current(self.last_direction)?.deadline_ms()?;
-        self.handle.engine.clock().converter().system_time(deadline_ms)
+        self.handle.engine.clock().converter().system_time(self.deadline_ms()?)
+    }
+
+    pub(super) fn deadline_ms(&self) -> Option<u64> {
+        self.current(self.last_direction)?.deadline_ms()
     }
 
     #[inline(always)]
@@ -202,7 +205,7 @@ impl Scan {
         Ok(Some((entry.key.get(self.keyspace_prefix_len..).unwrap_or_default(), value)))
     }
 
-    fn next_owned(&mut self, direction: Direction) -> Option<Result<(Value, Value)>> {
+    pub(super) fn next_owned(&mut self, direction: Direction) -> Option<Result<(Value, Value)>> {
         let row = if direction == Direction::Forward { self.next_ref() } else { self.next_back_ref() };
         if let Err(error) = row.transpose()? {
             return Some(Err(error));

@@ -320,3 +320,14 @@ fn a_swap_keeps_the_deadline_and_other_writes_set_it() {
         assert!(db.contains("put").unwrap() && db.contains("swapped").unwrap());
     }
 }
+
+#[test]
+fn a_row_that_a_pop_has_read_ahead_still_expires() {
+    let machine = Machine::new();
+    let db = open(&machine);
+    put_rows(&db, 0..20);
+    db.put_with_ttl(key(10), "", std::time::Duration::from_secs(1)).unwrap();
+    (0..10).for_each(|number| assert_eq!(db.pop_first().unwrap().unwrap().0, key(number)));
+    machine.advance_clock(1000);
+    assert_eq!(db.pop_first().unwrap().unwrap().0, key(11));
+}

@@ -1,6 +1,8 @@
 //! Popping from either end, and `retain`.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use nopedb::{Db, ErrorKind};
 
@@ -33,6 +35,40 @@ fn consumers_at_both_ends_take_each_row_once_while_a_producer_adds_more() {
     all.sort();
     assert!(all == numbered(0..ROWS));
     assert_eq!((queue.pop_first().unwrap(), queue.pop_last().unwrap(), db.len().unwrap()), (None, None, 1));
+}
+
+#[test]
+fn pops_share_their_scans_and_still_meet_every_write_near_their_end() {
+    for is_last in [false, true] {
+        let (_dir, db) = fresh(logged());
+        let (queue, mut model) = (db.keyspace("queue").unwrap(), BTreeMap::from_iter(numbered(0..9_000)));
+        queue.ingest(model.clone()).unwrap();
+        let pop = |model: &mut BTreeMap<_, _>| {
+            let row = if is_last { queue.pop_last() } else { queue.pop_first() }.unwrap();
+            let expected = if is_last { model.pop_last() } else { model.pop_first() };
+            assert_eq!(row.map(|(key, value)| (key.to_vec(), value.to_vec())), expected);
+        };
+        let scans = counted(&db, || (0..1_000).for_each(|_| pop(&mut model))).scans;
+        assert!(scans < 50, "{scans}");
+
+        let mut rng = fastrand::Rng::with_seed(3);
+        for round in 0..300 {
+            (0..rng.usize(..30)).for_each(|_| pop(&mut model));
+            let from_end = rng.usize(..6);
+            let near =
+                if is_last { model.keys().nth_back(from_end) } else { model.keys().nth(from_end) }.unwrap().clone();
+            let outside = key(if is_last { 8_999 } else { 0 });
+            match round % 6 {
+                0 => queue.delete(&near).map(|()| model.remove(&near)),
+                1 => queue.delete_range(&near[..]..=&near[..]).map(|()| model.remove(&near)),
+                2 => queue.put(&near, "new").map(|()| model.insert(near, b"new".into())),
+                3 => queue.put(&outside, "").map(|()| model.insert(outside, Vec::new())),
+                4 => queue.put_with_ttl(&near, "", Duration::ZERO).map(|()| model.remove(&near)),
+                _ => db.put(&near, "of another keyspace").map(|()| None),
+            }
+            .unwrap();
+        }
+    }
 }
 
 /// Each pop that walked the tombstones would ask for all their blocks.

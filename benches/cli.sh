@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Times each nopedb command with awk beside `dedup`, and prints a Markdown table for each input size.
+# Times each nopedb command with awk beside `dedup` and `check`, and prints a Markdown table for each input size.
 #
 #   benches/cli.sh [LINES...]        default: 10000 20000000
 #
@@ -123,6 +123,9 @@ for lines; do
     long "dedup, all seen before" "nopedb dedup new keys.txt" "nopedb checkpoint db new"
 
     long "check, all stored" "nopedb check db keys.txt"
+    if command -v gawk >/dev/null; then
+        long "gawk, all stored, with reading them" "gawk 'NR == FNR { stored[\$0]; next } \$0 in stored' keys.txt keys.txt"
+    fi
     long "check, none stored" "nopedb check db absent.txt"
     long "check --mark" "nopedb check db repeats.txt --mark"
     long "count" "nopedb count db"

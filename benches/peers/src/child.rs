@@ -48,6 +48,7 @@ impl<'a> Job<'a> {
             .args(options.keys.iter().map(|&shape| format!("--keys={}", argument(shape))))
             .args(options.only.iter().map(|row| format!("--only={row}")))
             .args(options.skip.iter().map(|row| format!("--skip={row}")))
+            .args(options.no_thp.then_some("--no-thp"))
             .args(["--round-ms", &options.round_ms.to_string(), "--dir"])
             .arg(self.folder)
             .arg("--out")

@@ -40,6 +40,9 @@ fn run_stage(options: &Options, stage: &str) -> Result<()> {
 }
 
 fn run(options: &Options) -> Result<()> {
+    if options.no_thp {
+        rustix::thread::disable_transparent_huge_pages(true)?;
+    }
     if let Some(stage) = &options.stage {
         return run_stage(options, stage);
     }

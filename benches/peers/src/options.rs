@@ -117,6 +117,9 @@ pub struct Options {
     /// Keep loaded databases, and reuse them unless the row "batches" is measured
     #[arg(long)]
     pub keep: bool,
+    /// Turn transparent huge pages off, as many servers do. The names of the results end in "-no-thp"
+    #[arg(long)]
+    pub no_thp: bool,
     /// Where databases go
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/data"))]
     pub dir: PathBuf,

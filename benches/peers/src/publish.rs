@@ -21,7 +21,8 @@ pub fn count(rows: u64) -> String {
 /// Prints `table` and saves it under `name`, unless it is empty. Returns how many rows it has.
 pub fn table(options: &Options, name: &str, heading: &str, table: &Table, targets: Targets) -> Result<usize> {
     if !table.lines.is_empty() {
-        let markdown = table.markdown(heading, targets);
+        let pages = if options.no_thp { "; no huge pages" } else { "" };
+        let markdown = table.markdown(&format!("{heading}{pages}"), targets);
         println!("{markdown}");
         save(options, &format!("{name}.md"), &markdown)?;
         save(options, &format!("{name}.tsv"), &table.tsv())?;
@@ -30,6 +31,8 @@ pub fn table(options: &Options, name: &str, heading: &str, table: &Table, target
 }
 
 pub fn save(options: &Options, file_name: &str, text: &str) -> Result<()> {
+    let (name, extension) = file_name.rsplit_once('.').expect("every result has an extension");
+    let file_name = format!("{name}{}.{extension}", if options.no_thp { "-no-thp" } else { "" });
     let saved = fs::create_dir_all(&options.out).and_then(|()| fs::write(options.out.join(file_name), text));
     saved.with_context(|| format!("saving results in {}", options.out.display()))
 }

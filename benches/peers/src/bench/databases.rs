@@ -35,7 +35,7 @@ impl Bench<'_> {
     /// The folder of the engine's loaded and settled database, which `fill` makes unless a kept one will do.
     pub fn loaded_by(&mut self, engine: Engine, fill: fn(&mut Self, Engine, &Path) -> Result<()>) -> Result<PathBuf> {
         let folder = self.folder(engine);
-        let stale = engine.is_lsm() && self.options.wants(BATCHES) && !self.loaded.contains(&engine);
+        let stale = engine.has_log() && self.options.wants(BATCHES) && !self.loaded.contains(&engine);
         if stale && folder.exists() {
             fs::remove_dir_all(&folder)?;
         }

@@ -20,6 +20,8 @@ const WRITTEN: Row = Row::new("written", "bytes written by the load", "MB");
 /// A load this short is swayed by what the machine did just before, so the engines take turns at it.
 const MAX_SHORT_LOAD_ROWS: u64 = 200_000;
 const SHORT_LOAD_ROUNDS: u8 = 5;
+/// Some would take minutes over every row. A smaller load needs less compaction, so this is in their favour.
+const MAX_NEWER_PEER_PUTS: u64 = 250_000;
 
 pub type Load = fn(&dyn Store, &Data) -> Result<()>;
 
@@ -34,6 +36,11 @@ impl Bench<'_> {
     pub fn measure_puts(&mut self) -> Result<()> {
         for engine in self.engines_for(PUTS, &Engine::LSMS) {
             self.measure_load(PUTS, engine, load::by_puts)?;
+        }
+        let fewer = Data { rows: self.data.rows.min(MAX_NEWER_PEER_PUTS), ..self.data.clone() };
+        for engine in self.engines_for(PUTS, &Engine::NEWER) {
+            let nanos = time_load(engine, self.scratch()?.path(), &self.settings, &fewer, load::by_puts)?;
+            self.record(PUTS, engine, nanos);
         }
         Ok(())
     }
@@ -51,7 +58,7 @@ impl Bench<'_> {
     }
 
     fn measure_loading(&mut self) -> Result<()> {
-        let engines: Vec<_> = self.engines.iter().copied().filter(|engine| engine.is_lsm()).collect();
+        let engines: Vec<_> = self.engines.iter().copied().filter(|engine| engine.has_log()).collect();
         let mut samples = vec![Vec::new(); engines.len()];
         let is_short = self.options.wants(BATCHES) && self.data.rows <= MAX_SHORT_LOAD_ROWS;
         for _ in 1..if is_short { SHORT_LOAD_ROUNDS } else { 1 } {
@@ -75,7 +82,7 @@ impl Bench<'_> {
     }
 
     fn measure_sizes(&mut self) -> Result<()> {
-        for engine in self.engines_for(SIZE, &Engine::LSMS) {
+        for engine in self.engines_for(SIZE, &[Engine::LSMS, Engine::NEWER].concat()) {
             for folder in self.databases(engine)? {
                 self.record(SIZE, engine, system::disk_bytes(&folder)? as f64 / 1e6);
             }
@@ -100,7 +107,7 @@ pub fn load_in_batches(
     settings: &Settings,
     data: &Data,
 ) -> Result<Vec<(Row<'static>, f64)>> {
-    if !engine.is_lsm() {
+    if !engine.has_log() {
         // A B-tree's load is not reported. Key order fills its pages, which is what a compaction would do.
         time_load(engine, folder, settings, data, load::ingest_sorted)?;
         return Ok(Vec::new());

@@ -59,20 +59,30 @@ impl Bench<'_> {
         let length = self.options.round();
         for (index, &(workload, threads)) in (0..).zip(reads) {
             self.refresh_page_cache(databases)?;
-            self.take_turns(workload.row, self.rounds, &stores, |store, data, round| {
-                let seed = index << 8 | u64::from(round);
-                Ok(timing::read_round(store, data, workload.mix, threads, seed, length)?
-                    / workload.keys_per_operation as f64)
-            })?;
+            self.take_turns(
+                workload.row,
+                self.rounds,
+                stores.iter().filter(|(engine, _)| workload.suits(*engine)),
+                |store, data, round| {
+                    let seed = index << 8 | u64::from(round);
+                    Ok(timing::read_round(store, data, workload.mix, threads, seed, length)?
+                        / workload.keys_per_operation as f64)
+                },
+            )?;
         }
         if full_scan {
             let expected = Model::new(&self.data).full_scan();
             self.refresh_page_cache(databases)?;
-            self.take_turns(SCAN, self.rounds.min(MAX_FULL_SCANS), &stores, |store, data, _| {
-                let (nanos, rows) = timed(|| store.session().scan(Span::All, usize::MAX))?;
-                ensure!(rows == expected, "wrong rows");
-                Ok(nanos / data.rows as f64)
-            })?;
+            self.take_turns(
+                SCAN,
+                self.rounds.min(MAX_FULL_SCANS),
+                stores.iter().filter(|(engine, _)| engine.can_scan()),
+                |store, data, _| {
+                    let (nanos, rows) = timed(|| store.session().scan(Span::All, usize::MAX))?;
+                    ensure!(rows == expected, "wrong rows");
+                    Ok(nanos / data.rows as f64)
+                },
+            )?;
         }
         Ok(())
     }
@@ -86,7 +96,7 @@ impl Bench<'_> {
                 Kind::Writes { rows_per_operation } => Some((workload, self.data.rows.div_ceil(rows_per_operation))),
             })
             .collect();
-        for engine in self.engines.clone().into_iter().filter(|engine| engine.is_lsm() && !writes.is_empty()) {
+        for engine in self.engines.clone().into_iter().filter(|engine| engine.has_log() && !writes.is_empty()) {
             for folder in self.databases(engine)? {
                 self.write_to(engine, self.writable(&folder)?.path(), &writes)?;
             }
@@ -98,7 +108,7 @@ impl Bench<'_> {
         let (data, limit) = (self.data.clone(), self.options.round() * WRITE_ROUNDS);
         let store = self.open_warm(engine, folder)?;
         let mut script = Script::new(&data, 1);
-        for &(workload, operations) in writes {
+        for &(workload, operations) in writes.iter().filter(|(workload, _)| workload.suits(engine)) {
             store.settle()?;
             system::read_into_page_cache(folder)?;
             let nanos = timing::play(&*store, &mut script, workload.mix, operations, limit)
@@ -109,14 +119,15 @@ impl Bench<'_> {
     }
 
     /// Records each engine's median of `round`.
-    pub fn take_turns(
+    pub fn take_turns<'s>(
         &mut self,
         row: Row,
         rounds: u8,
-        stores: &[(Engine, Box<dyn Store>)],
+        stores: impl IntoIterator<Item = &'s (Engine, Box<dyn Store>)>,
         round: impl Fn(&dyn Store, &Data, u8) -> Result<f64>,
     ) -> Result<()> {
-        let medians = timing::take_turns(rounds, stores, |(engine, store), number| {
+        let stores: Vec<_> = stores.into_iter().collect();
+        let medians = timing::take_turns(rounds, &stores, |(engine, store), number| {
             round(&**store, &self.data, number).with_context(|| format!("{} on {}", row.name, engine.name()))
         })?;
         stores.iter().zip(medians).for_each(|((engine, _), median)| self.record(row, *engine, median));
@@ -137,7 +148,7 @@ impl Bench<'_> {
     /// For those of `databases` whose reads depend on it.
     fn refresh_page_cache(&self, databases: &[(Engine, PathBuf)]) -> Result<()> {
         for (engine, folder) in databases {
-            if self.settings.class == Class::Small || self.is_large() || !engine.is_lsm() {
+            if self.settings.class == Class::Small || self.is_large() || engine.needs_page_cache() {
                 system::read_into_page_cache(folder)?;
             }
         }

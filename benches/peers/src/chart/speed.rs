@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::svg::{GRID, INK, LogAxis, PAPER, SERIES, Svg};
 use crate::options::Shape;
 use crate::report::{Line, Table, is_lsm};
-use crate::stores::Class;
+use crate::stores::{Class, Engine};
 
 const LABELS: f64 = 240.0;
 const PANEL: f64 = 270.0;
@@ -18,7 +18,7 @@ const BAR: f64 = 11.0;
 
 /// Against the better LSM, and against the better B-tree.
 fn ratios(line: &Line) -> [Option<f64>; 2] {
-    [line.ratio(is_lsm), line.ratio(|engine| !is_lsm(engine))]
+    [line.ratio(is_lsm), line.ratio(|name| Engine::B_TREES.iter().any(|engine| engine.name() == name))]
 }
 
 pub fn draw(results: &Path) -> Result<String> {

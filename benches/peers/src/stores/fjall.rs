@@ -1,5 +1,4 @@
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 use fjall::config::{CompressionPolicy, HashRatioPolicy, PartitioningPolicy, PinningPolicy};
@@ -8,7 +7,9 @@ use fjall::{
     OptimisticTxDatabase, OwnedWriteBatch, PersistMode, Readable,
 };
 
-use super::{Class, RowSink, Session, Settings, Span, Store, background_threads, keyspace_of, runs_in_levels};
+use super::{
+    Class, RowSink, Session, Settings, Span, Store, background_threads, keyspace_of, runs_in_levels, wait_until_idle,
+};
 use crate::digest;
 
 /// Only `transact` goes through the transactional layer.
@@ -70,18 +71,12 @@ impl Store for Fjall {
         Box::new(self)
     }
 
-    /// fjall has no call that waits for compaction, so this polls until it has been idle three times in a row.
     fn settle(&self) -> Result<()> {
         for keyspace in &self.keyspaces {
             keyspace.rotate_memtable()?;
         }
-        let mut idle_polls = 0;
-        while idle_polls < 3 {
-            std::thread::sleep(Duration::from_millis(1));
-            let flushing = self.keyspaces.iter().any(|keyspace| keyspace.sealed_memtable_count() > 0);
-            idle_polls = if flushing || self.db.active_compactions() > 0 { 0 } else { idle_polls + 1 };
-        }
-        Ok(())
+        let is_flushing = || self.keyspaces.iter().any(|keyspace| keyspace.sealed_memtable_count() > 0);
+        wait_until_idle(|| Ok(is_flushing() || self.db.active_compactions() > 0))
     }
 
     fn sync(&self) -> Result<()> {

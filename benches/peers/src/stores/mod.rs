@@ -1,6 +1,8 @@
 //! One interface over every engine. Reads return digests of their answers.
 
 pub mod calls;
+#[cfg(feature = "newer-peers")]
+mod candystore;
 pub mod counters;
 mod fjall;
 mod lmdb;
@@ -10,6 +12,10 @@ mod redb;
 mod rocksdb;
 mod rocksdb_optimistic;
 pub mod shared;
+#[cfg(feature = "newer-peers")]
+mod surrealkv;
+#[cfg(feature = "newer-peers")]
+mod tidesdb;
 
 use std::path::Path;
 use std::time::Duration;
@@ -26,6 +32,10 @@ pub const MANY: usize = 64;
 /// Long enough that no row expires during a run.
 pub const LONG_TIME_TO_LIVE: Duration = Duration::from_secs(30 * 24 * 3600);
 
+/// SurrealKV and TidesDB keep filters and indexes in their caches, which are this much larger for it.
+#[cfg(feature = "newer-peers")]
+const CACHED_FILTER_BYTES: usize = 16 << 20;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Engine {
     Nopedb,
@@ -33,11 +43,16 @@ pub enum Engine {
     Fjall,
     Lmdb,
     Redb,
+    Candystore,
+    Surrealkv,
+    Tidesdb,
 }
 
 impl Engine {
-    pub const ALL: [Self; 5] = [Self::Nopedb, Self::Rocksdb, Self::Fjall, Self::Lmdb, Self::Redb];
+    /// nopedb, and the peers that most suites have.
     pub const LSMS: [Self; 3] = [Self::Nopedb, Self::Rocksdb, Self::Fjall];
+    pub const B_TREES: [Self; 2] = [Self::Lmdb, Self::Redb];
+    pub const NEWER: [Self; 3] = [Self::Candystore, Self::Surrealkv, Self::Tidesdb];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -46,17 +61,30 @@ impl Engine {
             Self::Fjall => "fjall",
             Self::Lmdb => "LMDB",
             Self::Redb => "redb",
+            Self::Candystore => "candystore",
+            Self::Surrealkv => "SurrealKV",
+            Self::Tidesdb => "TidesDB",
         }
     }
 
-    pub fn is_lsm(self) -> bool {
-        Self::LSMS.contains(&self)
+    /// Whether a write can reach the operating system alone, and be safe from a crash of the process. A B-tree's cannot.
+    pub fn has_log(self) -> bool {
+        !Self::B_TREES.contains(&self)
+    }
+
+    /// Whether it reads through the operating system's cache alone.
+    pub fn needs_page_cache(self) -> bool {
+        !self.has_log() || self == Self::Candystore
+    }
+
+    pub fn can_scan(self) -> bool {
+        self != Self::Candystore
     }
 
     /// Whether the engine is also measured after a full compaction, and given its better figure. Settling often
     /// merges nopedb to one run, but leaves these their levels.
     pub fn gets_full_compaction(self) -> bool {
-        matches!(self, Self::Rocksdb | Self::Fjall)
+        matches!(self, Self::Rocksdb | Self::Fjall | Self::Surrealkv | Self::Tidesdb)
     }
 
     pub fn open(self, folder: &Path, settings: &Settings) -> Result<Box<dyn Store>> {
@@ -68,6 +96,14 @@ impl Engine {
             Self::Fjall => fjall::open(folder, settings),
             Self::Lmdb => lmdb::open(folder, settings),
             Self::Redb => redb::open(folder, settings),
+            #[cfg(feature = "newer-peers")]
+            Self::Candystore => candystore::open(folder, settings),
+            #[cfg(feature = "newer-peers")]
+            Self::Surrealkv => surrealkv::open(folder, settings),
+            #[cfg(feature = "newer-peers")]
+            Self::Tidesdb => tidesdb::open(folder, settings),
+            #[cfg(not(feature = "newer-peers"))]
+            _ => bail!("{} needs the feature newer-peers", self.name()),
         }
         .with_context(|| format!("opening {} in {}", self.name(), folder.display()))
     }
@@ -78,7 +114,7 @@ impl Engine {
             Self::Nopedb => nopedb::open_with_defaults(folder),
             Self::Rocksdb => rocksdb::open_with_defaults(folder),
             Self::Fjall => fjall::open_with_defaults(folder),
-            Self::Lmdb | Self::Redb => bail!("the B-trees are not measured with their defaults"),
+            _ => bail!("{} is not measured with its defaults", self.name()),
         }
     }
 }
@@ -157,6 +193,16 @@ impl Settings {
 /// For RocksDB and fjall. Each keeps one thread for flushes, so this lets it compact on every core.
 fn background_threads() -> usize {
     system::cores() + 1
+}
+
+/// For an engine with no call that waits for compaction: polls until it has been idle three times in a row.
+fn wait_until_idle(is_busy: impl Fn() -> Result<bool>) -> Result<()> {
+    let mut idle_polls = 0;
+    while idle_polls < 3 {
+        std::thread::sleep(Duration::from_millis(1));
+        idle_polls = if is_busy()? { 0 } else { idle_polls + 1 };
+    }
+    Ok(())
 }
 
 /// RocksDB and fjall have seven levels. Each table of the first is a run, and so is each other level that has any.

@@ -38,14 +38,16 @@ const ORDER: [&str; 16] = [
 ];
 
 fn targets(row: &str, class: Class) -> Vec<Target> {
+    let lmdb = |wanted| Target::Peer(Engine::Lmdb.name(), wanted);
     match (row, class) {
-        ("miss", Class::Small) => vec![Target::Best(4.0)],
-        ("miss" | "claim", _) => vec![Target::Best(3.0)],
+        ("miss", _) => vec![Target::Lsms(5.0), Target::Peer(Engine::Candystore.name(), 4.0)],
         ("miss-many", _) => vec![Target::Best(5.0)],
-        ("hit", Class::Tuned) => vec![Target::Lsms(3.0), Target::Peer(Engine::Lmdb.name(), 1.5)],
-        ("hit" | "puts" | "batches" | "synced-8", _) => vec![Target::Best(2.0)],
-        ("half" | "half-2" | "update", _) => vec![Target::Best(2.5)],
-        ("scan" | "seek" | "seek-put", _) => vec![Target::Lsms(3.0)],
+        ("hit", Class::Tuned) => vec![Target::Lsms(3.0), lmdb(2.5)],
+        ("hit" | "puts", _) => vec![Target::Lsms(4.0)],
+        ("batches" | "synced-8", _) => vec![Target::Lsms(2.0)],
+        ("half" | "half-2" | "update", _) => vec![Target::Lsms(2.5)],
+        ("scan" | "seek", Class::Tuned) => vec![Target::Lsms(3.0), lmdb(2.0)],
+        ("scan" | "seek" | "seek-put" | "claim", _) => vec![Target::Lsms(3.0)],
         ("synced", _) => vec![Target::Best(1.0)],
         ("size" | "written", _) => vec![Target::Peer(Engine::Rocksdb.name(), 0.91)],
         _ => Vec::new(),
@@ -56,8 +58,7 @@ pub fn run(options: &Options) -> Result<usize> {
     let mut measured = 0;
     for shape in chosen(&options.keys, &Shape::ALL) {
         for class in chosen(&options.classes, &Class::ALL) {
-            // LMDB's cache is the whole page cache, which is no small one.
-            let engines = chosen(&options.engines, if class == Class::Tuned { &Engine::ALL } else { &Engine::LSMS });
+            let engines = engines(options, class);
             let data = Data::new(shape.keys(), options.rows.unwrap_or(5_000_000));
             let mut bench =
                 Bench::new(options, &format!("main-{}", shape.name()), data, Settings::new(class), engines)?;
@@ -74,6 +75,18 @@ pub fn run(options: &Options) -> Result<usize> {
     Ok(measured)
 }
 
+fn engines(options: &Options, class: Class) -> Vec<Engine> {
+    let mut offered = Engine::LSMS.to_vec();
+    // LMDB's cache is the whole page cache, which is no small one.
+    if class == Class::Tuned {
+        offered.extend(Engine::B_TREES);
+    }
+    if cfg!(feature = "newer-peers") || !options.engines.is_empty() {
+        offered.extend(Engine::NEWER);
+    }
+    chosen(&options.engines, &offered)
+}
+
 fn measure_synced(bench: &mut Bench) -> Result<()> {
     let (settings, length) = (Settings { synced: true, ..bench.settings }, bench.options.round());
     let rows: Vec<_> = SYNCED.into_iter().filter(|&(row, _)| bench.options.wants(row)).collect();
@@ -84,7 +97,7 @@ fn measure_synced(bench: &mut Bench) -> Result<()> {
     let mut stores = Vec::new();
     for &engine in &bench.engines {
         let store = engine.open(&folder.path().join(engine.name()), &settings)?;
-        if engine.is_lsm() {
+        if engine.has_log() {
             use_up_logs(&*store, &bench.data)?;
         }
         stores.push((engine, store));

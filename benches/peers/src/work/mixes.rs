@@ -2,7 +2,7 @@
 
 use super::script::{Mix, Script};
 use crate::report::Row;
-use crate::stores::MANY;
+use crate::stores::{Engine, MANY};
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -19,10 +19,23 @@ pub struct Workload {
     pub kind: Kind,
     /// What an operation's time is divided by.
     pub keys_per_operation: usize,
+    pub scans: bool,
+}
+
+impl Workload {
+    pub fn suits(&self, engine: Engine) -> bool {
+        engine.can_scan() || !self.scans
+    }
 }
 
 const fn reads(name: &'static str, title: &'static str, mix: Mix) -> Workload {
-    Workload { row: Row::nanos(name, title), mix, kind: Kind::Reads { threads: 1 }, keys_per_operation: 1 }
+    Workload {
+        row: Row::nanos(name, title),
+        mix,
+        kind: Kind::Reads { threads: 1 },
+        keys_per_operation: 1,
+        scans: false,
+    }
 }
 
 const fn writes(name: &'static str, title: &'static str, rows_per_operation: u64, mix: Mix) -> Workload {
@@ -31,6 +44,10 @@ const fn writes(name: &'static str, title: &'static str, rows_per_operation: u64
 
 const fn per_key(workload: Workload) -> Workload {
     Workload { keys_per_operation: MANY, ..workload }
+}
+
+const fn scanning(workload: Workload) -> Workload {
+    Workload { scans: true, ..workload }
 }
 
 fn half_absent(script: &mut Script) -> u64 {
@@ -57,9 +74,9 @@ pub const HIT_MANY: Workload =
 pub const HALF: Workload = reads("half", "half absent, 1 thread", |s| s.get(half_absent));
 pub const HALF_2: Workload =
     Workload { kind: Kind::Reads { threads: 2 }, ..reads("half-2", "half absent, 2 threads", HALF.mix) };
-pub const SEEK: Workload = reads("seek", "seek and 20 rows", |s| s.scan(Script::absent, 20));
-pub const REVERSE: Workload = reads("reverse", "seek and 20 rows backward", |s| s.scan_back(20));
-pub const PREFIX: Workload = reads("prefix", "scan of a 2-byte prefix", |s| s.scan_prefix(2));
+pub const SEEK: Workload = scanning(reads("seek", "seek and 20 rows", |s| s.scan(Script::absent, 20)));
+pub const REVERSE: Workload = scanning(reads("reverse", "seek and 20 rows backward", |s| s.scan_back(20)));
+pub const PREFIX: Workload = scanning(reads("prefix", "scan of a 2-byte prefix", |s| s.scan_prefix(2)));
 pub const SNAPSHOT: Workload = reads("snapshot", "take a snapshot and get 4 keys", |s| s.get_in_snapshot(4));
 
 pub const CLAIM: Workload = writes("claim", "put if absent, 90% new", 10, |s| s.claim(mostly_fresh));
@@ -68,9 +85,9 @@ pub const CLAIM_MANY: Workload =
 pub const SWAP: Workload = writes("swap", "compare and swap", 10, |s| s.swap());
 pub const UPDATE: Workload =
     writes("update", "half gets, half overwrites", 10, |s| gets_and_puts(s, 50, Script::stored));
-pub const SEEK_PUT: Workload = writes("seek-put", "seek and 20 rows, with 5% puts", 50, |s| {
+pub const SEEK_PUT: Workload = scanning(writes("seek-put", "seek and 20 rows, with 5% puts", 50, |s| {
     if s.percent(95) { s.scan(Script::absent, 20) } else { s.put(Script::stored) }
-});
+}));
 pub const TRANSACTION: Workload = writes("transaction", "transaction of 2 gets and 2 puts", 20, |s| s.transact(2));
 
 pub const YCSB: [Workload; 6] = [
@@ -80,10 +97,10 @@ pub const YCSB: [Workload; 6] = [
     writes("ycsb-d", "YCSB D: 5% inserts, gets of the latest", 5, |s| {
         if s.percent(95) { s.get(Script::recent) } else { s.put(Script::fresh) }
     }),
-    writes("ycsb-e", "YCSB E: 5% inserts, scans of 1 to 100 rows", 50, |s| {
+    scanning(writes("ycsb-e", "YCSB E: 5% inserts, scans of 1 to 100 rows", 50, |s| {
         let limit = s.rng.usize(1..=100);
         if s.percent(95) { s.scan(Script::popular, limit) } else { s.put(Script::fresh) }
-    }),
+    })),
     writes("ycsb-f", "YCSB F: half read-modify-writes, Zipfian", 5, |s| {
         if s.percent(50) { s.get(Script::popular) } else { s.get_then_put(Script::popular) }
     }),

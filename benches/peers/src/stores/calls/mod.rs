@@ -19,7 +19,7 @@ pub fn open(engine: Engine, folder: &Path, settings: &Settings) -> Result<Box<dy
         Engine::Nopedb => Ok(Box::new(super::nopedb::open_db(folder, settings)?)),
         Engine::Rocksdb => rocksdb::open(folder, settings),
         Engine::Fjall => fjall::open(folder, settings),
-        Engine::Lmdb | Engine::Redb => bail!("the B-trees are not in this suite"),
+        _ => bail!("{} is not in this suite", engine.name()),
     }
 }
 

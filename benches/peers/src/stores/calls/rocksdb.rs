@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rocksdb::{OptimisticTransactionDB, Range, WriteBatchWithTransaction};
+use rocksdb::{ColumnFamilyDescriptor, DB, OptimisticTransactionDB, Range, WriteBatchWithTransaction};
 
 use super::{Calls, RETAIN_BATCH};
 use crate::digest;
@@ -14,7 +14,11 @@ struct Rocks {
 
 pub fn open(folder: &Path, settings: &Settings) -> Result<Box<dyn Calls>> {
     stop_counting_on_this_thread();
-    let db = OptimisticTransactionDB::open(&options(settings)?, folder)?;
+    // A queue may have added a column family, and RocksDB opens all or none.
+    let options = options(settings)?;
+    let families =
+        DB::list_cf(&options, folder)?.into_iter().map(|name| ColumnFamilyDescriptor::new(name, options.clone()));
+    let db = OptimisticTransactionDB::open_cf_descriptors(&options, folder, families)?;
     Ok(Box::new(Rocks { db }))
 }
 

@@ -19,7 +19,7 @@ fn sample(name: &str) -> Disk {
     Disk::holding(DIR.as_ref(), files)
 }
 
-/// The rows of each keyspace but the new one. `tests/store/format.rs` checks what a read-only open shows.
+/// The rows of each keyspace but the new one. `tests/store/format/` checks what a read-only open shows.
 type Rows = BTreeMap<String, Vec<(crate::Value, crate::Value, Option<std::time::SystemTime>)>>;
 
 fn old_rows(db: &Db) -> Rows {

@@ -1,15 +1,14 @@
-//! What released versions wrote must open, whole, for ever. The files in `tests/format/v1` are never
-//! written again: if a test here fails, the code is wrong.
+//! The files in `tests/format/v1`, which release 0.1.0 wrote.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use nopedb::filter::BloomFilter;
-use nopedb::{Db, ErrorKind, Keyspace};
+use nopedb::{Db, ErrorKind};
 
-const V1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format/v1");
+use super::{assert_holds, copy_of, fixture, open_to_read, through_colon};
+
 /// The first second of the year 3000.
 const FAR_OFF: Duration = Duration::from_secs(32_503_680_000);
 
@@ -39,25 +38,13 @@ fn user_rows() -> BTreeMap<Vec<u8>, Vec<u8>> {
     (0..600).map(|n| (format!("user{}:item{n}", n / 10 * 2).into(), vec![n as u8])).collect()
 }
 
-fn assert_holds(keyspace: &Keyspace, expected: &BTreeMap<Vec<u8>, Vec<u8>>, prefix_len: impl Fn(&[u8]) -> usize) {
-    let rows = keyspace.iter().map(|row| row.map(|(key, value)| (key.into(), value.into())).unwrap());
-    assert_eq!(rows.collect::<BTreeMap<Vec<u8>, Vec<u8>>>(), *expected);
-    for (key, value) in expected {
-        assert_eq!(keyspace.get(key).unwrap().unwrap(), value);
-        assert!(keyspace.prefix(&key[..prefix_len(key)]).any(|row| row.unwrap().0 == key));
-    }
-    assert!(keyspace.contains_many(expected.keys()).unwrap().into_iter().all(|found| found));
-}
-
-fn assert_is_version_1(db: &Db) {
+fn assert_is_db(db: &Db) {
     db.verify().unwrap();
     assert_eq!(db.keyspace_names().unwrap(), ["default", "empty", "users"]);
     let rows = default_rows();
     assert_holds(db, &rows, |key| key.len().min(2));
     assert!((0..2_000).map(high_key).all(|key| db.contains(&key).unwrap() == rows.contains_key(&key)));
-    assert_holds(&db.keyspace("users").unwrap(), &user_rows(), |key| {
-        key.iter().position(|&byte| byte == b':').unwrap() + 1
-    });
+    assert_holds(&db.keyspace("users").unwrap(), &user_rows(), through_colon);
     assert_eq!(db.keyspace("empty").unwrap().iter().count(), 0);
     for key in ["expires in a table", "expires in the log"] {
         let mut scan = db.prefix(key);
@@ -66,21 +53,47 @@ fn assert_is_version_1(db: &Db) {
     }
 }
 
-fn copy_of_version_1() -> tempfile::TempDir {
-    let dir = tempfile::tempdir().unwrap();
-    for file in fs::read_dir(Path::new(V1).join("db")).unwrap().map(Result::unwrap) {
-        fs::copy(file.path(), dir.path().join(file.file_name())).unwrap();
+pub fn assert_is_db_busy(db: &Db) {
+    db.verify().unwrap();
+    assert_eq!(db.keyspace_names().unwrap().len(), 131);
+    for name in (0..130).map(|number| format!("space {number}")) {
+        assert_holds(&db.keyspace(&name).unwrap(), &[(b"name".into(), name.clone().into())].into(), |_| 1);
     }
-    dir
+    assert_holds(db, &(0..120).map(|number| (high_key(number), vec![number as u8; 20])).collect(), |_| 1);
+}
+
+/// Reads the database as it is, after writes that leave its rows as they were, and after a compaction.
+pub fn assert_stays_whole(name: &str, assert_is_whole: fn(&Db)) {
+    assert_is_whole(&open_to_read(name));
+
+    let dir = copy_of(name);
+    let db = Db::open(&dir).unwrap();
+    // A dropped keyspace's id may be taken again, and its rows must not come back.
+    let new = db.keyspace("new").unwrap();
+    assert_eq!(new.iter().count(), 0);
+    new.put("key", "value").unwrap();
+    db.drop_keyspace("new").unwrap();
+    let value = db.get(high_key(7)).unwrap().unwrap();
+    db.delete(high_key(7)).unwrap();
+    db.flush().unwrap();
+    assert!(!db.contains(high_key(7)).unwrap());
+    db.put(high_key(7), value).unwrap();
+    db.close().unwrap();
+
+    let db = Db::open(&dir).unwrap();
+    assert_is_whole(&db);
+    db.compact().unwrap();
+    db.close().unwrap();
+    assert_is_whole(&Db::open(&dir).unwrap());
 }
 
 #[test]
 fn version_1_is_read_in_full() {
-    let db = Db::options().read_only(true).open(Path::new(V1).join("db")).unwrap();
+    let db = open_to_read("v1/db");
     let stats = db.stats();
     assert!(["bloom", "ribbon"].iter().all(|kind| stats.runs.iter().any(|run| run.filter == *kind)));
     assert!(stats.memtable_bytes > 0);
-    assert_is_version_1(&db);
+    assert_stays_whole("v1/db", assert_is_db);
 
     let skipped = db.stats().reads_skipped;
     assert_eq!(db.keyspace("users").unwrap().prefix("user11:").count(), 0);
@@ -88,20 +101,8 @@ fn version_1_is_read_in_full() {
 }
 
 #[test]
-fn version_1_can_be_written_and_compacted() {
-    let dir = copy_of_version_1();
-    let db = Db::open(&dir).unwrap();
-    // A dropped keyspace's id may be taken again, and its rows must not come back.
-    assert_eq!(db.keyspace("new").unwrap().iter().count(), 0);
-    db.drop_keyspace("new").unwrap();
-    db.compact().unwrap();
-    db.close().unwrap();
-    assert_is_version_1(&Db::open(&dir).unwrap());
-}
-
-#[test]
 fn a_version_1_filter_knows_its_keys() {
-    let bytes = fs::read(Path::new(V1).join("filter.bin")).unwrap();
+    let bytes = fs::read(fixture("v1/filter.bin")).unwrap();
     let filter = BloomFilter::from_bytes(&bytes).unwrap();
     assert!(default_rows().keys().all(|key| filter.contains(key)));
     assert!(user_rows().keys().filter(|key| filter.contains(key)).count() < 20);
@@ -109,7 +110,7 @@ fn a_version_1_filter_knows_its_keys() {
 
 #[test]
 fn a_newer_format_is_refused_by_name() {
-    let dir = copy_of_version_1();
+    let dir = copy_of("v1/db");
     let path = dir.path().join("MANIFEST");
     let mut bytes = fs::read(&path).unwrap();
     bytes[8] = 3;
@@ -127,12 +128,7 @@ fn a_newer_format_is_refused_by_name() {
 /// several tables, Bloom filters of 20 bits a key, and keyspace ids of two bytes.
 #[test]
 fn version_1_caught_at_work_is_read_in_full() {
-    let db = Db::options().read_only(true).open(Path::new(V1).join("db-busy")).unwrap();
-    let verified = db.verify().unwrap();
-    assert!(verified.logs >= 2 && db.stats().runs.iter().any(|run| run.tables > 1));
-    assert_eq!(db.keyspace_names().unwrap().len(), 131);
-    for name in (0..130).map(|number| format!("space {number}")) {
-        assert_holds(&db.keyspace(&name).unwrap(), &[(b"name".into(), name.clone().into())].into(), |_| 1);
-    }
-    assert_holds(&db, &(0..120).map(|number| (high_key(number), vec![number as u8; 20])).collect(), |_| 1);
+    let db = open_to_read("v1/db-busy");
+    assert!(db.verify().unwrap().logs >= 2 && db.stats().runs.iter().any(|run| run.tables > 1));
+    assert_stays_whole("v1/db-busy", assert_is_db_busy);
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::client::Client;
-use crate::cluster::{Cluster, System};
+use crate::cluster::{Cluster, MEMORY, System};
 
 const BATCH_ROWS: u64 = 4000;
 const VALUE_BYTES: usize = 200;
@@ -40,7 +40,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             Vec::from_iter((start..start + BATCH_ROWS).map(|row| json!({"put": key(row), "value": value(row)})));
         expect(first.send("POST /batch", None, serde_json::to_vec(&batch)?).await?, "ok")?;
     }
-    println!("{rows} rows take {} bytes", first.status().await?["state_bytes"]);
+    println!("{rows} rows take {} bytes, and each node has a budget of {MEMORY}", first.status().await?["state_bytes"]);
     println!("| Node | Caught up in | Its peak memory | The leader's | Claims a second meanwhile | The slowest |");
     println!("|---|--:|--:|--:|--:|--:|");
 
@@ -54,13 +54,18 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             expect(answer?, "ok")
         };
         let claiming = try_join_all((0..8).map(|_| claim_until(&cluster, &is_done)));
-        let times = try_join(joining, claiming).await?.1.concat();
-        let (time, slowest) = (start.elapsed(), times.iter().max().copied().unwrap_or_default());
+        let claims = try_join(joining, claiming).await?.1.concat();
+        let (time, slowest) = (start.elapsed(), claims.iter().map(|claim| claim.1).max().unwrap_or_default());
+        // The last claims have yet to be applied there.
+        sleep(Duration::from_millis(500)).await;
+        for (name, _) in claims.iter().step_by(101) {
+            expect(new.send(&format!("GET /keys/{name}?local"), None, "").await?, "user")?;
+        }
         for row in (0..rows).step_by(10_007) {
             expect(new.send(&format!("GET /keys/{}?local", key(row)), None, "").await?, &value(row))?;
         }
         let (memory, leaders) = (cluster.peak_memory(node)?, cluster.peak_memory(0)?);
-        let rate = times.len() as f64 / time.as_secs_f64();
+        let rate = claims.len() as f64 / time.as_secs_f64();
         println!("| {} | {time:.1?} | {memory} MiB | {leaders} MiB | {rate:.0} | {slowest:.0?} |", node + 1);
     }
     Ok(())
@@ -72,15 +77,15 @@ async fn connect(cluster: &Cluster, node: u16) -> Result<Client> {
     client.status().await.map(|_| client)
 }
 
-/// The time of each claim.
-async fn claim_until(cluster: &Cluster, is_done: &Cell<bool>) -> Result<Vec<Duration>> {
-    let (mut client, mut times) = (Client::new(cluster.address(0)), Vec::new());
+/// Each name that was claimed, and how long that took.
+async fn claim_until(cluster: &Cluster, is_done: &Cell<bool>) -> Result<Vec<(u64, Duration)>> {
+    let (mut client, mut claims) = (Client::new(cluster.address(0)), Vec::new());
     while !is_done.get() {
-        let begun = Instant::now();
-        expect(client.send(&format!("POST /claim/{:016x}", fastrand::u64(..)), None, "user").await?, "won")?;
-        times.push(begun.elapsed());
+        let (name, begun) = (fastrand::u64(..), Instant::now());
+        expect(client.send(&format!("POST /claim/{name}"), None, "user").await?, "won")?;
+        claims.push((name, begun.elapsed()));
     }
-    Ok(times)
+    Ok(claims)
 }
 
 fn expect((status, answer): (u16, String), expected: &str) -> Result<()> {

@@ -10,6 +10,9 @@ use tokio::process::{Child, Command};
 
 use crate::ports::free_ports;
 
+/// The default, given so that it can be printed.
+pub const MEMORY: &str = "256MiB";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum System {
     Nopedb,
@@ -47,6 +50,7 @@ impl Cluster {
     fn nopedb(&self, node: u16) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_nopedb-raft"));
         command.arg("serve").arg(self.folder(node)).args(["--id", &node.to_string(), "--listen", &self.address(node)]);
+        command.args(["--memory", MEMORY]);
         if node < self.founders {
             command.args((0..self.founders).map(|node| format!("--members={node}={}", self.address(node))));
         }

@@ -14,7 +14,7 @@ const VALUE: &str = "user:0123456789a";
 #[derive(clap::Args)]
 pub struct Arguments {
     /// For each row, in each round
-    #[arg(long, default_value_t = 1.0)]
+    #[arg(long, default_value_t = 2.0)]
     seconds: f64,
     /// The systems take turns this often, and the median counts
     #[arg(long, default_value_t = 3)]
@@ -76,6 +76,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let mut clusters = [Cluster::start(System::Nopedb, 3)?, Cluster::start(System::Etcd, 3)?];
     println!("| A second | Clients | nopedb-raft | etcd | Lead | p99, nopedb-raft | p99, etcd |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
+    let mut claims = [0.0; 2];
     for work in [Work::Claims, Work::Misses, Work::ClaimsWithIds] {
         for clients in [1, 64] {
             let mut results = [Vec::new(), Vec::new()];
@@ -84,15 +85,18 @@ pub async fn run(arguments: Arguments) -> Result<()> {
                     results.push(measure(cluster, work, clients, &arguments).await?);
                 }
             }
+            for (claims, results) in claims.iter_mut().zip(&results).filter(|_| work != Work::Misses) {
+                *claims += results.iter().map(|&(rate, _)| rate as f64 * arguments.seconds).sum::<f64>();
+            }
             let [(ours, our_p99), (theirs, their_p99)] = results.map(|results| sorted(results)[arguments.rounds / 2]);
             let lead = ours as f64 / theirs as f64;
             println!("| {work:?} | {clients} | {ours} | {theirs} | {lead:.1}x | {our_p99:.1?} | {their_p99:.1?} |");
         }
     }
-    for cluster in &mut clusters {
+    for (cluster, claims) in clusters.iter_mut().zip(claims) {
         let node = leader(cluster).await?;
         let (system, memory, disk) = (cluster.system, cluster.peak_memory(node)?, cluster.disk(node));
-        println!("{system:?}: the leader's peak memory is {memory} MiB, and it has {disk} MiB on disk");
+        println!("{system:?}: after {claims:.0} claims the leader has peaked at {memory} MiB, with {disk} MiB on disk");
         let mut times = Vec::new();
         for _ in 0..arguments.failovers {
             times.push(fail_over(cluster).await?);

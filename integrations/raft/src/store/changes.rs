@@ -110,8 +110,8 @@ impl Changes {
     }
 
     async fn remove_expired(&mut self) -> io::Result<Reply> {
-        let end = self.applied.clock.now.saturating_add(1);
-        let scan = self.db.range(layout::deadline_key(0, b"")..layout::deadline_key(end, b"")).keys();
+        let (start, end) = (self.applied.earliest_deadline, self.applied.clock.now.saturating_add(1));
+        let scan = self.db.range(layout::deadline_key(start, b"")..layout::deadline_key(end, b"")).keys();
         let (due, reply) = blocking(move || {
             let (mut due, mut bytes) = (Vec::new(), 0);
             for key in scan {
@@ -125,6 +125,9 @@ impl Changes {
             Ok((due, Reply::Done))
         })
         .await?;
+        if reply == Reply::Done {
+            self.applied.earliest_deadline = end;
+        }
         for deadline_key in due {
             self.batch.delete(&deadline_key);
             self.applied.deadlines -= 1;

@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 /// A reading of one process's steady clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
-    /// Tells this clock from all others.
-    pub clock: u64,
+    /// Tells the process's clock from all others.
+    pub source: u64,
     /// Microseconds since that clock started.
     pub micros: u64,
 }
@@ -24,8 +24,8 @@ impl Stamp {
     /// This process's clock.
     pub fn now() -> Self {
         static CLOCK: LazyLock<(u64, Instant)> = LazyLock::new(|| (fastrand::Rng::new().u64(..), Instant::now()));
-        let (clock, start) = *CLOCK;
-        Self { clock, micros: micros(start.elapsed()) }
+        let (source, start) = *CLOCK;
+        Self { source, micros: micros(start.elapsed()) }
     }
 }
 
@@ -39,7 +39,7 @@ pub(super) struct LogClock {
 impl LogClock {
     /// The clock once `stamp` has been applied.
     pub(super) fn after(self, stamp: Stamp) -> Self {
-        if stamp.clock != self.last_stamp.clock {
+        if stamp.source != self.last_stamp.source {
             return Self { last_stamp: stamp, ..self };
         }
         // Requests can reach the log in another order than they were stamped in.

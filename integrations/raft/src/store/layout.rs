@@ -31,6 +31,8 @@ pub(super) struct Applied {
     pub(super) clock: LogClock,
     /// How many rows have a deadline.
     pub(super) deadlines: u64,
+    /// No row has an earlier one. Ticks start here, and so pass the tombstones of those before.
+    pub(super) earliest_deadline: u64,
 }
 
 impl Applied {

@@ -104,11 +104,13 @@ impl RaftStateMachine<Types> for StateMachine {
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, snapshot: Snapshot) -> io::Result<()> {
+        if snapshot.last_log_id != meta.last_log_id {
+            return Err(io::Error::other("the snapshot was given with another's position"));
+        }
         let old = self.current.read().await.clone();
         let (folder, replaced) = (self.folder.clone(), old.clone());
         let new = blocking(move || folder.install(&snapshot.into_files()?, &replaced)).await?;
         let applied = Applied::read(&new.db.snapshot())?;
-        assert_eq!(applied.log_id, meta.last_log_id, "a snapshot's position is read from its contents");
 
         let mut current = self.current.write().await;
         *current = new;

@@ -9,7 +9,7 @@ use std::io::{self, Read, Write};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use openraft::type_config::alias::SnapshotOf;
+use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, VoteOf};
 use serde::{Deserialize, Serialize};
 
 use super::folder::{Folder, Transfer, file_names, sync_folder};
@@ -20,7 +20,10 @@ const MAX_NAME_BYTES: usize = 32;
 
 /// The whole state at one position of the log.
 #[derive(Debug)]
-pub struct Snapshot(Contents);
+pub struct Snapshot {
+    pub(super) last_log_id: Option<LogIdOf<Types>>,
+    contents: Contents,
+}
 
 #[derive(Debug)]
 enum Contents {
@@ -41,8 +44,11 @@ pub struct Chunk {
 
 impl Snapshot {
     pub(super) fn pin(moment: nopedb::Snapshot, folder: Arc<Folder>) -> io::Result<SnapshotOf<Types, Self>> {
-        let meta = layout::read_meta(&moment)?;
-        Ok(openraft::Snapshot { meta, snapshot: Self(Contents::Pinned(moment, folder)) })
+        Ok(Self::new(layout::read_meta(&moment)?, Contents::Pinned(moment, folder)))
+    }
+
+    fn new(meta: SnapshotMetaOf<Types>, contents: Contents) -> SnapshotOf<Types, Self> {
+        openraft::Snapshot { snapshot: Self { last_log_id: meta.last_log_id, contents }, meta }
     }
 
     /// Prepares the files for sending. It blocks.
@@ -52,7 +58,7 @@ impl Snapshot {
     }
 
     pub(super) fn into_files(self) -> io::Result<Transfer> {
-        match self.0 {
+        match self.contents {
             Contents::Received(transfer) => Ok(transfer),
             Contents::Pinned(moment, folder) => {
                 let transfer = folder.begin_transfer()?;
@@ -125,12 +131,17 @@ impl Incoming {
     }
 
     /// Checks every byte, since openraft stops for good if an install fails. The position is read from the files.
-    pub fn finish(self) -> io::Result<SnapshotOf<Types, Snapshot>> {
+    ///
+    /// `vote` is the sender's. One that was deposed may have applied its successor's entries, which is refused.
+    pub fn finish(self, vote: &VoteOf<Types>) -> io::Result<SnapshotOf<Types, Snapshot>> {
         sync_folder(&self.transfer.path())?;
         let db = self.folder.options.clone().read_only(true).open(self.transfer.path())?;
         db.verify()?;
         let meta = layout::read_meta(&db.snapshot())?;
         db.close()?;
-        Ok(openraft::Snapshot { meta, snapshot: Snapshot(Contents::Received(self.transfer)) })
+        if !vote.committed || meta.last_log_id.is_none_or(|last| last.leader_id > vote.leader_id) {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "the snapshot is not from the leader that sent it"));
+        }
+        Ok(Snapshot::new(meta, Contents::Received(self.transfer)))
     }
 }

@@ -103,8 +103,9 @@ impl Run {
     }
 
     async fn await_operations(&self, count: usize) {
-        let goal = self.len() + count;
-        eventually("progress", async || (self.len() >= goal).then_some(())).await;
+        let answered = || self.history.lock().unwrap().iter().filter(|each| each.op.2 != Outcome::Unknown).count();
+        let goal = answered() + count;
+        eventually("progress", async || (answered() >= goal).then_some(())).await;
     }
 
     /// A client stays with a node until that fails it, so some go on through a fault while others meet it.
@@ -157,14 +158,16 @@ impl Run {
 
     async fn attempt(&self, client: &mut Client, key: &str, call: Call, id: Option<&str>) -> Option<Outcome> {
         let (line, body) = match call {
-            Call::Get => (format!("GET /keys/{key}{}", self.read_query), None),
-            Call::Put(value) => (format!("PUT /keys/{key}"), Some(value)),
-            Call::Delete => (format!("DELETE /keys/{key}"), None),
-            Call::Claim(value) => (format!("POST /claim/{key}"), Some(value)),
-            Call::Swap { old, new } => (format!("PUT /keys/{key}?if={old}"), Some(new)),
-            Call::Increment => (format!("POST /increment/{key}"), None),
+            Call::Get => (format!("GET /keys/{key}{}", self.read_query), String::new()),
+            // A reader who saw only the batch's first half would miss the key.
+            Call::Put(value) => {
+                ("POST /batch".into(), format!(r#"[{{"delete":"{key}"}},{{"put":"{key}","value":"{value}"}}]"#))
+            }
+            Call::Delete => (format!("DELETE /keys/{key}"), String::new()),
+            Call::Claim(value) => (format!("POST /claim/{key}?ttl=1d"), value.to_string()),
+            Call::Swap { old, new } => (format!("PUT /keys/{key}?if={old}"), new.to_string()),
+            Call::Increment => (format!("POST /increment/{key}"), String::new()),
         };
-        let body = body.map(|value| value.to_string()).unwrap_or_default();
         match client.send(&line, id, body).await.ok()? {
             (200, text) => Some(text.parse().map_or(Outcome::Done, |value| Outcome::Value(Some(value)))),
             (404, _) => Some(Outcome::Value(None)),
@@ -186,9 +189,10 @@ enum Fault {
     DeafenLeader,
     /// The third node still reaches both.
     PartLeaderFromOne,
+    AddAndRemoveNode,
 }
 
-async fn inflict(cluster: &mut Cluster, fault: Fault, rng: &mut Rng) {
+async fn inflict(cluster: &mut Cluster, run: &Run, fault: Fault, rng: &mut Rng) {
     let leader = cluster.leader().await;
     let follower = (leader + rng.u64(0..2)) % 3 + 1;
     println!("{fault:?}, with leader {leader} and follower {follower}");
@@ -197,6 +201,14 @@ async fn inflict(cluster: &mut Cluster, fault: Fault, rng: &mut Rng) {
         Fault::KillLeader => killed.push(leader),
         Fault::KillFollower => killed.push(follower),
         Fault::KillAll => killed.extend(1..=3),
+        Fault::AddAndRemoveNode => {
+            cluster.start_node(4).await;
+            cluster.ok(follower, "PUT /nodes/4", &cluster.address(4).to_string()).await;
+            run.await_operations(50).await;
+            cluster.ok(follower, "DELETE /nodes/4", "").await;
+            cluster.kill(4).await;
+            return std::fs::remove_dir_all(cluster.folder(4)).unwrap();
+        }
         Fault::PauseLeader => cluster.signal(leader, Signal::STOP),
         Fault::IsolateLeader => cluster.isolate(leader),
         Fault::DeafenLeader => (1..=3).for_each(|other| cluster.cut(other, leader)),
@@ -207,7 +219,19 @@ async fn inflict(cluster: &mut Cluster, fault: Fault, rng: &mut Rng) {
     for &id in &killed {
         cluster.kill(id).await;
     }
-    sleep(Duration::from_millis(rng.u64(1200..2000))).await;
+    sleep(Duration::from_millis(rng.u64(500..1500))).await;
+    // Service must come back while the fault lasts.
+    if killed.len() < 3 {
+        run.await_operations(50).await;
+    }
+    // This one stays away until only a snapshot can help it.
+    if let Fault::KillFollower = fault {
+        let missed = cluster.status(leader).await["applied"].as_u64().unwrap() + 50;
+        for node in (1..=3).filter(|&node| node != follower) {
+            eventually("a purge", async || (cluster.status(node).await["purged"].as_u64()? > missed).then_some(()))
+                .await;
+        }
+    }
     for id in killed {
         cluster.start_node(id).await;
     }
@@ -225,12 +249,21 @@ async fn every_history_is_linearizable_and_no_name_is_won_twice() {
     let mut rng = Rng::with_seed(setting("NOPEDB_SEED"));
     let mut cluster = Cluster::start(3, OPTIONS).await;
     let (run, clients) = Run::begin(&cluster, "", &mut rng);
-    let mut faults = [KillLeader, KillFollower, KillAll, PauseLeader, IsolateLeader, DeafenLeader, PartLeaderFromOne];
+    let mut faults = [
+        KillLeader,
+        KillFollower,
+        KillAll,
+        PauseLeader,
+        IsolateLeader,
+        DeafenLeader,
+        PartLeaderFromOne,
+        AddAndRemoveNode,
+    ];
     run.await_operations(100).await;
     for _ in 0..setting("NOPEDB_ROUNDS") {
         rng.shuffle(&mut faults);
         for fault in faults {
-            inflict(&mut cluster, fault, &mut rng).await;
+            inflict(&mut cluster, &run, fault, &mut rng).await;
             run.await_operations(100).await;
         }
     }
@@ -259,6 +292,7 @@ async fn every_history_is_linearizable_and_no_name_is_won_twice() {
             assert_eq!(stored, (200, value.to_string()), "{name} on node {node}");
         }
     }
+    assert!((1..=3).any(|node| !cluster.folder(node).join("state/0").exists()), "a snapshot was installed");
 }
 
 #[tokio::test]
@@ -275,4 +309,42 @@ async fn the_checker_rejects_local_reads() {
     eventually("a stale read", async || has_missed_a_winner().then_some(())).await;
     cluster.heal();
     assert!(!check_operations(&run.end(clients).await));
+}
+
+#[tokio::test]
+async fn a_leader_that_is_cut_off_serves_no_read() {
+    let cluster = Cluster::start(3, &[]).await;
+    cluster.ok(1, "PUT /keys/row", "old").await;
+    let leader = cluster.leader().await;
+    cluster.isolate(leader);
+    cluster.ok(leader % 3 + 1, "PUT /keys/row", "new").await;
+    let mut client = Client::new(cluster.address(leader));
+    let answer = timeout(Duration::from_secs(2), client.send("GET /keys/row", None, "")).await;
+    assert!(matches!(answer, Err(_) | Ok(Ok((503, _)))), "{answer:?}");
+}
+
+/// The two databases are synced apart, so a power cut can leave either one behind the other.
+#[tokio::test]
+async fn a_node_recovers_with_its_state_behind_its_log_or_ahead_of_it() {
+    let mut cluster = Cluster::start(1, &[]).await;
+    for (part, key) in [("state/0", "a"), ("log", "b")] {
+        let (folder, older) = (cluster.folder(1).join(part), cluster.folder(1).join("older"));
+        let increment = format!("POST /increment/{key}");
+        cluster.ok(1, &increment, "").await;
+        nopedb::Db::options().read_only(true).open(&folder).unwrap().checkpoint(&older).unwrap();
+        cluster.ok(1, &increment, "").await;
+        assert_eq!(cluster.ok(1, &format!("GET /keys/{key}"), "").await, "2");
+        cluster.kill(1).await;
+        std::fs::remove_dir_all(&folder).and_then(|()| std::fs::rename(older, folder)).unwrap();
+        cluster.start_node(1).await;
+        assert_eq!(cluster.ok(1, &increment, "").await, "3");
+    }
+}
+
+#[tokio::test]
+async fn a_node_whose_log_cannot_be_written_exits() {
+    let mut cluster = Cluster::start(1, &[]).await;
+    cluster.ok(1, "PUT /keys/row?ttl=1h", "").await;
+    std::fs::remove_file(cluster.folder(1).join("log/MANIFEST")).unwrap();
+    eventually("the exit", async || cluster.has_failed(1).then_some(())).await;
 }

@@ -114,7 +114,7 @@ async fn the_logs_of_one_database_share_syncs() {
         assert_eq!(entries(&log).await, Vec::from_iter((0..20).map(|index| entry(term, index, 10))));
     });
     tokio::task::JoinSet::from_iter(appending).join_all().await;
-    assert!(db.stats().syncs - syncs < 32 * 20);
+    assert!(db.stats().syncs - syncs <= 32 * 20 / 2);
 }
 
 #[tokio::test]

@@ -37,10 +37,9 @@ async fn a_retry_gets_its_first_reply_after_a_failover_a_restart_and_a_snapshot(
     cluster.start_node(4).await;
     cluster.ok(2, "PUT /nodes/4", &cluster.address(4).to_string()).await;
     assert!(!cluster.folder(4).join("state/0").exists(), "it came by a snapshot");
-    // The leader is among those that go. A change is rejected while the one before is not committed.
+    // The leader is among those that go.
     for id in 1..=3 {
-        let line = format!("DELETE /nodes/{id}");
-        eventually(&line, async || (cluster.ask(4, &line, "").await.0 == 200).then_some(())).await;
+        cluster.ok(4, &format!("DELETE /nodes/{id}"), "").await;
         eventually("a leader that stays", async || (cluster.status(4).await["leader"].as_u64()? > id).then_some(()))
             .await;
         cluster.kill(id).await;
@@ -60,10 +59,10 @@ async fn a_change_that_would_harm_the_cluster_is_rejected() {
         ("PUT /nodes/3", address(2), "this is node 2"),
         ("PUT /nodes/3", address(3), "cannot add node 3"),
         ("PUT /nodes/1", address(2), "a member already"),
-        ("PUT /nodes/2", other.address(2).to_string(), "an empty folder"),
+        ("PUT /nodes/2", other.address(2).to_string(), "not of the sender"),
         ("PUT /nodes/2", not_loopback, "takes TLS"),
         ("PUT /nodes/2", "user@localhost".into(), "not HOST:PORT"),
-        ("DELETE /nodes/1", String::new(), "empty"),
+        ("DELETE /nodes/1", String::new(), "no majority"),
     ] {
         let (status, answer) = cluster.ask(1, line, &body).await;
         assert!(status >= 400 && answer.contains(cause), "{line} {body}: {answer}");
@@ -76,13 +75,15 @@ async fn a_change_that_would_harm_the_cluster_is_rejected() {
         cluster.ok(1, "DELETE /nodes/2", "").await;
         assert_eq!(voters(&cluster, 1).await, "1");
     }
+    assert!(cluster.ask(1, "PUT /nodes/2", &address(2)).await.1.contains("an empty folder"));
 }
 
 #[tokio::test]
-async fn the_log_is_purged_while_a_node_is_down_and_that_node_catches_up() {
+async fn while_a_node_is_down_no_other_can_be_removed_and_the_log_is_still_purged() {
     let mut cluster = Cluster::start(3, &["--max-log=16KiB"]).await;
     cluster.ok(1, "PUT /keys/row", "old").await;
     cluster.kill(3).await;
+    assert!(cluster.ask(1, "DELETE /nodes/2", "").await.1.contains("no majority"));
     let leader = cluster.leader().await;
     let missed = cluster.status(leader).await["applied"].as_u64().unwrap() + 50;
     eventually("a purge", async || {
@@ -93,4 +94,18 @@ async fn the_log_is_purged_while_a_node_is_down_and_that_node_catches_up() {
     cluster.ok(1, "PUT /keys/row", "new").await;
     cluster.start_node(3).await;
     eventually("the row", async || (cluster.ask(3, "GET /keys/row?local", "").await.1 == "new").then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_node_of_another_cluster_at_a_members_address_is_kept_apart() {
+    let mut cluster = Cluster::start(3, &[]).await;
+    cluster.ok(1, "PUT /keys/row", "ours").await;
+    cluster.kill(3).await;
+    std::fs::remove_dir_all(cluster.folder(3)).unwrap();
+    cluster.options = vec!["--cluster=other".into()];
+    cluster.start_node(3).await;
+    // It would be the majority's second member, if it were let in.
+    assert!(cluster.ask(1, "DELETE /nodes/2", "").await.1.contains("no majority"));
+    cluster.ok(1, "PUT /keys/row", "still ours").await;
+    assert!(cluster.status(3).await["leader"].is_null());
 }

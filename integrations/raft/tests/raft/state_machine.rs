@@ -12,7 +12,7 @@ use nopedb_raft::store::{Chunk, Command, MAX_KEY_BYTES, RETRY_WINDOW, Request, S
 use openraft::entry::RaftEntry;
 use openraft::storage::RaftStateMachine;
 use openraft::testing::log_id;
-use openraft::{EntryPayload, RaftSnapshotBuilder};
+use openraft::{EntryPayload, RaftSnapshotBuilder, Vote};
 use tempfile::TempDir;
 
 struct Machine {
@@ -59,7 +59,7 @@ impl Machine {
     async fn install(&mut self, chunks: &[Chunk]) -> std::io::Result<()> {
         let mut incoming = self.state.receive()?;
         chunks.iter().try_for_each(|chunk| incoming.write(chunk))?;
-        let snapshot = incoming.finish()?;
+        let snapshot = incoming.finish(&Vote::new_committed(1, 1))?;
         self.state.install_snapshot(&snapshot.meta, snapshot.snapshot).await
     }
 
@@ -72,8 +72,8 @@ fn open(dir: &Path) -> StateMachine {
     StateMachine::open(dir, Db::options()).unwrap()
 }
 
-fn at(clock: u64, seconds: u64, command: Command) -> Request {
-    Request { id: None, stamp: Stamp { clock, micros: seconds * 1_000_000 }, command }
+fn at(source: u64, seconds: u64, command: Command) -> Request {
+    Request { id: None, stamp: Stamp { source, micros: seconds * 1_000_000 }, command }
 }
 
 fn with_id(id: &str, request: Request) -> Request {
@@ -197,6 +197,9 @@ async fn a_damaged_or_hostile_snapshot_is_refused_and_leaves_no_trace() {
     for damaged in [flipped, repeated, without_file, Vec::new()] {
         behind.install(&damaged).await.unwrap_err();
     }
+    let mut from_deposed = behind.state.receive().unwrap();
+    chunks.iter().for_each(|chunk| from_deposed.write(chunk).unwrap());
+    from_deposed.finish(&Vote::new_committed(0, 1)).unwrap_err();
     assert_eq!((behind.rows().await, behind.folders()), (old, vec!["0".into()]));
 
     behind.install(&chunks).await.unwrap();
@@ -226,5 +229,19 @@ async fn a_crash_at_any_step_of_an_install_leaves_the_old_state_or_the_new() {
         fs::rename(saved.path().join(name), behind.dir.path().join("0")).unwrap();
         behind.reopen().await;
         assert_eq!((behind.rows().await, behind.folders()), (ahead.rows().await, vec!["1".into()]));
+    }
+}
+
+/// Logs hold these bytes, and a retry is known by their hash. A change to them needs a new format number.
+#[test]
+fn commands_keep_their_encoding() {
+    let swap = Command::CompareAndSwap { key: "k".into(), expected: None, new: None, ttl: None };
+    let expected: [&[u8]; 3] = [
+        b"\x81\xa5Batch\x91\x83\xa3key\xc4\x01k\xa5value\xc4\x01v\xa3ttl\x82\xa4secs\x01\xa5nanos\x00",
+        b"\x81\xaeCompareAndSwap\x84\xa3key\xc4\x01k\xa8expected\xc0\xa3new\xc0\xa3ttl\xc0",
+        b"\x81\xa9Increment\x82\xa3key\xc4\x01k\xa2by\x01",
+    ];
+    for (command, bytes) in [put("k", "v", Some(1)), swap, increment("k", 1)].iter().zip(expected) {
+        assert_eq!(nopedb_raft::codec::encode(command).unwrap(), bytes);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Each node stops when its standard input ends. So none outlives this process, however it dies.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,11 +21,12 @@ pub struct Arguments {
 pub async fn run(Arguments { dir, port }: Arguments, stop: impl Future<Output = ()>) -> Result<()> {
     let nodes = [1, 2, 3].map(|id| (id, format!("127.0.0.1:{}", port + (id - 1))));
     let members = nodes.each_ref().map(|(id, address)| format!("{id}={address}")).join(",");
+    let name = cluster_name(&dir).with_context(|| format!("cannot use {dir:?}"))?;
     let (mut inputs, mut exits) = (Vec::new(), JoinSet::new());
     for (id, address) in nodes {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["serve", "--stop-with-stdin", "--id", &id.to_string(), "--listen", &address]);
-        command.args(["--members", &members, "--"]).arg(dir.join(id.to_string()));
+        command.args(["--members", &members, "--cluster", &name, "--"]).arg(dir.join(id.to_string()));
         let mut child = command.stdin(Stdio::piped()).spawn().context("cannot start a node")?;
         inputs.push(child.stdin.take());
         exits.spawn(async move { (id, child.wait().await) });
@@ -38,6 +39,16 @@ pub async fn run(Arguments { dir, port }: Arguments, stop: impl Future<Output = 
     drop(inputs);
     exits.join_all().await;
     result
+}
+
+/// Every local cluster has the same members, so each gets a random name, which is kept in its folder.
+fn cluster_name(dir: &Path) -> std::io::Result<String> {
+    let path = dir.join("cluster");
+    if !path.exists() {
+        std::fs::create_dir_all(dir)?;
+        std::fs::write(&path, fastrand::u64(..).to_string())?;
+    }
+    std::fs::read_to_string(path)
 }
 
 /// Killing a node is what this cluster is for, so only one that fails by itself stops the others.

@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `address`, `security` | where nodes are, and who may talk to them |
+//! | `address`, `identity`, `security` | where and who nodes are, and who may talk to them |
 //! | `message` | what nodes send each other |
 //! | `peers` | sending it |
 //! | `node`, `members` | a running node, and adding and removing others |
@@ -13,6 +13,7 @@
 mod address;
 mod api;
 mod http;
+mod identity;
 mod local;
 mod members;
 mod message;

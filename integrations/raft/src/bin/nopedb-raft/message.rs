@@ -1,4 +1,6 @@
-//! What nodes send each other, as the body of `POST /raft/TO?from=FROM`.
+//! What nodes send each other, as the body of `POST /raft/FORMAT/CLUSTER/TO?from=FROM`.
+//!
+//! The sender is named for the sake of whatever stands between nodes, such as a proxy or a packet trace.
 
 use bytes::Bytes;
 use nopedb_raft::store::{Chunk, Command, Reply, Types};
@@ -18,6 +20,7 @@ pub enum Message {
     /// A node receives one snapshot at a time, so this ends any other transfer.
     BeginSnapshot {
         transfer: u64,
+        vote: VoteOf<Types>,
     },
     Chunk {
         transfer: u64,
@@ -27,8 +30,9 @@ pub enum Message {
         transfer: u64,
         vote: VoteOf<Types>,
     },
-    /// Asks whether the node belongs to a cluster.
-    IsInitialized,
+    /// Has a new node adopt the sender's cluster. The answer is whether its log is empty.
+    Join,
+    Ping,
     /// A client's call, for the leader.
     Forward(Call),
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use nopedb::{Compression, Db, Filter, Resources};
 use nopedb_raft::store::{self, LeaderError, Raft, StateMachine};
 use nopedb_raft::{LogReader, LogStore};
@@ -13,18 +13,19 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::{BasicNode, Config, LogIdOptionExt, SnapshotPolicy};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use crate::identity::Identity;
 use crate::members;
 use crate::message::{Answer, Call};
 use crate::peers::Peers;
+use crate::security::Security;
 
 /// How long a call may wait for a leader and a majority.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_DELAY: Duration = Duration::from_millis(50);
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
-const NODE_ID_KEY: &str = "node id";
 
 pub struct Node {
-    pub id: u64,
+    pub identity: Arc<Identity>,
     pub raft: Raft,
     pub state: StateMachine,
     peers: Peers,
@@ -33,28 +34,30 @@ pub struct Node {
 }
 
 impl Node {
-    pub async fn open(dir: &Path, id: u64, peers: Peers, memory: usize, election_timeout: Duration) -> Result<Self> {
+    pub async fn open(
+        dir: &Path,
+        id: u64,
+        security: Arc<Security>,
+        memory: usize,
+        election_timeout: Duration,
+    ) -> Result<Self> {
         let options = Db::options().resources(&Resources::with_memory(memory));
         // The log is read in order and soon purged, so nothing is gained by work on its tables.
         let log_options = options.clone().separate_values(false).filter(Filter::None).compression(Compression::None);
         let log_db = log_options.open(dir.join("log"))?;
-        match log_db.get(NODE_ID_KEY)? {
-            Some(owner) => ensure!(owner == id.to_string(), "it belongs to node {}", owner.escape_ascii()),
-            None => {
-                ensure!(!dir.join("state").exists(), "it has lost its log; remove this node and add a new one");
-                log_db.put(NODE_ID_KEY, id.to_string())?;
-            }
-        }
+        let identity = Arc::new(Identity::load(&log_db, id, &dir.join("state"))?);
+        let peers = Peers::new(identity.clone(), security);
         let log_store = LogStore::open(&log_db, "raft")?;
         let (log, state) = (log_store.reader(), StateMachine::open(dir.join("state"), options)?);
         let config = Arc::new(config(election_timeout).validate()?);
         let raft = Raft::new(id, config, peers.clone(), log_store, state.clone()).await?;
-        Ok(Self { id, raft, state, peers, log_db, log })
+        Ok(Self { identity, raft, state, peers, log_db, log })
     }
 
     /// Founds a cluster, unless this node belongs to one.
-    pub async fn initialize(&self, members: BTreeMap<u64, BasicNode>) -> Result<()> {
+    pub async fn initialize(&self, name: &str, members: BTreeMap<u64, BasicNode>) -> Result<()> {
         if !self.raft.is_initialized().await? {
+            self.identity.found(name, &members)?;
             self.raft.initialize(members).await?;
         }
         Ok(())
@@ -90,7 +93,7 @@ impl Node {
 
     async fn call_at(&self, leader: Option<u64>, call: Call) -> Result<Answer, LeaderError> {
         let leader = leader.ok_or(LeaderError::NotLeader)?;
-        if leader == self.id {
+        if leader == self.identity.node {
             return self.lead(call).await;
         }
         let members = self.raft.server_metrics().borrow_watched().membership_config.clone();
@@ -105,23 +108,23 @@ impl Node {
             Call::Write { id, command } => store::write(&self.raft, id, command).await.map(Answer::Reply),
             // Boxed, so that their large futures do not weigh on every other call.
             Call::AddNode { id, address } => Box::pin(members::add(&self.raft, &self.peers, id, address)).await,
-            Call::RemoveNode { id } => Box::pin(members::remove(&self.raft, id)).await,
+            Call::RemoveNode { id } => Box::pin(members::remove(&self.raft, &self.peers, id)).await,
         }
     }
 
     /// Logs each new leader. Returns only when Raft has stopped, with the cause.
-    pub async fn watch(&self) -> anyhow::Error {
+    pub async fn watch(&self) -> Result<()> {
         let (mut metrics, mut leader) = (self.raft.server_metrics(), None);
         while let Ok(now) = metrics.wait_until(|now| now.current_leader.is_some_and(|id| Some(id) != leader)).await {
             leader = now.current_leader;
-            log::info!("node {}: node {} leads", self.id, leader.unwrap_or_default());
+            log::info!("node {}: node {} leads", self.identity.node, leader.unwrap_or_default());
         }
         let cause = self.raft.metrics().borrow_watched().running_state.clone().err();
-        cause.map_or_else(|| anyhow::anyhow!("Raft has stopped"), Into::into)
+        Err(cause.map_or_else(|| anyhow::anyhow!("Raft has stopped"), Into::into))
     }
 
     /// Has the leader move time on. It never returns.
-    pub async fn keep_time(&self) -> anyhow::Error {
+    pub async fn keep_time(&self) -> Result<()> {
         loop {
             sleep(UPKEEP_INTERVAL).await;
             if self.raft.is_leader() {
@@ -132,7 +135,7 @@ impl Node {
     }
 
     /// Purges the older half of the log whenever it is over `max_bytes`. Returns only on a failure.
-    pub async fn purge_log(&self, max_bytes: u64) -> Result<std::convert::Infallible> {
+    pub async fn purge_log(&self, max_bytes: u64) -> Result<()> {
         loop {
             sleep(UPKEEP_INTERVAL).await;
             let log = self.log.clone();
@@ -158,7 +161,8 @@ impl Node {
         let state_db = self.state.db().await;
         let (log, state) = (self.log_db.stats(), state_db.stats());
         serde_json::json!({
-            "id": self.id,
+            "id": self.identity.node,
+            "cluster": self.identity.cluster(),
             "pid": std::process::id(),
             "leader": metrics.current_leader,
             "term": metrics.current_term,

@@ -15,7 +15,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use nopedb_raft::codec::{decode, encode};
-use nopedb_raft::store::{LeaderError, Snapshot, Types};
+use nopedb_raft::store::{Chunk, LeaderError, Outgoing, Snapshot, Types};
 use openraft::base::{BoxFuture, BoxStream};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{RPCOption, stream_append_sequential};
@@ -29,6 +29,7 @@ use serde::de::DeserializeOwned;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
+use crate::identity::{FORMAT, Identity};
 use crate::message::{Answer, Call, MAX_MESSAGE_BYTES, Message};
 use crate::security::Security;
 
@@ -45,7 +46,7 @@ const COMMIT_DELAY: Duration = Duration::from_millis(2);
 
 #[derive(Clone)]
 pub struct Peers {
-    own_id: u64,
+    identity: Arc<Identity>,
     security: Arc<Security>,
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
     /// Read-locked by each snapshot that is being sent.
@@ -61,7 +62,7 @@ pub struct Peer {
 }
 
 impl Peers {
-    pub fn new(own_id: u64, security: Arc<Security>) -> Self {
+    pub fn new(identity: Arc<Identity>, security: Arc<Security>) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -70,7 +71,7 @@ impl Peers {
         let connector = connector.https_or_http().enable_http1().wrap_connector(tcp);
         let mut client = Client::builder(TokioExecutor::new());
         let client = client.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT).build(connector);
-        Self { own_id, security, client, transfers: Arc::default() }
+        Self { identity, security, client, transfers: Arc::default() }
     }
 
     pub fn peer(&self, id: u64, address: &str) -> Peer {
@@ -88,6 +89,10 @@ impl Peer {
         answer.and_then(|bytes| Ok(decode(&bytes)?)).with_context(|| format!("node {} at {}", self.id, self.address))
     }
 
+    pub async fn is_up(&self) -> bool {
+        self.send::<()>(&Message::Ping, SHORT_TIMEOUT).await.is_ok()
+    }
+
     /// It has no time limit of its own.
     pub async fn forward(&self, call: Call) -> Result<Answer, LeaderError> {
         match self.send(&Message::Forward(call), Duration::MAX).await {
@@ -98,8 +103,10 @@ impl Peer {
     }
 
     async fn exchange(&self, message: &Message) -> Result<Bytes> {
-        let Peers { own_id, security, client, .. } = &self.peers;
-        let mut request = Request::post(security.uri(&self.address, &format!("/raft/{}?from={own_id}", self.id))?);
+        let Peers { identity, security, client, .. } = &self.peers;
+        let cluster = identity.cluster().context("this node belongs to no cluster")?;
+        let path = format!("/raft/{FORMAT}/{cluster}/{}?from={}", self.id, identity.node);
+        let mut request = Request::post(security.uri(&self.address, &path)?);
         if let Some(secret) = &security.authorization {
             request = request.header(AUTHORIZATION, secret);
         }
@@ -116,7 +123,7 @@ impl Peer {
         let was_failing = self.is_failing.swap(result.is_err(), Ordering::Relaxed);
         result.map_err(|error| {
             if !was_failing {
-                log::warn!("node {}: {error:#}", self.peers.own_id);
+                log::warn!("node {}: {error:#}", self.peers.identity.node);
             }
             Unreachable::from_string(error).into()
         })
@@ -125,20 +132,23 @@ impl Peer {
     async fn send_snapshot(&self, vote: VoteOf<Types>, snapshot: Snapshot) -> Result<SnapshotResponse<Types>> {
         // A node that is down fails here, before it has cost a checkpoint.
         let transfer = fastrand::u64(..);
-        self.send::<()>(&Message::BeginSnapshot { transfer }, DATA_TIMEOUT).await?;
+        self.send::<()>(&Message::BeginSnapshot { transfer, vote }, DATA_TIMEOUT).await?;
         let _transfer = self.peers.transfers.read().await;
-        log::info!("node {}: sending a snapshot to node {}", self.peers.own_id, self.id);
+        log::info!("node {}: sending a snapshot to node {}", self.peers.identity.node, self.id);
         let mut outgoing = spawn_blocking(|| snapshot.into_chunks()).await??;
         let mut install_timeout = 6 * DATA_TIMEOUT;
-        while let Some((chunk, rest)) =
-            spawn_blocking(move || outgoing.next_chunk().map(|chunk| chunk.map(|chunk| (chunk, outgoing)))).await??
-        {
+        while let Some((chunk, rest)) = next_chunk(outgoing).await? {
             self.send::<()>(&Message::Chunk { transfer, chunk }, DATA_TIMEOUT).await?;
             outgoing = rest;
             install_timeout += VERIFY_TIMEOUT;
         }
         self.send(&Message::InstallSnapshot { transfer, vote }, install_timeout).await
     }
+}
+
+/// Reads on another thread, where it also removes the checkpoint after its last chunk.
+async fn next_chunk(mut outgoing: Outgoing) -> Result<Option<(Chunk, Outgoing)>> {
+    spawn_blocking(move || Ok(outgoing.next_chunk()?.map(|chunk| (chunk, outgoing)))).await?
 }
 
 impl RaftNetworkFactory<Types> for Peers {

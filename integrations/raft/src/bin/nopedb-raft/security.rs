@@ -81,10 +81,14 @@ impl Security {
 
     /// Decides on a request by its headers, before any of its body is read.
     pub fn admit(&self, headers: &HeaderMap) -> Result<(), (StatusCode, &'static str)> {
-        // Browsers send `Origin` with every write. `Host` gives away a page whose own name leads to loopback.
+        // Browsers send `Origin` with every write, and `Sec-Fetch-Site` with an image or a script too.
+        if headers.contains_key(ORIGIN) || headers.get("sec-fetch-site").is_some_and(|site| site != "none") {
+            return Err((StatusCode::FORBIDDEN, "requests from web pages are refused"));
+        }
+        // `Host` gives away a page whose own name leads to loopback.
         let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        if headers.contains_key(ORIGIN) || !(self.has_tls() || host.as_ref().is_some_and(address::is_loopback)) {
-            return Err((StatusCode::FORBIDDEN, "a request must have no Origin, and without TLS a loopback Host"));
+        if !self.has_tls() && !host.as_ref().is_some_and(address::is_loopback) {
+            return Err((StatusCode::FORBIDDEN, "without TLS, the Host must be localhost or a loopback address"));
         }
         let Some(expected) = &self.authorization else { return Ok(()) };
         let given = headers.get(AUTHORIZATION).map_or(&[][..], HeaderValue::as_bytes);

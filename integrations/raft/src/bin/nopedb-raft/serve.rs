@@ -10,11 +10,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use openraft::BasicNode;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 
 use crate::http::Server;
 use crate::node::Node;
-use crate::peers::Peers;
 use crate::security::{self, Security};
 
 #[derive(clap::Args)]
@@ -30,6 +30,9 @@ pub struct Arguments {
     /// Found a cluster of these nodes, the same list on each. Without it, a new node waits to be added
     #[arg(long, value_name = "ID=HOST:PORT", value_delimiter = ',', value_parser = parse_member)]
     members: Vec<(u64, String)>,
+    /// With --members, a name that tells this cluster from any other that has had the same list
+    #[arg(long, value_name = "NAME", requires = "members")]
+    cluster: Option<String>,
     /// The budget for caches and memtables
     #[arg(long, value_name = "SIZE", default_value = "256MiB")]
     memory: ByteSize,
@@ -67,11 +70,14 @@ pub async fn run(arguments: Arguments, stop: impl Future<Output = ()>) -> Result
     let founders = founders(&arguments, &security)?;
     let listener = TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
 
-    let (peers, memory) = (Peers::new(id, security.clone()), arguments.memory.as_u64().try_into()?);
-    let node = Node::open(dir, id, peers, memory, arguments.election_timeout).await;
+    // The usual soft limit of 1,024 descriptors would leave room for few connections. It serves if this fails.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let memory = arguments.memory.as_u64().try_into()?;
+    let node = Node::open(dir, id, security.clone(), memory, arguments.election_timeout).await;
     let node = Arc::new(node.with_context(|| format!("cannot open {dir:?} as node {id}"))?);
     if !founders.is_empty() {
-        node.initialize(founders).await?;
+        node.initialize(arguments.cluster.as_deref().unwrap_or_default(), founders).await?;
     }
     // A node is of use even if nobody reads its output.
     let _ = writeln!(io::stdout(), "node {id} is process {} on {}", std::process::id(), listener.local_addr()?);
@@ -80,11 +86,11 @@ pub async fn run(arguments: Arguments, stop: impl Future<Output = ()>) -> Result
     let result = tokio::select! {
         () = stop => Ok(()),
         () = end_of_stdin(), if arguments.stop_with_stdin => Ok(()),
-        error = node.watch() => Err(error),
-        error = node.keep_time() => Err(error),
-        Err(error) = node.purge_log(arguments.max_log.as_u64()) => Err(error),
-        error = server.responder.remove_abandoned_snapshots() => Err(error),
-        error = server.clone().listen(listener) => Err(error),
+        result = node.watch() => result,
+        result = node.keep_time() => result,
+        result = node.purge_log(arguments.max_log.as_u64()) => result,
+        result = server.peer_service.remove_abandoned_snapshots() => result,
+        result = server.clone().listen(listener) => result,
     };
     result.and(node.close().await).with_context(|| format!("node {id} has failed"))
 }

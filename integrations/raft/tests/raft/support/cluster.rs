@@ -10,15 +10,21 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Child;
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
 
-use super::proxy::{self, Links};
+use super::proxy::{Cuts, Proxy};
 use super::{Client, eventually, nopedb_raft};
 
+struct Process {
+    child: Child,
+    address: SocketAddr,
+    relay: JoinHandle<()>,
+}
+
 pub struct Cluster {
-    processes: BTreeMap<u64, Child>,
-    /// Those of the proxies.
-    addresses: BTreeMap<u64, SocketAddr>,
-    links: watch::Sender<Links>,
+    processes: BTreeMap<u64, Process>,
+    proxies: BTreeMap<u64, Proxy>,
+    cuts: watch::Sender<Cuts>,
     founders: u64,
     pub options: Vec<String>,
     dir: TempDir,
@@ -27,12 +33,9 @@ pub struct Cluster {
 impl Cluster {
     /// Starts nodes 1 to `founders`. There are addresses for nodes up to 5.
     pub async fn start(founders: u64, options: &[&str]) -> Self {
-        let (links, mut addresses) = (watch::Sender::default(), BTreeMap::new());
-        for id in 1..=5 {
-            addresses.insert(id, proxy::start(id, links.subscribe()).await);
-        }
+        let (cuts, proxies) = (watch::Sender::default(), (1..=5).map(|id| (id, Proxy::new())).collect());
         let (options, dir) = (options.iter().map(ToString::to_string).collect(), TempDir::new().unwrap());
-        let mut cluster = Self { processes: BTreeMap::new(), addresses, links, founders, options, dir };
+        let mut cluster = Self { processes: BTreeMap::new(), proxies, cuts, founders, options, dir };
         for id in 1..=founders {
             cluster.start_node(id).await;
         }
@@ -56,45 +59,51 @@ impl Cluster {
         });
         let greeting = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap();
         let address = greeting.expect("the node starts").rsplit(' ').next().unwrap().parse().unwrap();
-        self.links.send_modify(|links| _ = links.nodes.insert(id, address));
-        self.processes.insert(id, child);
+        let relay = self.proxies[&id].serve(id, address, self.cuts.subscribe());
+        self.processes.insert(id, Process { child, address, relay });
+    }
+
+    /// Whether a node has stopped by itself, with a failure.
+    pub fn has_failed(&mut self, id: u64) -> bool {
+        self.processes.get_mut(&id).unwrap().child.try_wait().unwrap().is_some_and(|status| status.code() == Some(1))
     }
 
     /// `kill -9`, of a node that must not have stopped by itself.
     pub async fn kill(&mut self, id: u64) {
-        self.links.send_modify(|links| _ = links.nodes.remove(&id));
-        let mut child = self.processes.remove(&id).unwrap();
+        let Process { mut child, relay, .. } = self.processes.remove(&id).unwrap();
+        relay.abort();
+        relay.await.unwrap_err();
         assert_eq!(child.try_wait().unwrap(), None, "node {id} has stopped by itself");
         child.kill().await.unwrap();
     }
 
     pub fn signal(&self, id: u64, signal: Signal) {
-        kill_process(Pid::from_raw(self.processes[&id].id().unwrap() as i32).unwrap(), signal).unwrap();
+        kill_process(Pid::from_raw(self.processes[&id].child.id().unwrap() as i32).unwrap(), signal).unwrap();
     }
 
     /// Lets nothing pass from one node to the other.
     pub fn cut(&self, from: u64, to: u64) {
-        self.links.send_modify(|links| _ = links.cut.insert((from, to)));
+        self.cuts.send_modify(|cuts| _ = cuts.insert((from, to)));
     }
 
     pub fn isolate(&self, id: u64) {
-        for &other in self.addresses.keys() {
+        for &other in self.proxies.keys() {
             self.cut(id, other);
             self.cut(other, id);
         }
     }
 
     pub fn heal(&self) {
-        self.links.send_modify(|links| links.cut.clear());
+        self.cuts.send_modify(Cuts::clear);
     }
 
     pub fn address(&self, id: u64) -> SocketAddr {
-        self.addresses[&id]
+        self.proxies[&id].address()
     }
 
     /// Where the node itself listens.
     pub fn direct_address(&self, id: u64) -> SocketAddr {
-        self.links.borrow().nodes[&id]
+        self.processes[&id].address
     }
 
     pub fn folder(&self, id: u64) -> PathBuf {

@@ -2,51 +2,64 @@
 //!
 //! A cut link holds its bytes and delivers them once it heals, as TCP does. So old messages arrive late.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
 
 /// Stands for the sender of a connection that is not a node's.
 const CLIENT: u64 = 0;
 
-#[derive(Default)]
-pub struct Links {
-    /// Where each running node listens.
-    pub nodes: BTreeMap<u64, SocketAddr>,
-    /// From which node to which no bytes pass.
-    pub cut: BTreeSet<(u64, u64)>,
+/// From which node to which no bytes pass.
+pub type Cuts = BTreeSet<(u64, u64)>;
+
+/// An address that stays reserved, and refuses connections while its node is down.
+pub struct Proxy(TcpSocket);
+
+impl Proxy {
+    pub fn new() -> Self {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        // Set after the bind, so that the port is not one that another proxy has.
+        socket.set_reuseport(true).unwrap();
+        Self(socket)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.0.local_addr().unwrap()
+    }
+
+    /// Passes connections on to `node` at `target`, until the task is aborted.
+    pub fn serve(&self, node: u64, target: SocketAddr, cuts: watch::Receiver<Cuts>) -> JoinHandle<()> {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.set_reuseport(true).and_then(|()| socket.bind(self.address())).unwrap();
+        let listener = socket.listen(1024).unwrap();
+        tokio::spawn(async move {
+            loop {
+                tokio::spawn(relay(listener.accept().await.unwrap().0, node, target, cuts.clone()));
+            }
+        })
+    }
 }
 
-pub async fn start(node: u64, links: watch::Receiver<Links>) -> SocketAddr {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap();
-    tokio::spawn(async move {
-        loop {
-            tokio::spawn(relay(listener.accept().await.unwrap().0, node, links.clone()));
-        }
-    });
-    address
-}
-
-async fn relay(mut near: TcpStream, node: u64, links: watch::Receiver<Links>) -> io::Result<()> {
+async fn relay(mut near: TcpStream, node: u64, target: SocketAddr, cuts: watch::Receiver<Cuts>) -> io::Result<()> {
     let mut start = [0; 64];
     near.peek(&mut start).await?;
     let start = String::from_utf8_lossy(&start);
     let sender = start.split_once("?from=").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
     let sender = sender.unwrap_or(CLIENT);
 
-    let address = links.borrow().nodes.get(&node).copied().ok_or(io::ErrorKind::ConnectionRefused)?;
-    let mut far = TcpStream::connect(address).await?;
+    let mut far = TcpStream::connect(target).await?;
     near.set_nodelay(true).and(far.set_nodelay(true))?;
     let ((from_near, to_near), (from_far, to_far)) = (near.split(), far.split());
     tokio::select! {
-        result = pass(from_near, to_far, (sender, node), links.clone()) => result,
-        result = pass(from_far, to_near, (node, sender), links) => result,
+        result = pass(from_near, to_far, (sender, node), cuts.clone()) => result,
+        result = pass(from_far, to_near, (node, sender), cuts) => result,
     }
 }
 
@@ -54,12 +67,12 @@ async fn pass(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     link: (u64, u64),
-    mut links: watch::Receiver<Links>,
+    mut cuts: watch::Receiver<Cuts>,
 ) -> io::Result<()> {
     let mut buffer = vec![0; 64 << 10];
     loop {
         let len = from.read(&mut buffer).await?;
-        links.wait_for(|links| !links.cut.contains(&link)).await.map_err(io::Error::other)?;
+        cuts.wait_for(|cuts| !cuts.contains(&link)).await.map_err(io::Error::other)?;
         if len == 0 {
             return Ok(());
         }

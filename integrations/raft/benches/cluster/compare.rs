@@ -74,6 +74,8 @@ impl Client {
 
 pub async fn run(arguments: Arguments) -> Result<()> {
     let mut clusters = [Cluster::start(System::Nopedb, 3)?, Cluster::start(System::Etcd, 3)?];
+    // Every node is given time to start and to learn who leads.
+    sleep(Duration::from_secs(2)).await;
     println!("| A second | Clients | nopedb-raft | etcd | Lead | p99, nopedb-raft | p99, etcd |");
     println!("|---|--:|--:|--:|--:|--:|--:|");
     let mut claims = [0.0; 2];

@@ -58,7 +58,10 @@ impl Node {
     pub async fn initialize(&self, name: &str, members: BTreeMap<u64, BasicNode>) -> Result<()> {
         if !self.raft.is_initialized().await? {
             self.identity.found(name, &members)?;
-            self.raft.initialize(members).await?;
+            // If every founder stood for election, the first leader would often be deposed at once.
+            if members.keys().next() == Some(&self.identity.node) {
+                self.raft.initialize(members).await?;
+            }
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -43,6 +43,8 @@ const VERIFY_TIMEOUT: Duration = Duration::from_millis(200);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long news of a commit waits for entries to travel with.
 const COMMIT_DELAY: Duration = Duration::from_millis(2);
+/// While entries keep coming, a follower hears of commits only this often, and so applies them in batches.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 pub struct Peers {
@@ -59,6 +61,7 @@ pub struct Peer {
     address: String,
     /// So that a failure is logged once, and not at each retry.
     is_failing: AtomicBool,
+    commit_sent_at: Instant,
 }
 
 impl Peers {
@@ -75,7 +78,13 @@ impl Peers {
     }
 
     pub fn peer(&self, id: u64, address: &str) -> Peer {
-        Peer { peers: self.clone(), id, address: address.into(), is_failing: false.into() }
+        Peer {
+            peers: self.clone(),
+            id,
+            address: address.into(),
+            is_failing: false.into(),
+            commit_sent_at: Instant::now(),
+        }
     }
 
     pub fn is_sending_snapshot(&self) -> bool {
@@ -167,9 +176,14 @@ impl RaftNetworkV2<Types> for Peer {
 
     async fn append_entries(
         &mut self,
-        request: AppendEntriesRequest<Types>,
+        mut request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> RpcResult<AppendResult<Types>> {
+        if request.entries.is_empty() || self.commit_sent_at.elapsed() >= COMMIT_INTERVAL {
+            self.commit_sent_at = Instant::now();
+        } else {
+            request.leader_commit = None;
+        }
         let limit = if request.entries.is_empty() { SHORT_TIMEOUT } else { DATA_TIMEOUT };
         let result: StreamAppendResult<Types> = self.report(self.send(&Message::Append(request), limit).await)?;
         Ok(result.map_err(Into::into))

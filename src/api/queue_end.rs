@@ -97,13 +97,14 @@ impl QueueEnd {
         let outermost = scan.next_owned(visit.direction).transpose()?;
         let (mut next, mut bytes) = (outermost.clone(), 0);
         while let Some((key, value)) = next.take() {
-            bytes += key.len() + value.len();
+            let row_bytes = key.len() + value.len();
+            bytes += row_bytes;
             if bytes > MAX_BYTES {
                 break;
             }
             self.rows.push_back((visit.id.owned(&key), value));
             self.lifetime_ms.end = self.lifetime_ms.end.min(scan.deadline_ms().unwrap_or(u64::MAX));
-            if self.rows.len() < row_count {
+            if self.rows.len() < row_count && bytes + row_bytes <= MAX_BYTES {
                 // A row that cannot be read fails the pop that wants it, and no earlier one.
                 next = scan.next_owned(visit.direction).and_then(Result::ok);
             }

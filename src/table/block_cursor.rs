@@ -17,8 +17,8 @@ use crate::keys::{Direction, SplitKey, head};
 
 /// A suffix of up to this length is copied at this length, which needs no call.
 const SHORT_SUFFIX_BYTES: usize = 32;
-/// No writer makes a group with more, so a damaged one cannot ask for much memory.
-const MAX_TRAIL_ENTRIES: usize = 1024;
+/// No writer makes a block with more, so a forged one cannot ask for much time or memory.
+const MAX_ENTRIES: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct BlockCursor {
@@ -37,6 +37,7 @@ pub(super) struct BlockCursor {
     decompressed: Vec<u8>,
     group: usize,
     group_end: usize,
+    entries_left: usize,
     /// Entries of the group that come before the current one, each with its end, and their keys back to back.
     trail: Vec<(Base, usize)>,
     trail_keys: Vec<u8>,
@@ -65,7 +66,7 @@ impl BlockCursor {
                 return if direction == Direction::Forward { Some(true) } else { self.step_back(bytes) };
             }
             if direction == Direction::Backward {
-                self.push_on_trail()?;
+                self.push_on_trail();
             }
         }
         self.step(bytes, direction)
@@ -87,6 +88,7 @@ impl BlockCursor {
 
     #[inline(always)]
     fn step_forward(&mut self, bytes: &[u8]) -> Option<bool> {
+        let previous_key_len = self.current.key_len;
         if self.end == self.group_end {
             if self.end == bytes.len() {
                 return Some(false);
@@ -95,7 +97,7 @@ impl BlockCursor {
             self.group_end = self.layout.group_end(bytes, self.group);
             self.current = self.layout.restart_base;
         }
-        self.read_entry(bytes).map(|_| true)
+        (self.read_entry(bytes)?.shared <= previous_key_len).then_some(true)
     }
 
     fn step_back(&mut self, bytes: &[u8]) -> Option<bool> {
@@ -117,6 +119,7 @@ impl BlockCursor {
     fn enter(&mut self, block: &Block<'_>, group: usize) -> Option<()> {
         self.layout = block.layout;
         self.group = group;
+        self.entries_left = MAX_ENTRIES;
         Range { start: self.end, end: self.group_end } = block.group_extent(group);
         self.trail.clear();
         self.trail_keys.clear();
@@ -134,20 +137,20 @@ impl BlockCursor {
     fn lay_trail(&mut self, bytes: &[u8]) -> Option<()> {
         while self.end < self.group_end {
             self.read_entry(bytes)?;
-            self.push_on_trail()?;
+            self.push_on_trail();
         }
         Some(())
     }
 
-    fn push_on_trail(&mut self) -> Option<()> {
+    fn push_on_trail(&mut self) {
         self.trail.push((self.current, self.end));
         self.trail_keys.extend_from_slice(&self.key[..self.current.key_len]);
-        (self.trail.len() <= MAX_TRAIL_ENTRIES).then_some(())
     }
 
     /// Makes the next entry of the group the current one.
     #[inline(always)]
     fn read_entry<'a>(&mut self, bytes: &'a [u8]) -> Option<StoredEntry<'a>> {
+        self.entries_left = self.entries_left.checked_sub(1)?;
         let mut reader = Reader(bytes.get(self.end..self.group_end)?);
         let entry = self.current.read_entry(&mut reader)?;
         self.end = self.group_end - reader.0.len();
@@ -170,7 +173,7 @@ impl BlockCursor {
         if self.key.len() < self.current.key_len + SHORT_SUFFIX_BYTES {
             std::hint::cold_path();
             let key_len = Some(self.current.key_len).filter(|&len| len <= MAX_STORED_KEY_BYTES)?;
-            self.key.resize(key_len + 2 * SHORT_SUFFIX_BYTES, 0);
+            self.key.resize(MAX_STORED_KEY_BYTES.min(key_len + SHORT_SUFFIX_BYTES) + SHORT_SUFFIX_BYTES, 0);
         }
         Some(())
     }

@@ -114,6 +114,15 @@ fn block_of_one(tag: u8, body: &[u8]) -> Vec<u8> {
 }
 
 #[test]
+fn a_block_of_endless_repeats_is_refused() {
+    // Two zeros are an entry that changes nothing of the one before.
+    let block = [block_of_one(Kind::Put as u8, b""), vec![0; 2 * 1024]].concat();
+    assert!(walk(&block, b"", Direction::Forward, usize::MAX).is_none());
+    assert!(walk(&block, b"z", Direction::Backward, usize::MAX).is_none());
+    assert!(walk(&block[..block.len() - 2], b"", Direction::Forward, usize::MAX).is_some());
+}
+
+#[test]
 fn a_large_value_makes_a_block_like_any_other() {
     let (tag, body) = (Kind::Put as u8, vec![7; LARGE_BLOCK_BYTES + 1]);
     assert!(Block::new(&block_of_one(tag, &body)).unwrap().find(SplitKey::new(b"key")) == Ok(Some((tag, &body[..]))));

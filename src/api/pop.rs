@@ -37,6 +37,7 @@ impl Keyspace {
             };
             let mut entries = Entries::default();
             entries.delete(id.prefix(), &key)?;
+            attempt.note_range_read();
             let conflicts = |changes: &Changes| {
                 let read = match direction {
                     Direction::Forward => id.range::<Value>(&(..=&key)),

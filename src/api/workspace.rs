@@ -116,6 +116,9 @@ impl Workspace {
             self.writes.postpone_deadlines(delay_ms);
             *from_ms += delay_ms;
         }
+        if !self.ranges_read.is_empty() {
+            attempt.note_range_read();
+        }
         let mut has_conflict = false;
         let check = || self.targets.iter().try_for_each(KeyspaceInfo::check);
         let conflicts = |changes: &Changes| {

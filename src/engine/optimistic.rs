@@ -2,8 +2,8 @@
 //!
 //! 1. An attempt reads from one state, with no lock.
 //! 2. With the turn held, the memtables are asked whether anything that it read has changed since.
-//!    No file is read while other writers wait. If much has been written since, the attempt lets go
-//!    of the turn to go through that, and then asks only about the rest.
+//!    No file is read while other writers wait. A range that it read must be compared with each
+//!    write. If those are many, it lets go of the turn to go through them, and then asks only about the rest.
 //! 3. If nothing has, it commits. Otherwise, or if the memtables cannot tell, it starts again.
 //!
 //! After a few conflicts an attempt reserves the turn, so that it cannot starve.
@@ -72,6 +72,7 @@ pub(crate) struct Attempt<'a> {
     latch: Option<Latch<'a>>,
     conflicts: u32,
     has_reservation: bool,
+    has_read_range: bool,
     /// Whether a try has failed for lack of space. The reserve is given up for one more, and no further.
     has_lacked_room: bool,
 }
@@ -96,8 +97,15 @@ impl Engine {
         latch: Option<Latch<'_>>,
         mut attempt: impl FnMut(&mut Attempt<'_>, ReadState) -> Result<Option<T>>,
     ) -> Result<T> {
-        let mut current =
-            Attempt { engine: self, durability, latch, conflicts: 0, has_reservation: false, has_lacked_room: false };
+        let mut current = Attempt {
+            engine: self,
+            durability,
+            latch,
+            conflicts: 0,
+            has_reservation: false,
+            has_read_range: false,
+            has_lacked_room: false,
+        };
         let mut last_start = None::<Instant>;
         loop {
             self.check_open()?;
@@ -152,6 +160,11 @@ impl<'a> Attempt<'a> {
         self.conflicts.saturating_sub(CONFLICTS_BEFORE_RESERVING)
     }
 
+    /// Call before a commit whose check for conflicts goes through every write since its state.
+    pub(crate) fn note_range_read(&mut self) {
+        self.has_read_range = true;
+    }
+
     /// Ends the tries of a user's closure that would never commit.
     #[inline]
     pub(crate) fn check_not_its_own_conflict(&self) -> Result<()> {
@@ -174,7 +187,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Commits `entries` and returns true, unless the writes since `state` conflict with its reads.
-    /// `check` is as for [`Engine::write`]. `conflicts` may be asked about those writes in several parts.
+    /// An error of `check` ends the call, with or without a conflict. `conflicts` may be asked about those writes in several parts.
     #[inline]
     pub(crate) fn commit(
         &mut self,
@@ -228,7 +241,7 @@ impl<'a> Attempt<'a> {
         let engine = self.engine;
         let (mut checked, mut most_bytes) = (None::<MemtableSnapshot>, usize::MAX);
         loop {
-            let turn = engine.begin_write(write)?;
+            let turn = if checked.is_none() { engine.begin_write(write)? } else { engine.take_turn_for(write, 0)? };
             let (memtable, since) = match &checked {
                 Some(checked) => (&checked.memtable, checked.sequence.end),
                 None => (&state.view.active, state.sequence.end),
@@ -238,7 +251,8 @@ impl<'a> Attempt<'a> {
             }
             let (changes, true) = engine.changes_after(memtable, since) else { return Ok(None) };
             // Letting go is of use only while it at least halves what is left, so this loop ends.
-            let is_last = changes.bytes() <= MAX_BYTES_CHECKED_IN_TURN || changes.bytes() > most_bytes;
+            let is_last =
+                !self.has_read_range || changes.bytes() <= MAX_BYTES_CHECKED_IN_TURN || changes.bytes() > most_bytes;
             let turn = is_last.then_some(turn);
             if conflicts(&changes) {
                 engine.context.metrics.add(Total::Conflicts, 1);

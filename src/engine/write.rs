@@ -19,6 +19,9 @@ use crate::options::Durability;
 use crate::resources::Account;
 use crate::values::Staged;
 
+/// A value file counts as no fuller than this when the pace is set. Small writes can go on long after it is full.
+const MAX_VALUE_FILE_SHARE: f64 = 0.875;
+
 /// What the write controller needs to know of a write.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Demand<'a> {
@@ -124,8 +127,14 @@ impl Engine {
     /// Steps 1 and 2.
     #[inline]
     pub(super) fn begin_write(&self, write: &Write<'_>) -> Result<Turn<'_>> {
+        let bytes = write.entries().bytes().len() + write.value_bytes() as usize;
+        self.take_turn_for(write, self.controller.pauses_for(bytes))
+    }
+
+    /// The same with a given number of pauses, for a write that has made its own already.
+    #[inline]
+    pub(super) fn take_turn_for(&self, write: &Write<'_>, pauses: u32) -> Result<Turn<'_>> {
         let (batch, value_bytes) = (BatchSize::of(write.entries()), write.value_bytes());
-        let pauses = self.controller.pauses_for(batch.bytes + value_bytes as usize);
         let mut demand = Demand { entries: Some(write.entries()), needs_memtable: false, pauses };
         self.store_epoch()?;
         loop {
@@ -192,10 +201,10 @@ impl Engine {
         let view = self.view();
         let has_work = Job::ALL.into_iter().filter(|job| job.can_free_space()).any(|job| scheduler.is_under_way(job));
         let plan = self.space_plan();
-        let used_bytes = self.versions.active_log().map_or(0, |log| log.values.end());
-        let used_bytes = used_bytes.max(view.active.contents().memtable_bytes() as u64);
+        let share = |bytes: u64| bytes as f64 / plan.memtable_bytes.max(view.active.capacity() as u64) as f64;
+        let value_share = share(self.versions.active_log().map_or(0, |log| log.values.end())).min(MAX_VALUE_FILE_SHARE);
         Pressure {
-            filled_share: used_bytes as f64 / plan.memtable_bytes.max(view.active.capacity() as u64) as f64,
+            filled_share: share(view.active.contents().memtable_bytes() as u64).max(value_share),
             frozen_memtables: view.frozen.len(),
             runs: view.runs.len(),
             waiting_runs: scheduler.compactions().waiting_runs(&view.runs),
@@ -272,7 +281,7 @@ impl Engine {
         !matches!(admit(pressure), Admission::Wait(_))
     }
 
-    /// Leaves the memtable with only visible writes: it waits for those that await their sync, and
+    /// Leaves the memtable with only visible writes: it waits for those that await their group, and
     /// takes back those that could not be written.
     pub(super) fn finish_pending_writes(&self, turn: &mut Turn<'_>) -> Result<()> {
         turn.drain()?;
@@ -315,6 +324,7 @@ impl Engine {
     /// large as the active one will.
     pub(super) fn prepare_next_log_ahead(&self) -> Result<()> {
         let half = self.versions.active_log().filter(|_| !self.space_plan().is_tight()).map_or(0, |log| log.end());
+        let half = half.min(self.config.write_buffer_bytes as u64 / 2);
         self.prepare_next_log(2 * half + half / 8)
     }
 

@@ -79,7 +79,7 @@ impl Memtable {
     pub(crate) fn grow_into(&self, larger: &Arc<Self>) {
         assert_eq!(self.generation, larger.generation);
         larger.copy_from(self);
-        assert_eq!(larger.used_bytes(), self.used_bytes(), "no write may await its sync");
+        assert_eq!(larger.used_bytes(), self.used_bytes(), "no write may await its group");
         larger.order.copy_from(&self.order);
         self.copy_gaps_into(larger);
         self.successor.get_or_init(|| larger.clone());

@@ -113,6 +113,8 @@ impl Log {
         if unsynced < contents.end {
             self.file.write_at(&contents.bytes[unsynced..contents.end], unsynced as u64)?;
         }
+        // A process that was killed has not given its room back.
+        self.has_room.store(true, Ordering::Relaxed);
         self.finish()?;
         self.limit.publish(&self.file, self.end());
         Ok(())

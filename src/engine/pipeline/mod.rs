@@ -32,6 +32,9 @@ use crate::threads::{CachePadded, Mutex, MutexGuard, Signal};
 use crate::values::ValueLog;
 use crate::wal::{Log, Record};
 
+/// Copying more than this into a group costs more than the system call that it would save.
+const MAX_SHARED_BYTES: usize = 16 << 10;
+
 pub(super) struct Pipeline {
     writer: CachePadded<Mutex<Writer>>,
     /// How many writers are waiting for that lock.
@@ -190,8 +193,9 @@ impl<'a> Turn<'a> {
     pub(super) fn commit(mut self, entries: &Entries, durability: Durability) -> Result<Ticket> {
         let (pipeline, writer) = (self.pipeline, &mut *self.writer);
         let Some(log) = writer.log.as_ref().filter(|_| entries.count() > 0) else { return Ok(pipeline.last_ticket()) };
+        let is_worth_sharing = self.expects_company && entries.bytes().len() <= MAX_SHARED_BYTES;
         let ticket = match durability {
-            Durability::Logged if !self.expects_company && !pipeline.has_hidden_writes() => {
+            Durability::Logged if !is_worth_sharing && !pipeline.has_hidden_writes() => {
                 // The index's cache misses pass during the system call.
                 writer.memtable.prepare_for(entries.bytes());
                 pipeline.status.guard(|| log.append(entries.bytes(), &mut writer.record))?;

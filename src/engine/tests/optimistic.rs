@@ -23,6 +23,7 @@ fn commit_after_many_writes(watched: &str) -> (bool, Vec<usize>) {
             parts.push(changes.bytes());
             changes.concern_any_in(&read)
         };
+        attempt.note_range_read();
         attempt.commit(&state, &put("own"), || Ok(()), conflicts).map(Some)
     });
     (has_committed.unwrap(), parts)
